@@ -132,3 +132,40 @@ impl Answer {
         self.readings.get(self.decisive).copied().unwrap_or_default()
     }
 }
+
+/// How the work under a lease went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It worked.
+    Success,
+    /// It failed.
+    Failure,
+    /// The server asked for fewer calls. That is a failure to an adaptive limit, and nothing to a breaker.
+    Throttled,
+}
+
+/// The state of a circuit breaker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Circuit {
+    /// Calls pass.
+    Closed,
+    /// The cooldown is over, and a few trials pass.
+    HalfOpen,
+    /// Calls are denied.
+    Open,
+}
+
+impl Circuit {
+    /// Every state. The value of a [`Circuit`](crate::EventKind::Circuit) event is an index into this.
+    pub const ALL: [Self; 3] = [Self::Closed, Self::HalfOpen, Self::Open];
+
+    /// The state as every host spells it, such as `"half-open"`.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Closed => "closed",
+            Self::HalfOpen => "half-open",
+            Self::Open => "open",
+        }
+    }
+}

@@ -31,49 +31,50 @@ extern crate alloc;
 extern crate std;
 
 mod answer;
-mod chain;
 #[cfg(feature = "std")]
 pub mod clock;
+mod codec;
 mod collections;
+mod definition;
 mod engine;
 mod error;
 mod http;
-mod inbound;
 mod keys;
 mod limit;
 #[cfg(feature = "std")]
 pub mod native;
 mod options;
 mod parse;
-mod policies;
-mod queue;
+mod policy;
 mod request;
-mod resilience;
+mod retry;
 mod snapshot;
-mod stored;
+mod store;
 mod units;
 
-pub use answer::{Answer, Reading, Reason, Status};
+pub use answer::{Answer, Circuit, Outcome, Reading, Reason, Status};
 pub use engine::{
-    Acquired, Circuit, Engine, Event, EventKind, Lease, LimiterId, Member, MemberId, Outcome, Sample,
-    Statistics, Ticket, TicketId, Totals,
+    Acquired, Engine, Event, EventKind, Lease, LimiterId, Member, MemberId, Sample, Statistics, Ticket,
+    TicketId, Totals,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};
 pub use http::{Preset, Quota, RateHeaders, parse_retry_after};
-pub use inbound::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};
 pub use keys::MAX_KEY_BYTES;
 pub use options::{Options, Value};
 pub use parse::parse_duration;
-pub use policies::Kind;
+pub use policy::Kind;
 pub use request::{Cost, Key, Request};
-pub use resilience::{Attempts, Backoff, GiveUp, RetryPolicy};
+pub use retry::{Attempts, Backoff, GiveUp, RetryPolicy};
 pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 
 // For Paceline's own bindings, and not stable.
 #[doc(hidden)]
-pub use engine::{Correction, Mode, PlainAnswer, Portion, QueueTerms, Share, Terms};
+pub use engine::{FastAnswer, Mode, Share};
 #[doc(hidden)]
-pub use stored::{Position, SavedRecord, Transaction};
+pub use http::Correction;
+#[doc(hidden)]
+pub use store::{Position, SavedRecord, Transaction, sharing};
 
 /// The manual's samples.
 #[cfg(all(doctest, feature = "tokio", feature = "smol"))]

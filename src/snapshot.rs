@@ -1,200 +1,98 @@
-//! The bytes of a snapshot: an envelope around a run of varints. `docs/snapshots.md` gives the format.
-//! A stored record has the same parts, and also names the grant behind each charge.
+//! Saving a limiter's usage and pauses, and restoring them in any host.
 
-use alloc::vec::Vec;
+use alloc::{string::String, vec::Vec};
 
-use sha2::{Digest, Sha256};
-
+use crate::codec::{Reader, Writer};
 use crate::collections::memory;
-use crate::error::{Error, Result, error};
-use crate::policies::Stamp;
-use crate::units::{Nanos, time_until};
+use crate::engine::{Chain, Engine, LimiterId};
+use crate::error::{Quoted, Result, error};
+use crate::parse::same_name;
+use crate::policy::Stamp;
+use crate::units::{Nanos, SECOND};
 
-const MAGIC: &[u8] = b"PACE";
-const VERSION: u8 = 1;
-const CHECKSUM_BYTES: usize = 8;
-
-pub(crate) fn damaged() -> Error {
-    error!(InvalidSnapshot, "the snapshot is damaged or cut short")
-}
-
-pub(crate) struct Writer {
-    bytes: Vec<u8>,
-    /// Where grants are named, the serial from which they are counted back.
-    last_serial: Option<u64>,
-    /// Whether a snapshot has outgrown the memory, and lost bytes.
-    is_cut_short: bool,
-}
-
-impl Writer {
-    pub fn new() -> Self {
-        Self { bytes: [MAGIC, &[VERSION]].concat(), last_serial: None, is_cut_short: false }
-    }
-
-    pub fn naming_grants(header: &[u8], last_serial: u64) -> Self {
-        Self { bytes: header.into(), last_serial: Some(last_serial), is_cut_short: false }
-    }
-
-    pub fn names_grants(&self) -> bool {
-        self.last_serial.is_some()
-    }
-
-    /// Writes nothing in a snapshot, which no lease outlives.
-    pub fn serial(&mut self, serial: u64) {
-        if let Some(last) = self.last_serial {
-            self.number(last.saturating_sub(serial));
+impl Engine {
+    /// The limiter's usage and pauses, anchored to the wall time `wall`. Waiters and counts are left out.
+    pub fn snapshot(&self, limiter: LimiterId, now: Nanos, wall: Nanos) -> Result<Vec<u8>> {
+        let chain = self.chain_of(limiter)?;
+        let (held, limits) = (self.held_time(chain, now), saved_limits(chain));
+        let mut out = Writer::new();
+        out.number(anchor(held, wall));
+        out.number(chain.member_count as u64);
+        out.number(limits.len() as u64);
+        if let Some(names) = self.names_in(chain) {
+            out.text(&names);
         }
-    }
-
-    pub fn wide(&mut self, mut number: u128) {
-        if !self.has_place() {
-            return;
+        for limit in limits {
+            self.limits[limit].save(held, &mut out);
         }
-        while number >= 0x80 {
-            self.bytes.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.bytes.push(number as u8);
+        memory::require(out.is_whole())?;
+        Ok(out.finish())
     }
 
-    pub fn number(&mut self, number: u64) {
-        self.wide(number.into());
-    }
-
-    /// An instant, as the time left until it.
-    pub fn instant(&mut self, instant: Nanos, now: Nanos) {
-        self.number(time_until(instant, now).unwrap_or(Nanos::MAX));
-    }
-
-    pub fn text(&mut self, text: &str) {
-        self.number(text.len() as u64);
-        if !self.is_cut_short {
-            self.bytes.extend_from_slice(text.as_bytes());
-        }
-    }
-
-    pub fn is_whole(&self) -> bool {
-        !self.is_cut_short
-    }
-
-    /// Whether the longest item, and the checksum after it, fit in a snapshot. A record is small, and always fits.
-    fn has_place(&mut self) -> bool {
-        const LONGEST: usize = 512;
-        let capacity = self.bytes.capacity();
-        if capacity - self.bytes.len() < LONGEST && !self.names_grants() && !self.is_cut_short {
-            self.is_cut_short = capacity > 16 * LONGEST && !memory::can_double(capacity);
-            self.bytes.reserve(if self.is_cut_short { 0 } else { LONGEST });
-        }
-        !self.is_cut_short
-    }
-
-    pub fn read_back(&self) -> Reader<'_> {
-        Reader { bytes: &self.bytes[MAGIC.len() + 1..], names_grants: false, memory_needed: None }
-    }
-
-    pub fn finish(mut self) -> Vec<u8> {
-        let checksum = Sha256::digest(&self.bytes);
-        self.bytes.extend_from_slice(&checksum[..CHECKSUM_BYTES]);
-        self.bytes
-    }
-}
-
-pub(crate) struct Reader<'a> {
-    /// What is left.
-    bytes: &'a [u8],
-    names_grants: bool,
-    /// In a trial, the memory that restoring all that was read would take.
-    memory_needed: Option<usize>,
-}
-
-impl<'a> Reader<'a> {
-    /// Checks the envelope.
-    pub fn open(bytes: &'a [u8]) -> Result<Self> {
-        let Some(after_magic) = bytes.strip_prefix(MAGIC) else {
-            return Err(error!(InvalidSnapshot, "these bytes are damaged, or not a Paceline snapshot"));
-        };
-        if let Some(&version) = after_magic.first()
-            && version > VERSION
-        {
+    /// Replaces the limiter's usage and pauses with a snapshot's, less the wall time that has passed.
+    /// Live leases keep their slots. If the snapshot is refused, nothing changes.
+    pub fn restore(&mut self, limiter: LimiterId, snapshot: &[u8], now: Nanos, wall: Nanos) -> Result<()> {
+        let chain = self.chain_of(limiter)?;
+        let (now, limits) = (self.held_time(chain, now), saved_limits(chain));
+        let mut input = Reader::open(snapshot)?;
+        let then = now.saturating_sub(anchor(now, wall).saturating_sub(input.number()?));
+        let (members, sections) = (input.number()?, input.number()?);
+        if members != chain.member_count as u64 {
             return Err(error!(
                 InvalidSnapshot,
-                "the snapshot has format version {version}, newer than the version {VERSION} that this release reads"
+                "the snapshot is of a different policy: it has {members} limits, and here there are {}",
+                chain.member_count
             ));
         }
-        Self::checked(bytes, MAGIC.len() + 1, false)
-    }
-
-    /// Checks the checksum, and skips the header.
-    pub fn checked(bytes: &'a [u8], header_bytes: usize, names_grants: bool) -> Result<Self> {
-        let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>().ok_or_else(damaged)?;
-        if !Sha256::digest(body).starts_with(checksum) {
-            return Err(damaged());
+        if (sections == members) != (limits.len() == chain.member_count) {
+            return Err(error!(
+                InvalidSnapshot,
+                "the snapshot is of a different policy: one is a chain and the other is not"
+            ));
         }
-        Ok(Self { bytes: body.get(header_bytes..).ok_or_else(damaged)?, names_grants, memory_needed: None })
-    }
-
-    /// A reader of the same bytes whose `finish` also checks that there is memory to restore them.
-    pub fn trial(&self) -> Self {
-        Self { memory_needed: Some(0), ..*self }
-    }
-
-    pub fn will_need(&mut self, bytes: usize) {
-        self.memory_needed = self.memory_needed.map(|needed| needed.saturating_add(bytes));
-    }
-
-    /// The length of a list, which takes up to three times its size while it doubles.
-    pub fn count_of<T>(&mut self) -> Result<u64> {
-        let count = self.number()?;
-        if count > self.bytes.len() as u64 {
-            return Err(damaged());
-        }
-        let bytes = (count as usize).saturating_mul(3 * size_of::<T>());
-        self.will_need(bytes.saturating_add(if count > 0 { 32 } else { 0 }));
-        // The trial builds each list too.
-        memory::insist(self.memory_needed.is_none() || count < 1024 || memory::has_room(bytes))?;
-        Ok(count)
-    }
-
-    pub fn names_grants(&self) -> bool {
-        self.names_grants
-    }
-
-    /// A grant's serial. In a snapshot, all charges count as made by the restore.
-    pub fn serial(&mut self, then: Stamp) -> Result<u64> {
-        Ok(then.serial.saturating_sub(if self.names_grants { self.number()? } else { 0 }))
-    }
-
-    pub fn wide(&mut self) -> Result<u128> {
-        let mut number = 0;
-        for shift in (0..128).step_by(7) {
-            let byte = *self.bytes.split_off_first().ok_or_else(damaged)?;
-            number |= u128::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(number);
+        if let Some(names) = self.names_in(chain) {
+            let saved = input.text()?;
+            if !same_name(saved, &names) {
+                return Err(error!(
+                    InvalidSnapshot,
+                    "the snapshot is of a different policy: its members' names, in order, are {}, and here they are {}",
+                    Quoted(saved),
+                    Quoted(&names)
+                ));
             }
         }
-        Err(damaged())
+        let mut trial = input.trial();
+        limits.iter().try_for_each(|&limit| self.limits[limit].check_saved(&mut trial))?;
+        trial.finish()?;
+        let stamp = Stamp { now, serial: self.next_serial() };
+        limits
+            .iter()
+            .try_for_each(|&limit| self.limits[limit].restore(&mut input, then, stamp, &self.seed))?;
+        self.wake_limits(&limits);
+        Ok(())
     }
 
-    pub fn number(&mut self) -> Result<u64> {
-        self.wide()?.try_into().map_err(|_| damaged())
-    }
-
-    /// An instant, given the time on this clock at which the snapshot was taken.
-    pub fn instant(&mut self, then: Nanos) -> Result<Nanos> {
-        Ok(then.saturating_add(self.number()?))
-    }
-
-    pub fn text(&mut self) -> Result<&'a str> {
-        let length = usize::try_from(self.number()?).map_err(|_| damaged())?;
-        let bytes = self.bytes.split_off(..length).ok_or_else(damaged)?;
-        str::from_utf8(bytes).map_err(|_| damaged())
-    }
-
-    pub fn finish(self) -> Result<()> {
-        if !self.bytes.is_empty() {
-            return Err(damaged());
+    /// The names of a chain's members and nested chains. Nothing else tells like members apart.
+    fn names_in(&self, chain: &Chain) -> Option<String> {
+        let (mut names, mut end) = (String::new(), 0);
+        for &limit in &chain.limits[..chain.own_from] {
+            if let Some(name) = &self.limits[limit].definition.name {
+                names.push_str(name);
+                end = names.len();
+            }
+            names.push(',');
         }
-        memory::insist(self.memory_needed.is_none_or(memory::has_room))
+        (chain.own_from > 0).then(|| names[..end].into())
     }
+}
+
+/// The members and, for a chain, its own gates.
+fn saved_limits(chain: &Chain) -> Vec<u32> {
+    [chain.members(), if chain.own_from == 0 { &[] } else { chain.own() }].concat()
+}
+
+/// The wall time of `now`. While the two clocks agree, `now` is the finer reading and keeps windows
+/// aligned; they part when the machine sleeps or its time is set.
+fn anchor(now: Nanos, wall: Nanos) -> Nanos {
+    if now.abs_diff(wall) < SECOND { now } else { wall }
 }

@@ -21,6 +21,13 @@ pub(crate) const MINUTE: Nanos = 60 * SECOND;
 pub(crate) const HOUR: Nanos = 60 * MINUTE;
 pub(crate) const DAY: Nanos = 24 * HOUR;
 
+/// When a change is made. Serials order the changes of one instant, and each is used once.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub now: Nanos,
+    pub serial: u64,
+}
+
 /// The time left until `instant`, unless it never comes.
 pub(crate) fn time_until(instant: Nanos, now: Nanos) -> Option<Nanos> {
     (instant != NEVER).then(|| instant.saturating_sub(now))

@@ -57,7 +57,7 @@ fn sync_only_tightens(headers: &RateHeaders, now: u64) {
     let limiter =
         engine.create(Kind::TokenBucket, Options::new().with("limit", 99).with("per", "1m")).unwrap();
     engine.adjust(limiter, -9, Key::None, now).unwrap();
-    engine.sync(limiter, headers, Key::None, now).unwrap();
+    headers.apply(&mut engine, limiter, Key::None, now).unwrap();
     let requests = headers.quotas.iter().filter(|quota| quota.unit == "requests");
     let most = requests.filter_map(|quota| quota.remaining).fold(90, u64::min);
     let available = engine.statistics(limiter, Key::None, now).unwrap().available;

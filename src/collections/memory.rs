@@ -68,7 +68,7 @@ fn margin(items: u64) -> usize {
 }
 
 /// The error, unless there is room.
-pub(crate) fn insist(has_room: bool) -> Result<()> {
+pub(crate) fn require(has_room: bool) -> Result<()> {
     if has_room { Ok(()) } else { Err(out_of_memory()) }
 }
 

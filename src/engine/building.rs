@@ -2,15 +2,15 @@
 
 use alloc::{string::String, vec, vec::Vec};
 
+use super::Chain;
 use super::{Engine, LimiterId, MemberId};
-use crate::chain::{Chain, DUAL_UNITS, DualOptions};
 use crate::collections::{Lines, memory};
+use crate::definition::{BucketOptions, Counting, DUAL_UNITS, Order, Role};
 use crate::error::{Result, error};
-use crate::limit::{Counting, Limit, Role};
+use crate::limit::Limit;
 use crate::options::Options;
 use crate::parse::same_name;
-use crate::policies::Kind;
-use crate::queue::Order;
+use crate::policy::Kind;
 use crate::units::Nanos;
 
 /// The most limits in a chain, counting those by which nested chains keep their own pauses.
@@ -40,7 +40,7 @@ impl Engine {
     /// Builds a limiter.
     pub fn create(&mut self, kind: Kind, options: Options) -> Result<LimiterId> {
         if kind == Kind::DualBucket {
-            return self.create_dual_bucket(&options);
+            return self.create_buckets(&options, &DUAL_UNITS);
         }
         self.check_memory()?;
         let limit = Limit::new(Role::Member(kind), options)?;
@@ -80,7 +80,7 @@ impl Engine {
                 .filter_map(|gate| gate.definition.by.as_deref())
                 .any(|known| same_name(known, by))
             {
-                gates.push(Limit::new(Role::KeyGate, Options::new().with("by", by))?);
+                gates.push(Limit::new(Role::KeyPauses, Options::new().with("by", by))?);
             }
         }
         let own_from = limits.len();
@@ -154,24 +154,29 @@ impl Engine {
     }
 
     fn check_memory(&self) -> Result<()> {
-        memory::insist(memory::can_add_to(self.chains.len().into()))
+        memory::require(memory::can_add_to(self.chains.len().into()))
     }
 
-    fn create_dual_bucket(&mut self, options: &Options) -> Result<LimiterId> {
-        let DualOptions { buckets, chain } = DualOptions::to_build(options)?;
-        let requests = self.create(Kind::TokenBucket, buckets[0].clone())?;
-        let dual = self.create(Kind::TokenBucket, buckets[1].clone()).and_then(|tokens| {
-            let dual = self.chain(&[requests, tokens], chain);
-            self.close(tokens, 0);
-            dual
-        });
-        self.close(requests, 0);
-        dual.inspect(|dual| self.chains[dual.0.index].bucket_units = DUAL_UNITS.into())
+    /// Builds a chain with a token bucket for each unit.
+    pub(crate) fn create_buckets(
+        &mut self,
+        options: &Options,
+        units: &[(&'static str, Option<u64>)],
+    ) -> Result<LimiterId> {
+        let BucketOptions { buckets, chain } = BucketOptions::to_build(options, units)?;
+        let mut members = Vec::new();
+        let built = buckets
+            .into_iter()
+            .try_for_each(|bucket| self.create(Kind::TokenBucket, bucket).map(|member| members.push(member)))
+            .and_then(|()| self.chain(&members, chain));
+        members.into_iter().for_each(|member| self.close(member, 0));
+        let units = units.iter().map(|&(unit, _)| unit).collect();
+        built.inspect(|built| self.chains[built.0.index].bucket_units = units)
     }
 
     /// The gate with a new chain's own options, and with the queue order that its members agree on.
     fn chain_gate(&self, members: &[LimiterId], options: Options) -> Result<Limit> {
-        let own = Limit::new(Role::ChainGate, options.clone())?.definition.queue;
+        let own = Limit::new(Role::Chain, options.clone())?.definition.queue;
         let rules =
             || members.iter().map(|member| self.limits[self.chains[member.0.index].home()].definition.queue);
         let deciding = rules()
@@ -189,7 +194,7 @@ impl Engine {
         }
         let options = options.with("queue.fair", fair);
         Limit::new(
-            Role::ChainGate,
+            Role::Chain,
             if newest_first { options.with("queue.order", "newest-first") } else { options },
         )
     }

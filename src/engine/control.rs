@@ -4,17 +4,17 @@ use alloc::{borrow::Cow, vec::Vec};
 
 use super::events::EventKind;
 use super::{Engine, LimiterId};
-use crate::chain::{DualOptions, FOR_ALL};
 use crate::collections::memory;
+use crate::definition::{BucketOptions, Counting, FOR_ALL};
 use crate::error::{Quoted, Result, error};
-use crate::keys::{ABSENT, Slot};
-use crate::limit::{Counting, Limit};
+use crate::keys::{ABSENT, Row};
+use crate::limit::Limit;
 use crate::options::Options;
 use crate::parse::same_name;
 use crate::request::Key;
 use crate::units::{MAX_COUNT, MAX_PERIOD, Nanos};
 
-/// A limit, and the stored form of the key by which a call names one of its slots.
+/// A limit, and the stored form of the key by which a call names one of its rows.
 type Target<'a> = (u32, Cow<'a, str>);
 
 impl Engine {
@@ -36,7 +36,7 @@ impl Engine {
         let now = self.held_time(chain, now);
         let mut prepared = Vec::new();
         if !chain.bucket_units.is_empty() {
-            let split = DualOptions::to_change(changes, &chain.bucket_units)?;
+            let split = BucketOptions::to_change(changes, &chain.bucket_units)?;
             for (&limit, changes) in chain.limits.iter().zip(split.buckets.iter().chain([&split.chain])) {
                 prepared.push((limit, self.limits[limit].prepare(changes)?));
             }
@@ -77,9 +77,9 @@ impl Engine {
             self.wake_limits(&[home]);
         }
         for (limit, key) in targets {
-            let slot = self.find_or_add(limit, &key, now)?;
-            self.limits[limit].pauses.pause_key(slot, now + duration);
-            self.wake_line(limit, slot);
+            let row = self.find_or_add(limit, &key, now)?;
+            self.limits[limit].pauses.pause_key(row, now + duration);
+            self.wake_line(limit, row);
         }
         Ok(())
     }
@@ -93,9 +93,9 @@ impl Engine {
             self.wake_limits(&[home]);
         }
         for (limit, key) in targets {
-            let slot = self.limits[limit].find(&key);
-            self.limits[limit].pauses.resume_key(slot);
-            self.wake_line(limit, slot);
+            let row = self.limits[limit].find(&key);
+            self.limits[limit].pauses.resume_key(row);
+            self.wake_line(limit, row);
         }
         Ok(())
     }
@@ -116,16 +116,16 @@ impl Engine {
             self.check_room(&targets, now)?;
         }
         for (limit, key) in targets.into_iter().filter(|_| delta != 0) {
-            let slot =
+            let row =
                 if delta < 0 { self.find_or_add(limit, &key, now)? } else { self.limits[limit].find(&key) };
             let serial = self.next_serial();
             let stamp = self.limits[limit].touch(now, serial);
             if delta < 0 {
-                self.limits[limit].meter.debit(slot, permits, 0, stamp);
-            } else if slot != ABSENT {
-                self.limits[limit].meter.give(slot, permits, stamp);
+                self.limits[limit].meter.debit(row, permits, 0, stamp);
+            } else if row != ABSENT {
+                self.limits[limit].meter.give(row, permits, stamp);
             }
-            self.wake_line(limit, slot);
+            self.wake_line(limit, row);
         }
         Ok(())
     }
@@ -140,10 +140,10 @@ impl Engine {
             return Ok(());
         }
         for (limit, key) in self.keyed_targets(limiter, chain.members(), key)? {
-            let slot = self.limits[limit].find(&key);
-            if slot != ABSENT {
-                self.limits[limit].meter.forget(slot);
-                self.wake_line(limit, slot);
+            let row = self.limits[limit].find(&key);
+            if row != ABSENT {
+                self.limits[limit].meter.forget(row);
+                self.wake_line(limit, row);
             }
         }
         Ok(())
@@ -202,7 +202,7 @@ impl Engine {
             limit if limit.find(key) == ABSENT => limit.has_memory_for_key(),
             limit => memory::can_add_to(limit.keys.len().into()),
         };
-        memory::insist(targets.iter().all(has_memory))?;
+        memory::require(targets.iter().all(has_memory))?;
         let lacks_room = |(limit, key): &&Target| {
             self.limits[*limit].find(key) == ABSENT && !self.limits[*limit].has_room_for_key(now)
         };
@@ -216,10 +216,10 @@ impl Engine {
         }
     }
 
-    fn find_or_add(&mut self, limit: u32, key: &str, now: Nanos) -> Result<Slot> {
+    fn find_or_add(&mut self, limit: u32, key: &str, now: Nanos) -> Result<Row> {
         match self.limits[limit].find(key) {
             ABSENT => self.add_key(limit, key, now),
-            slot => Ok(slot),
+            row => Ok(row),
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use super::{Engine, LimiterId};
 use crate::answer::Reason;
-use crate::chain::Need;
 use crate::collections::memory;
+use crate::definition::Role;
+use crate::engine::chain::Demand;
 use crate::error::Result;
-use crate::limit::Role;
 
 /// What happened. Each variant says what the event's value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +105,7 @@ impl Engine {
 
     /// Reports the answer in hand. A denial is `counted` on one limit.
     #[inline]
-    pub(super) fn report_answer(&mut self, needs: &[Need], counted: Option<u32>) {
+    pub(super) fn report_answer(&mut self, demands: &[Demand], counted: Option<u32>) {
         if self.watched.is_empty() {
             return;
         }
@@ -117,14 +117,14 @@ impl Engine {
             Some(_) => &[EventKind::Denial],
         };
         for &kind in kinds {
-            self.report(needs, counted, kind, self.answer.waited, reason);
+            self.report(demands, counted, kind, self.answer.waited, reason);
         }
     }
 
     /// Tells the chains that a request went through, and the member that counts it, or all its members.
     pub(super) fn report(
         &mut self,
-        needs: &[Need],
+        demands: &[Demand],
         counted: Option<u32>,
         kind: EventKind,
         value: u64,
@@ -133,8 +133,8 @@ impl Engine {
         for &limiter in &self.watched {
             let home = self.chains[limiter.0.index].home();
             let hears = counted.is_none_or(|counted| counted == home)
-                || self.limits[home].definition.role == Role::ChainGate;
-            if hears && needs.iter().any(|need| need.limit == home) {
+                || self.limits[home].definition.role == Role::Chain;
+            if hears && demands.iter().any(|demand| demand.limit == home) {
                 memory::push_if_room(&mut self.events, Event { limiter, kind, value, reason });
             }
         }
@@ -147,7 +147,7 @@ impl Engine {
                 Event {
                     limiter,
                     kind: EventKind::Queue,
-                    value: self.limits[limit].backlog.len(),
+                    value: self.limits[limit].queue.len(),
                     reason: None,
                 },
             );

@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 use core::{mem, ops::Deref};
 
-use super::{Engine, LimiterId, MemberId, Mode, Outcome, Share, TicketId};
-use crate::answer::{Answer, Reading};
+use super::{Engine, LimiterId, MemberId, Mode, Share, TicketId};
+use crate::answer::{Answer, Outcome, Reading};
 use crate::collections::memory;
 use crate::error::Result;
 use crate::request::{Cost, Request};
@@ -53,14 +53,14 @@ pub enum Acquired {
 impl Engine {
     /// Answers now.
     pub fn attempt(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Result<Lease> {
-        memory::insist(memory::can_lease())?;
+        memory::require(memory::can_lease())?;
         self.decide(limiter, request, Mode::Attempt, now)?;
         Ok(self.lease_for(limiter, request))
     }
 
     /// Answers now, or gives a ticket with a place in the queue.
     pub fn acquire(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Result<Acquired> {
-        memory::insist(memory::can_lease())?;
+        memory::require(memory::can_lease())?;
         Ok(match self.decide(limiter, request, Mode::Acquire, now)? {
             None => Acquired::Ready(self.lease_for(limiter, request)),
             Some(id) => Acquired::Waiting(Ticket { id, limiter, shares: self.shares(limiter, request) }),

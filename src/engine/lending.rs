@@ -4,7 +4,7 @@
 use super::{Engine, LimiterId, MemberId};
 use crate::keys::ABSENT;
 use crate::limit::Limit;
-use crate::policies::{Loan, Ruling};
+use crate::policy::{Loan, Ruling};
 use crate::request::{Cost, Key, Request};
 use crate::units::Nanos;
 
@@ -24,13 +24,13 @@ impl Engine {
         }
         let serial = self.next_serial();
         let limit = self.lone_limit(limiter)?;
-        let slot = limit.find(key);
-        let is_awaited = if limit.is_keyed() { limit.keys.is_pinned(slot) } else { has_tickets };
-        if slot == ABSENT || is_awaited || limit.definition.manual || !limit.pauses.none_at(now) {
+        let row = limit.find(key);
+        let is_awaited = if limit.is_keyed() { limit.keys.is_pinned(row) } else { has_tickets };
+        if row == ABSENT || is_awaited || limit.definition.manual || !limit.pauses.none_at(now) {
             return None;
         }
         let stamp = limit.touch(now, serial);
-        limit.meter.lend(slot, since.unwrap_or(stamp.now), stamp).inspect(|_| limit.pin(slot))
+        limit.meter.lend(row, since.unwrap_or(stamp.now), stamp).inspect(|_| limit.pin(row))
     }
 
     pub(crate) fn take_back(
@@ -41,9 +41,9 @@ impl Engine {
         now: Nanos,
     ) {
         if let Some(limit) = self.lone_limit(limiter) {
-            let slot = limit.find(key);
-            limit.meter.take_back(slot, since_and_full_at, now);
-            limit.unpin(slot);
+            let row = limit.find(key);
+            limit.meter.take_back(row, since_and_full_at, now);
+            limit.unpin(row);
         }
     }
 
@@ -65,13 +65,13 @@ impl Engine {
     ) {
         let request = Request { key, ..Request::new().cost(ruling.cost()) };
         let Some(share) = self.share(bucket, &request) else { return };
-        let Some((limit, slot, stamp)) = self.locate(&share, now) else { return };
+        let Some((limit, row, stamp)) = self.locate(&share, now) else { return };
         match self.limits[limit].real_cost_of(real).and_then(|real| ruling.cost().checked_sub(real)) {
             None => self.settle_share(&share, serial, real, now),
-            Some(_) if slot == ABSENT => {}
+            Some(_) if row == ABSENT => {}
             Some(unused) => {
-                self.limits[limit].meter.refund_lent(slot, (ruling, serial), unused, stamp.now);
-                self.wake_line(limit, slot);
+                self.limits[limit].meter.refund_lent(row, (ruling, serial), unused, stamp.now);
+                self.wake_line(limit, row);
             }
         }
     }

@@ -1,41 +1,38 @@
 //! The engine: all the limiters of one clock, and everyone who waits on them.
 
 mod building;
+mod chain;
+mod checks;
 mod control;
 mod deciding;
 mod events;
+mod fast_path;
 mod feedback;
 mod leases;
 #[cfg(feature = "std")]
 mod lending;
-mod presets;
+mod queue;
 mod settling;
-mod sharing;
-mod shortcut;
-mod snapshots;
 mod statistics;
-mod sync;
-mod waiting;
 
 use alloc::{collections::VecDeque, vec::Vec};
 
 pub use building::Member;
+pub(crate) use chain::Chain;
+use chain::{Demand, Limits};
 pub use deciding::Mode;
 pub use events::{Event, EventKind};
-pub use feedback::{Circuit, Sample};
+pub use fast_path::FastAnswer;
+pub use feedback::Sample;
 pub use leases::{Acquired, Lease, Ticket};
-pub use settling::{Outcome, Share};
-pub use sharing::{Portion, QueueTerms, Terms};
-pub use shortcut::PlainAnswer;
+use queue::Waiter;
+pub use settling::Share;
 pub use statistics::{Statistics, Totals};
-pub use sync::Correction;
 
 use crate::answer::Answer;
-use crate::chain::{Chain, Limits, Need};
 use crate::collections::{Handle, Lines, Slab};
 use crate::error::{Result, error};
 use crate::keys::Seed;
-use crate::queue::Waiter;
 use crate::units::{MAX_TIME, NEVER, Nanos};
 
 macro_rules! id {
@@ -82,10 +79,10 @@ id! {
 /// and then calls [`poll`](Self::poll); any call but a read can bring that deadline forward.
 pub struct Engine {
     chains: Slab<Chain>,
-    limits: Limits,
+    pub(crate) limits: Limits,
     waiters: Slab<Waiter>,
     /// Waiters by the time at which to look at them again.
-    alarms: Lines,
+    timers: Lines,
     /// Waiters to look at now, by rank.
     woken: Lines,
     /// No waiter needs a look before this.
@@ -95,10 +92,10 @@ pub struct Engine {
     watched: Vec<LimiterId>,
     events: VecDeque<Event>,
     samples: VecDeque<Sample>,
-    seed: Seed,
+    pub(crate) seed: Seed,
     serial: u64,
-    /// The needs and the answer of the request in hand, kept to save allocating them.
-    needs: Vec<Need>,
+    /// The demands and the answer of the request in hand, kept to save allocating them.
+    demands: Vec<Demand>,
     answer: Answer,
 }
 
@@ -115,7 +112,7 @@ impl Engine {
             chains: Slab::default(),
             limits: Slab::default(),
             waiters: Slab::default(),
-            alarms: Lines::default(),
+            timers: Lines::default(),
             woken: Lines::default(),
             quiet_until: NEVER,
             finished: VecDeque::new(),
@@ -124,7 +121,7 @@ impl Engine {
             samples: VecDeque::new(),
             seed: Seed::new(0),
             serial: 0,
-            needs: Vec::new(),
+            demands: Vec::new(),
             answer: Answer::default(),
         }
     }
@@ -135,17 +132,17 @@ impl Engine {
         self.seed = Seed::new(seed);
     }
 
-    fn next_serial(&mut self) -> u64 {
+    pub(crate) fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
     }
 
-    fn chain_of(&self, limiter: LimiterId) -> Result<&Chain> {
+    pub(crate) fn chain_of(&self, limiter: LimiterId) -> Result<&Chain> {
         open(&self.chains, limiter)
     }
 
     /// The time as a limiter's limits see it: never before what any of them has seen.
-    fn held_time(&self, chain: &Chain, now: Nanos) -> Nanos {
+    pub(crate) fn held_time(&self, chain: &Chain, now: Nanos) -> Nanos {
         chain.limits.iter().fold(now.min(MAX_TIME), |now, &limit| now.max(self.limits[limit].latest))
     }
 }

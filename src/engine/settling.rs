@@ -5,22 +5,10 @@ use alloc::borrow::Cow;
 
 use super::{Engine, LimiterId, MemberId};
 use crate::error::Result;
-use crate::keys::{ABSENT, Slot};
-use crate::policies::Stamp;
+use crate::keys::{ABSENT, Row};
+use crate::policy::Stamp;
 use crate::request::{Cost, Request};
 use crate::units::{MAX_COUNT, MAX_TIME, Nanos};
-
-/// How the work under a lease went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Outcome {
-    /// It worked.
-    Success,
-    /// It failed.
-    Failure,
-    /// The server asked for fewer calls. That is a failure to an adaptive limit, and nothing to a breaker.
-    Throttled,
-}
 
 /// One member's part in a request: its key and its cost.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,58 +55,58 @@ impl Engine {
 
     /// Hands back what the grant holds of one member.
     pub fn release_share(&mut self, share: &Share, grant: u64, now: Nanos) {
-        if let Some((limit, slot, stamp)) = self.locate(share, now)
-            && slot != ABSENT
+        if let Some((limit, row, stamp)) = self.locate(share, now)
+            && row != ABSENT
         {
-            self.limits[limit].meter.release(slot, grant, stamp.now);
-            self.wake_line(limit, slot);
+            self.limits[limit].meter.release(row, grant, stamp.now);
+            self.wake_line(limit, row);
         }
     }
 
     /// Replaces what one member was charged with its part of the real cost.
     pub fn settle_share(&mut self, share: &Share, grant: u64, real: Cost, now: Nanos) {
-        let Some((limit, mut slot, stamp)) = self.locate(share, now) else { return };
+        let Some((limit, mut row, stamp)) = self.locate(share, now) else { return };
         let Some(real) = self.limits[limit].real_cost_of(real) else { return };
         if real > share.charged {
             if self.limits[limit].profile.period.is_none() {
                 // Only a rate can owe.
                 return;
             }
-            if slot == ABSENT {
+            if row == ABSENT {
                 // A debt is kept while there is memory, even if that takes the table over its cap.
                 let Ok(added) = self.add_key(limit, &share.key, self.limits[limit].latest) else { return };
-                slot = added;
+                row = added;
             }
-            self.limits[limit].meter.debit(slot, real.min(MAX_COUNT) - share.charged, grant, stamp);
-        } else if slot != ABSENT {
-            self.limits[limit].meter.refund(slot, share.charged - real, grant, stamp.now);
+            self.limits[limit].meter.debit(row, real.min(MAX_COUNT) - share.charged, grant, stamp);
+        } else if row != ABSENT {
+            self.limits[limit].meter.refund(row, share.charged - real, grant, stamp.now);
         }
-        self.wake_line(limit, slot);
+        self.wake_line(limit, row);
     }
 
     /// Undoes what one member was charged, and releases it.
     pub fn refund_share(&mut self, share: &Share, grant: u64, now: Nanos) {
-        if let Some((limit, slot, _)) = self.locate(share, now)
-            && slot != ABSENT
+        if let Some((limit, row, _)) = self.locate(share, now)
+            && row != ABSENT
         {
-            self.undo_grant(limit, slot, share.charged, grant, now);
+            self.undo_grant(limit, row, share.charged, grant, now);
         }
     }
 
-    pub(super) fn undo_grant(&mut self, index: u32, slot: Slot, charged: u64, grant: u64, now: Nanos) {
+    pub(super) fn undo_grant(&mut self, index: u32, row: Row, charged: u64, grant: u64, now: Nanos) {
         let serial = self.next_serial();
         let limit = &mut self.limits[index];
         if !limit.is_gate() {
             let now = limit.touch(now.min(MAX_TIME), serial).now;
-            limit.meter.refund(slot, charged, grant, now);
-            limit.meter.release(slot, grant, now);
-            self.wake_line(index, slot);
+            limit.meter.refund(row, charged, grant, now);
+            limit.meter.release(row, grant, now);
+            self.wake_line(index, row);
         }
     }
 
-    pub(super) fn locate(&mut self, share: &Share, now: Nanos) -> Option<(u32, Slot, Stamp)> {
-        let slot = self.limits.get(share.member.0)?.find(&share.key);
+    pub(super) fn locate(&mut self, share: &Share, now: Nanos) -> Option<(u32, Row, Stamp)> {
+        let row = self.limits.get(share.member.0)?.find(&share.key);
         let (limit, serial) = (share.member.0.index, self.next_serial());
-        Some((limit, slot, self.limits[limit].touch(now.min(MAX_TIME), serial)))
+        Some((limit, row, self.limits[limit].touch(now.min(MAX_TIME), serial)))
     }
 }

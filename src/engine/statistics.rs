@@ -53,12 +53,12 @@ impl Engine {
         let now = self.held_time(chain, now);
         let mut sum = Statistics { available: u64::MAX, ..Statistics::default() };
         for limit in chain.limits.iter().map(|&limit| &self.limits[limit]) {
-            let slot = match limit.given_key(key)? {
+            let row = match limit.given_key(key)? {
                 Some(key) => limit.find(&key),
                 None if limit.is_keyed() => ABSENT,
                 None => 0,
             };
-            sum.available = sum.available.min(limit.usage(slot, now).remaining);
+            sum.available = sum.available.min(limit.usage(row, now).remaining);
             sum.queued = sum.queued.saturating_add(saturate(limit.counts.queued));
             sum.succeeded += limit.counts.succeeded;
             sum.failed += limit.counts.failed;
@@ -93,15 +93,14 @@ impl Engine {
         let mut keys = Vec::new();
         let keyed: Vec<&Limit> =
             chain.limits.iter().map(|&limit| &self.limits[limit]).filter(|limit| limit.is_keyed()).collect();
-        let is_live = |limit: &Limit, slot| slot != ABSENT && !limit.is_fresh(slot, now);
+        let is_live = |limit: &Limit, row| row != ABSENT && !limit.is_fresh(row, now);
         for (index, limit) in keyed.iter().enumerate() {
-            let live =
-                limit.keys.slots().filter(|&slot| is_live(limit, slot)).map(|slot| limit.keys.key(slot));
+            let live = limit.keys.rows().filter(|&row| is_live(limit, row)).map(|row| limit.keys.key(row));
             for key in
                 live.filter(|key| !keyed[..index].iter().any(|earlier| is_live(earlier, earlier.find(key))))
             {
                 // Room for the list to double, and for a binding to hand it over.
-                memory::insist(memory::has_room(3 * size_of_val(&*keys)))?;
+                memory::require(memory::has_room(3 * size_of_val(&*keys)))?;
                 keys.push(key);
             }
         }
@@ -143,7 +142,7 @@ impl Engine {
         let is_fresh = |limit: &Limit| {
             limit.counts.waiting == 0
                 && limit.pauses.all_until <= now
-                && limit.slots().all(|slot| limit.is_fresh(slot, now))
+                && limit.rows().all(|row| limit.is_fresh(row, now))
         };
         Ok(chain.tickets == 0 && chain.limits.iter().all(|&limit| is_fresh(&self.limits[limit])))
     }

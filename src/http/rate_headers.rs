@@ -15,7 +15,7 @@ const YEAR: Nanos = 365 * DAY;
 const LEAST_UNIX_MILLISECONDS: u64 = 100_000_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Profile {
+enum Dialect {
     Auto,
     OpenAi,
     Anthropic,
@@ -25,14 +25,14 @@ enum Profile {
     Aws,
 }
 
-const PROFILES: [(&str, Profile); 7] = [
-    ("auto", Profile::Auto),
-    ("openai", Profile::OpenAi),
-    ("anthropic", Profile::Anthropic),
-    ("github", Profile::GitHub),
-    ("ietf", Profile::Ietf),
-    ("stripe", Profile::Stripe),
-    ("aws", Profile::Aws),
+const PROFILES: [(&str, Dialect); 7] = [
+    ("auto", Dialect::Auto),
+    ("openai", Dialect::OpenAi),
+    ("anthropic", Dialect::Anthropic),
+    ("github", Dialect::GitHub),
+    ("ietf", Dialect::Ietf),
+    ("stripe", Dialect::Stripe),
+    ("aws", Dialect::Aws),
 ];
 
 /// One of the server's limits. A figure that was absent or malformed is `None`.
@@ -101,32 +101,32 @@ impl RateHeaders {
     /// else from the wall time `wall`. Where values are repeated, the tightest wins.
     pub fn parse(fields: &[(&str, &str)], options: &Options, wall: Nanos) -> Result<Self> {
         let mut reader = OptionReader::new(options);
-        let profile = reader.choice("profile", &PROFILES)?.unwrap_or(Profile::Auto);
+        let profile = reader.choice("profile", &PROFILES)?.unwrap_or(Dialect::Auto);
         let max_pause = reader.period("maxPause")?.unwrap_or(300 * SECOND);
         reader.finish()?;
 
         let fields = Fields(fields);
-        let reads = |wanted| profile == wanted || profile == Profile::Auto;
+        let reads = |wanted| profile == wanted || profile == Dialect::Auto;
         let sent = fields.least("date", &|date| http_date(date, wall)).unwrap_or(wall);
         let reset = |value: &str| reset(value, sent);
         let mut quotas = Vec::new();
         for unit in ["requests", "tokens", "input-tokens", "output-tokens"] {
-            if reads(Profile::OpenAi) {
+            if reads(Dialect::OpenAi) {
                 quotas.push(Quota::read(fields, unit, ["x-ratelimit-", &format!("-{unit}")], &reset));
             }
-            if reads(Profile::Anthropic) {
+            if reads(Dialect::Anthropic) {
                 quotas.push(Quota::read(fields, unit, [&format!("anthropic-ratelimit-{unit}-"), ""], &reset));
             }
         }
-        if reads(Profile::OpenAi) {
+        if reads(Dialect::OpenAi) {
             // A project may have a token limit below its organization's.
             quotas.push(Quota::read(fields, "tokens", ["x-ratelimit-", "-project-tokens"], &reset));
         }
-        if reads(Profile::GitHub) {
+        if reads(Dialect::GitHub) {
             let reset = |value: &str| unix_reset(value, sent).or_else(|| reset(value));
             quotas.push(Quota::read(fields, "requests", ["x-ratelimit-", ""], &reset));
         }
-        if reads(Profile::Ietf) {
+        if reads(Dialect::Ietf) {
             ietf::read(fields, Quota::read(fields, "requests", ["ratelimit-", ""], &reset), &mut quotas);
         }
         quotas.retain_mut(|quota| {
@@ -139,8 +139,8 @@ impl RateHeaders {
                 .most(name, &|value| Some(number(value, MILLISECOND)?.min(MAX_PERIOD)))
                 .filter(|_| reads(provider))
         };
-        let retry_after = milliseconds(Profile::OpenAi, "retry-after-ms")
-            .or(milliseconds(Profile::Aws, "x-amz-retry-after"))
+        let retry_after = milliseconds(Dialect::OpenAi, "retry-after-ms")
+            .or(milliseconds(Dialect::Aws, "x-amz-retry-after"))
             .or(fields.most("retry-after", &|value| retry_after::delay(value, sent)));
         Ok(Self { retry_after, quotas, max_pause })
     }

@@ -1,4 +1,4 @@
-//! Keys: their bounded form, and the table that gives each live one a slot.
+//! Keys: their bounded form, and the table that gives each live one a row.
 
 mod table;
 
@@ -17,11 +17,11 @@ pub const MAX_KEY_BYTES: usize = 64 * 1024;
 /// Longer keys are kept as a digest.
 pub(crate) const MAX_STORED_BYTES: usize = 128;
 
-/// Where a limit keeps the state of one key. A limit without `by` has only slot 0.
-pub(crate) type Slot = u32;
+/// Where a limit keeps the state of one key. A limit without `by` has only row 0.
+pub(crate) type Row = u32;
 
-/// The slot of a key that is not in the table. Its state is fresh.
-pub(crate) const ABSENT: Slot = Slot::MAX;
+/// The row of a key that is not in the table. Its state is fresh.
+pub(crate) const ABSENT: Row = Row::MAX;
 
 /// The form in which a key is stored, listed and saved.
 #[inline]

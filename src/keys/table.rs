@@ -1,12 +1,12 @@
-//! A hash table from keys to slots.
+//! A hash table from keys to rows.
 //!
 //! It uses linear hashing: an insertion splits at most three buckets, so there is never a rehash of
-//! the whole table, and slots never move, so waiters can refer to them.
+//! the whole table, and rows never move, so waiters can refer to them.
 
 use alloc::{boxed::Box, string::String};
 use core::hash::Hasher;
 
-use super::{ABSENT, MAX_STORED_BYTES, Seed, Slot};
+use super::{ABSENT, MAX_STORED_BYTES, Row, Seed};
 use crate::collections::{Paged, Slab};
 
 /// An IPv4 address fits inline.
@@ -55,19 +55,19 @@ impl Packed {
 
 struct Entry {
     key: Packed,
-    /// The next slot in the same bucket, or the next vacant one.
-    next: Slot,
-    /// How many waiters refer to this slot.
+    /// The next row in the same bucket, or the next vacant one.
+    next: Row,
+    /// How many waiters refer to this row.
     pins: u32,
 }
 
 pub(crate) struct KeyTable {
     entries: Paged<Entry>,
-    buckets: Paged<Slot>,
+    buckets: Paged<Row>,
     /// One less than the least power of two that covers the buckets.
     mask: u32,
     spilled: Slab<Box<str>>,
-    first_vacant: Slot,
+    first_vacant: Row,
     len: u32,
     /// Taken from the engine at the first insertion, since building must not need randomness.
     seed: Seed,
@@ -92,27 +92,27 @@ impl KeyTable {
         self.len
     }
 
-    /// One more than the highest slot ever used.
+    /// One more than the highest row ever used.
     pub fn span(&self) -> u32 {
         self.entries.len()
     }
 
-    pub fn is_occupied(&self, slot: Slot) -> bool {
-        self.entries.get(slot).is_some_and(|entry| entry.key != VACANT)
+    pub fn is_occupied(&self, row: Row) -> bool {
+        self.entries.get(row).is_some_and(|entry| entry.key != VACANT)
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        (0..self.span()).filter(|&slot| self.is_occupied(slot))
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        (0..self.span()).filter(|&row| self.is_occupied(row))
     }
 
-    /// The key's slot, or [`ABSENT`].
-    pub fn find(&self, key: &str) -> Slot {
+    /// The key's row, or [`ABSENT`].
+    pub fn find(&self, key: &str) -> Row {
         self.find_inline(key)
     }
 
     /// `find`, for the few callers that are worth a copy of it.
     #[inline(always)]
-    pub fn find_inline(&self, key: &str) -> Slot {
+    pub fn find_inline(&self, key: &str) -> Row {
         if self.len == 0 || key.len() > MAX_STORED_BYTES {
             ABSENT
         } else if key.len() <= INLINE_BYTES {
@@ -124,7 +124,7 @@ impl KeyTable {
     }
 
     #[inline(never)]
-    fn find_spilled(&self, key: &str) -> Slot {
+    fn find_spilled(&self, key: &str) -> Row {
         let hash = self.seed.hash_text(key);
         self.search(hash, |candidate| {
             candidate.0 == hash && candidate.spill_index().is_some_and(|index| *self.spilled[index] == *key)
@@ -132,18 +132,18 @@ impl KeyTable {
     }
 
     #[inline]
-    fn search(&self, hash: u64, matches: impl Fn(Packed) -> bool) -> Slot {
-        let mut slot = self.buckets[self.bucket(hash)];
-        while let Some(entry) = self.entries.get(slot)
+    fn search(&self, hash: u64, matches: impl Fn(Packed) -> bool) -> Row {
+        let mut row = self.buckets[self.bucket(hash)];
+        while let Some(entry) = self.entries.get(row)
             && !matches(entry.key)
         {
-            slot = entry.next;
+            row = entry.next;
         }
-        slot
+        row
     }
 
     /// Adds a key that is not in the table.
-    pub fn insert(&mut self, key: &str, seed: &Seed) -> Slot {
+    pub fn insert(&mut self, key: &str, seed: &Seed) -> Row {
         if self.buckets.len() == 0 {
             self.seed = seed.clone();
             self.buckets.push(ABSENT);
@@ -155,27 +155,27 @@ impl KeyTable {
             Packed(self.seed.hash_text(key), u64::from(SPILLED) << 56 | u64::from(index))
         };
         let entry = Entry { key, next: ABSENT, pins: 0 };
-        let slot = match self.first_vacant {
+        let row = match self.first_vacant {
             ABSENT => self.entries.push(entry),
             vacant => {
                 self.first_vacant = core::mem::replace(&mut self.entries[vacant], entry).next;
                 vacant
             }
         };
-        self.link(slot);
+        self.link(row);
         self.len += 1;
         while self.buckets.len() < self.len + (self.len / 3).max(SPARE_BUCKETS.min(2 * self.len)) {
             self.split_bucket();
         }
-        slot
+        row
     }
 
-    pub fn remove(&mut self, slot: Slot) {
+    pub fn remove(&mut self, row: Row) {
         let vacated = Entry { key: VACANT, next: self.first_vacant, pins: 0 };
-        let Entry { key, next, .. } = core::mem::replace(&mut self.entries[slot], vacated);
+        let Entry { key, next, .. } = core::mem::replace(&mut self.entries[row], vacated);
         let bucket = self.bucket(key.hash(&self.seed));
         let mut link = &mut self.buckets[bucket];
-        while *link != slot {
+        while *link != row {
             let before = *link;
             link = &mut self.entries[before].next;
         }
@@ -183,12 +183,12 @@ impl KeyTable {
         if let Some(index) = key.spill_index() {
             self.spilled.remove(index);
         }
-        self.first_vacant = slot;
+        self.first_vacant = row;
         self.len -= 1;
     }
 
-    pub fn key(&self, slot: Slot) -> String {
-        let key = self.entries[slot].key;
+    pub fn key(&self, row: Row) -> String {
+        let key = self.entries[row].key;
         if let Some(index) = key.spill_index() {
             return String::from(&*self.spilled[index]);
         }
@@ -196,16 +196,16 @@ impl KeyTable {
         str::from_utf8(&bytes.as_flattened()[..key.marker().into()]).unwrap_or_default().into()
     }
 
-    pub fn is_pinned(&self, slot: Slot) -> bool {
-        self.entries.get(slot).is_some_and(|entry| entry.pins > 0)
+    pub fn is_pinned(&self, row: Row) -> bool {
+        self.entries.get(row).is_some_and(|entry| entry.pins > 0)
     }
 
-    pub fn pin(&mut self, slot: Slot) {
-        self.entries[slot].pins += 1;
+    pub fn pin(&mut self, row: Row) {
+        self.entries[row].pins += 1;
     }
 
-    pub fn unpin(&mut self, slot: Slot) {
-        self.entries[slot].pins -= 1;
+    pub fn unpin(&mut self, row: Row) {
+        self.entries[row].pins -= 1;
     }
 
     #[inline]
@@ -215,19 +215,19 @@ impl KeyTable {
         if bucket < self.buckets.len() { bucket } else { bucket & self.mask >> 1 }
     }
 
-    fn link(&mut self, slot: Slot) {
-        let bucket = self.bucket(self.entries[slot].key.hash(&self.seed));
-        self.entries[slot].next = core::mem::replace(&mut self.buckets[bucket], slot);
+    fn link(&mut self, row: Row) {
+        let bucket = self.bucket(self.entries[row].key.hash(&self.seed));
+        self.entries[row].next = core::mem::replace(&mut self.buckets[bucket], row);
     }
 
     fn split_bucket(&mut self) {
         let added = self.buckets.push(ABSENT);
         self.mask = self.buckets.len().next_power_of_two() - 1;
-        let mut slot = core::mem::replace(&mut self.buckets[added & self.mask >> 1], ABSENT);
-        while slot != ABSENT {
-            let next = self.entries[slot].next;
-            self.link(slot);
-            slot = next;
+        let mut row = core::mem::replace(&mut self.buckets[added & self.mask >> 1], ABSENT);
+        while row != ABSENT {
+            let next = self.entries[row].next;
+            self.link(row);
+            row = next;
         }
     }
 }
@@ -244,18 +244,18 @@ mod tests {
         let mut keys: Vec<String> =
             (0..5_000usize).map(|n| format!("{n:é<width$}", width = n % 24)).collect();
         keys.extend(["", "\0", "\0\0"].map(String::from));
-        let slots: Vec<Slot> = keys.iter().map(|key| table.insert(key, &seed)).collect();
-        slots.iter().step_by(2).for_each(|&slot| table.remove(slot));
+        let rows: Vec<Row> = keys.iter().map(|key| table.insert(key, &seed)).collect();
+        rows.iter().step_by(2).for_each(|&row| table.remove(row));
 
-        for (n, (key, &slot)) in keys.iter().zip(&slots).enumerate() {
+        for (n, (key, &row)) in keys.iter().zip(&rows).enumerate() {
             if n % 2 == 0 {
                 assert_eq!(table.find(key), ABSENT, "{key}");
             } else {
-                assert_eq!((table.find(key), &table.key(slot)), (slot, key));
+                assert_eq!((table.find(key), &table.key(row)), (row, key));
             }
         }
         let span = table.span();
         keys.iter().step_by(2).for_each(|key| _ = table.insert(key, &seed));
-        assert_eq!((table.span(), table.len()), (span, span), "vacant slots are reused");
+        assert_eq!((table.span(), table.len()), (span, span), "vacant rows are reused");
     }
 }

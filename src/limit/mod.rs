@@ -1,24 +1,26 @@
 //! One limit: a policy, with the keys, pauses and claims that belong to it.
 
-mod definition;
 mod key_lifetime;
 mod pauses;
+mod rank;
+mod reading;
 mod saving;
-mod share;
+mod wait_queue;
 
 use alloc::boxed::Box;
 
-pub(crate) use definition::{Counting, Definition, Role};
 use key_lifetime::Sweeper;
 use pauses::Pauses;
+pub(crate) use rank::Rank;
+use wait_queue::WaitQueue;
 
 use crate::answer::{Reading, Reason};
 use crate::collections::Lines;
+use crate::definition::{Definition, Role};
 use crate::error::Result;
-use crate::keys::{ABSENT, KeyTable, Slot};
+use crate::keys::{ABSENT, KeyTable, Row};
 use crate::options::Options;
-use crate::policies::{HeldMeter, Meter, Profile, Stamp, Usage};
-use crate::queue::{Backlog, Rank};
+use crate::policy::{HeldMeter, Meter, Profile, Stamp, Usage};
 use crate::units::{MAX_PERIOD, MAX_TIME, NEVER, Nanos, time_until};
 
 /// A busy key's grants sweep the table too, at this interval, so it shrinks even if no key is new.
@@ -51,11 +53,11 @@ pub(crate) struct Limit {
     pub meter: HeldMeter,
     pub profile: Profile,
     pub keys: KeyTable,
-    /// A line of waiters for each slot.
+    /// A line of waiters for each row.
     pub claims: Lines,
     /// For each key, its waiters' claims on limits that have no keys.
     pub shared_claims: Lines,
-    pub backlog: Backlog,
+    pub queue: WaitQueue,
     pub pauses: Pauses,
     pub counts: Counts,
     /// The latest time seen, at which a clock that steps back is held.
@@ -77,7 +79,7 @@ impl Limit {
             keys: KeyTable::default(),
             claims: Lines::default(),
             shared_claims: Lines::default(),
-            backlog: Backlog::new(definition.queue),
+            queue: WaitQueue::new(definition.queue),
             pauses: Pauses::default(),
             counts: Counts::default(),
             latest: 0,
@@ -100,15 +102,15 @@ impl Limit {
         !matches!(self.definition.role, Role::Member(_))
     }
 
-    /// The slot of a key in its stored form.
+    /// The row of a key in its stored form.
     #[inline]
-    pub fn find(&self, key: &str) -> Slot {
+    pub fn find(&self, key: &str) -> Row {
         if self.is_keyed() { self.keys.find(key) } else { 0 }
     }
 
-    /// Every slot that has a state.
-    pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        self.keys.slots().chain((!self.is_keyed()).then_some(0))
+    /// Every row that has a state.
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        self.keys.rows().chain((!self.is_keyed()).then_some(0))
     }
 
     /// The time that the policy goes by.
@@ -141,42 +143,41 @@ impl Limit {
 
     /// What stands in the way of `cost` for a request of this rank. A cost of 0 asks about 1.
     #[inline]
-    pub fn obstacle(&self, slot: Slot, cost: u64, rank: Rank, now: Nanos) -> Option<Obstacle> {
+    pub fn obstacle(&self, row: Row, cost: u64, rank: Rank, now: Nanos) -> Option<Obstacle> {
         let cost = cost.max(1);
         let for_good = |reason| Some(Obstacle { reason, until: NEVER, behind: None });
         if cost > self.profile.capacity {
             return for_good(Reason::Impossible);
         }
-        if slot == ABSENT && !self.is_gate() && !self.has_room_for_key(now) {
+        if row == ABSENT && !self.is_gate() && !self.has_room_for_key(now) {
             return for_good(Reason::KeysFull);
         }
-        let paused_until = self.pauses.until(slot).max(self.pauses.rationed_until(slot, cost));
-        let ready_at = self.clock_time(self.meter.ready_at(slot, cost, self.policy_time(now)));
+        let paused_until = self.pauses.until(row).max(self.pauses.rationed_until(row, cost));
+        let ready_at = self.clock_time(self.meter.ready_at(row, cost, self.policy_time(now)));
         let until = ready_at.max(paused_until);
         let behind =
-            self.claims.head(slot.into()).filter(|&head| Rank::of(head) < rank).map(|head| head.occupant);
+            self.claims.head(row.into()).filter(|&head| Rank::of(head) < rank).map(|head| head.occupant);
         let own = if ready_at > now { self.profile.refusal } else { Reason::Limited };
         let reason = if paused_until > now { own.min(Reason::Paused) } else { own };
         (until > now || behind.is_some()).then_some(Obstacle { reason, until, behind })
     }
 
     /// The time before which `cost` cannot be admitted, even if every lease is released now.
-    pub fn soonest(&self, slot: Slot, cost: u64, now: Nanos) -> Nanos {
-        let policy =
-            if self.manual_time.is_some() { now } else { self.meter.soonest(slot, cost.max(1), now) };
-        policy.max(self.pauses.until(slot)).max(self.pauses.rationed_until(slot, cost.max(1)))
+    pub fn soonest(&self, row: Row, cost: u64, now: Nanos) -> Nanos {
+        let policy = if self.manual_time.is_some() { now } else { self.meter.soonest(row, cost.max(1), now) };
+        policy.max(self.pauses.until(row)).max(self.pauses.rationed_until(row, cost.max(1)))
     }
 
     #[inline]
-    pub fn usage(&self, slot: Slot, now: Nanos) -> Usage {
-        self.within_ration(self.meter.usage(slot, self.policy_time(now)), slot, 0, now)
+    pub fn usage(&self, row: Row, now: Nanos) -> Usage {
+        self.within_ration(self.meter.usage(row, self.policy_time(now)), row, 0, now)
     }
 
-    /// The policy's usage, with no more left than the slot's ration has after `cost`.
+    /// The policy's usage, with no more left than the row's ration has after `cost`.
     #[inline]
-    pub fn within_ration(&self, usage: Usage, slot: Slot, cost: u64, now: Nanos) -> Usage {
+    pub fn within_ration(&self, usage: Usage, row: Row, cost: u64, now: Nanos) -> Usage {
         Usage {
-            remaining: usage.remaining.min(self.pauses.allowance(slot, now).saturating_sub(cost)),
+            remaining: usage.remaining.min(self.pauses.allowance(row, now).saturating_sub(cost)),
             ..usage
         }
     }
@@ -244,13 +245,13 @@ impl Limit {
             None => {}
         }
         self.profile = self.meter.profile();
-        self.backlog.rules = definition.queue;
+        self.queue.rules = definition.queue;
         self.definition = definition;
     }
 
     /// Forgets all usage and pauses, and the held time.
     pub fn reset(&mut self) {
-        self.forget_keys(|meter, slot| meter.forget(slot));
+        self.forget_keys(|meter, row| meter.forget(row));
         self.latest = 0;
         // A bucket with `initial` starts low again. It has no keys, so a new meter loses nothing.
         if self.definition.has_initial()

@@ -3,10 +3,10 @@
 use alloc::{format, string::String, vec::Vec};
 
 use super::Limit;
+use crate::codec::{Reader, Writer, damaged};
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, MAX_STORED_BYTES, Seed};
-use crate::policies::Stamp;
-use crate::snapshot::{Reader, Writer, damaged};
+use crate::policy::Stamp;
 use crate::units::Nanos;
 
 impl Limit {
@@ -15,12 +15,12 @@ impl Limit {
             out.text(&value);
         }
         out.instant(self.pauses.all_until, now);
-        let live = || self.slots().filter(|&slot| !self.is_keyed() || !self.is_fresh(slot, now));
+        let live = || self.rows().filter(|&row| !self.is_keyed() || !self.is_fresh(row, now));
         out.number(live().count() as u64);
-        for slot in live() {
-            out.text(&if self.is_keyed() { self.keys.key(slot) } else { String::new() });
-            out.instant(self.pauses.of_key(slot), now);
-            self.meter.save(slot, self.policy_time(now), out);
+        for row in live() {
+            out.text(&if self.is_keyed() { self.keys.key(row) } else { String::new() });
+            out.instant(self.pauses.of_key(row), now);
+            self.meter.save(row, self.policy_time(now), out);
         }
     }
 
@@ -32,18 +32,18 @@ impl Limit {
     /// Replaces usage and pauses with those of a checked section, saved at `then` on this clock.
     pub fn restore(&mut self, input: &mut Reader, then: Nanos, stamp: Stamp, seed: &Seed) -> Result<()> {
         self.touch(stamp.now, stamp.serial);
-        self.forget_keys(|meter, slot| meter.forget_spent(slot));
+        self.forget_keys(|meter, row| meter.forget_spent(row));
         self.read_saved(input, Stamp { now: then, ..stamp }, Some(seed))
     }
 
     /// Re-dates every state, for a manual limit whose own time has run out. Earlier grants can then no
     /// longer be refunded, and what they hold returns only when it expires.
     pub(super) fn move_states(&mut self, from: Nanos, to: Stamp) {
-        for slot in self.slots().collect::<Vec<_>>() {
+        for row in self.rows().collect::<Vec<_>>() {
             let mut saved = Writer::new();
-            self.meter.save(slot, from, &mut saved);
-            self.meter.forget(slot);
-            self.meter.load(slot, to, &mut saved.read_back()).expect("a policy reads what it saved");
+            self.meter.save(row, from, &mut saved);
+            self.meter.forget(row);
+            self.meter.load(row, to, &mut saved.read_back()).expect("a policy reads what it saved");
         }
     }
 
@@ -84,16 +84,16 @@ impl Limit {
             // Its entry and bucket, a long key's own block, and a pause's place in its line.
             input.will_need(32 + if key.len() > 15 { key.len() + 32 } else { 0 });
             input.will_need(if paused_until > then.now { 64 } else { 0 });
-            let slot = match (seed, self.find(key)) {
+            let row = match (seed, self.find(key)) {
                 (None, _) => ABSENT,
                 (Some(seed), ABSENT) => self.insert_key(key, seed),
-                (Some(_), slot) => slot,
+                (Some(_), row) => row,
             };
-            if slot != ABSENT && paused_until > self.latest {
-                self.pauses.pause_key(slot, paused_until);
+            if row != ABSENT && paused_until > self.latest {
+                self.pauses.pause_key(row, paused_until);
             }
             let then = Stamp { now: self.policy_time(then.now), ..then };
-            self.meter.load(slot, then, input)?;
+            self.meter.load(row, then, input)?;
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use std::vec::Vec;
 
 use super::limiter::Limiter;
 use super::waits::Idle;
-use crate::engine::{Circuit, Member, Statistics, Totals};
+use crate::answer::Circuit;
+use crate::engine::{Member, Statistics, Totals};
 use crate::error::Result;
 use crate::http::RateHeaders;
 use crate::options::Options;
@@ -86,7 +87,7 @@ impl Limiter {
     ) -> Result<RateHeaders> {
         let (headers, key) =
             (RateHeaders::parse(headers, &options, self.0.room().clock().wall())?, key.into());
-        self.with_engine(key, |engine, id, now| engine.sync(id, &headers, key, now)).map(|()| headers)
+        self.with_engine(key, |engine, id, now| headers.apply(engine, id, key, now)).map(|()| headers)
     }
 
     /// Forgets the usage of one key or, with `()`, all usage and pauses.

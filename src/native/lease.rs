@@ -10,10 +10,10 @@ use compact_str::CompactString;
 
 use super::limiter::{Limiter, Shared};
 use super::room::Entered;
-use crate::answer::{Answer, Reading, Reason, Status};
-use crate::engine::{self, Engine, Outcome};
+use crate::answer::{Answer, Outcome, Reading, Reason, Status};
+use crate::engine::{self, Engine};
 use crate::error::Result;
-use crate::policies::Ruling;
+use crate::policy::Ruling;
 use crate::request::{Cost, Key};
 use crate::units::Nanos;
 

@@ -16,7 +16,7 @@ use crate::clock::{Clock, SystemClock};
 use crate::engine::{self, Acquired, Engine, LimiterId, MemberId, Sample};
 use crate::error::Result;
 use crate::options::Options;
-use crate::policies::Kind;
+use crate::policy::Kind;
 use crate::request::{Key, Request};
 use crate::units::Nanos;
 

@@ -12,7 +12,7 @@ use super::{lock, random};
 use crate::clock::sleep_until;
 use crate::options::Options;
 use crate::request::Request;
-use crate::resilience::{Attempts, RetryPolicy};
+use crate::retry::{Attempts, RetryPolicy};
 use crate::units::{Nanos, nanos};
 
 /// What to do about an error. `true` and `false` convert to `Retry` and `GiveUp`.

@@ -13,7 +13,7 @@ use crate::error::{Result, error};
 use crate::http::Preset;
 use crate::options::{Options, Value};
 use crate::parse::same_name;
-use crate::policies::Kind;
+use crate::policy::Kind;
 
 /// Limiters that share a clock, a timer and a lock, and so can be chained. Clones are the same runtime,
 /// and its limiters keep it alive.
@@ -88,10 +88,10 @@ impl Runtime {
         self.adopt(room, id, Lane::none(), strategies)
     }
 
-    /// Builds the chain for a provider's tier. See [`Engine::create_preset`](crate::Engine::create_preset).
+    /// Builds the chain for a provider's tier. See [`Preset::build`].
     pub fn preset(&self, preset: &Preset, options: Options) -> Result<Limiter> {
         let mut room = self.0.enter();
-        let id = room.engine.create_preset(preset, &options)?;
+        let id = preset.build(&mut room.engine, &options)?;
         self.adopt(room, id, Lane::none(), Vec::new())
     }
 

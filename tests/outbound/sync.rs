@@ -9,7 +9,7 @@ const RATES: [&str; 5] =
     ["token-bucket", "fixed-window", "sliding-log", "sliding-counter", "segmented-window"];
 
 fn sync(rig: &mut Rig, limiter: LimiterId, key: Key, block: &str) {
-    rig.engine.sync(limiter, &parse(block, ""), key, rig.now).unwrap();
+    parse(block, "").apply(&mut rig.engine, limiter, key, rig.now).unwrap();
 }
 
 fn available(rig: &Rig, limiter: LimiterId, key: Key) -> u64 {
@@ -89,7 +89,7 @@ fn a_key_is_drained_and_held_alone() {
     assert_eq!(available(&rig, everyone, Key::None), 50);
     assert_eq!(rig.denial(all, ONE.key("b")), (Paused, Some(9000)));
     assert!(rig.ask(all, ONE.key("c")).is_granted());
-    assert!(rig.engine.sync(everyone, &parse("", ""), Key::One("a"), 0).is_err());
+    assert!(parse("", "").apply(&mut rig.engine, everyone, Key::One("a"), 0).is_err());
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_fair_queues_key_holds_everyone() {
 fn a_preset_follows_its_providers_units() {
     let mut rig = Rig::default();
     let preset = Preset::find("Anthropic", Some("Build tier")).unwrap();
-    let limiter = rig.engine.create_preset(preset, &options("output_tokens=8000")).unwrap();
+    let limiter = preset.build(&mut rig.engine, &options("output_tokens=8000")).unwrap();
     sync(&mut rig, limiter, Key::None, "anthropic-ratelimit-input-tokens-remaining: 7000");
     let left = ["requests", "inputTokens", "outputTokens"].map(|unit| {
         let member = rig.engine.member(limiter, unit).unwrap().unwrap();
@@ -111,7 +111,7 @@ fn a_preset_follows_its_providers_units() {
     });
     assert_eq!(left, [5000, 7000, 8000]);
     assert!(
-        rig.engine.create_preset(preset, &options("tokens=1")).unwrap_err().message().contains("inputTokens")
+        preset.build(&mut rig.engine, &options("tokens=1")).unwrap_err().message().contains("inputTokens")
     );
     assert!(Preset::find("anthropic", Some("1")).unwrap_err().message().contains("start, build, scale"));
 }

@@ -34,7 +34,7 @@ impl wit::Guest for Component {
     fn sync(limiter: LimiterBorrow, fields: Fields, key: Key, options: OptionsBorrow) -> Result<()> {
         let headers = parse(&fields, &options)?;
         Ok(key
-            .lend(|key| engine_now(|engine, now| engine.sync(contract::id(&limiter), &headers, key, now)))?)
+            .lend(|key| engine_now(|engine, now| headers.apply(engine, contract::id(&limiter), key, now)))?)
     }
 
     fn tiers() -> Vec<Tier> {
@@ -51,8 +51,6 @@ impl wit::Guest for Component {
 
     fn preset(provider: String, tier: Option<String>, options: OptionsBorrow) -> Result<Limiter> {
         let preset = Preset::find(&provider, tier.as_deref())?;
-        contract::Limiter::export(engine(|engine| {
-            engine.create_preset(preset, &configuration::read(&options))
-        })?)
+        contract::Limiter::export(engine(|engine| preset.build(engine, &configuration::read(&options)))?)
     }
 }

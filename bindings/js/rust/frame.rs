@@ -3,7 +3,7 @@
 
 use std::cell::UnsafeCell;
 
-use paceline::{Answer, Cost, Key, Nanos, PlainAnswer, Reading, Reason, Request, TicketId};
+use paceline::{Answer, Cost, FastAnswer, Key, Nanos, Reading, Reason, Request, TicketId};
 use wasm_bindgen::prelude::*;
 
 use crate::convert::{millis, millis_rounded_up, nanos};
@@ -151,7 +151,7 @@ impl Frame {
     }
 
     #[inline]
-    pub fn put_plain_answer(&mut self, answer: PlainAnswer) -> i32 {
+    pub fn put_plain_answer(&mut self, answer: FastAnswer) -> i32 {
         (self.retry_after, self.serial) = (hint(answer.retry_after), count(answer.serial));
         (self.waited, self.lag, self.decisive) = (0.0, span(answer.lag), 0.0);
         self.reading = figures(answer.reading);

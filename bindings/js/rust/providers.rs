@@ -89,12 +89,13 @@ impl Engine {
         wall: f64,
     ) -> JsResult<()> {
         let headers = parse(fields, options, wall)?;
-        Ok(frame()
-            .with_key(key, |key| self.core.sync(LimiterId::from_bits(limiter), &headers, key, nanos(now)))?)
+        Ok(frame().with_key(key, |key| {
+            headers.apply(&mut self.core, LimiterId::from_bits(limiter), key, nanos(now))
+        })?)
     }
 
     pub fn preset(&mut self, provider: &str, tier: Option<String>, options: JsValue) -> JsResult<u64> {
         let preset = Preset::find(provider, tier.as_deref())?;
-        Ok(self.core.create_preset(preset, &convert::options(options))?.to_bits())
+        Ok(preset.build(&mut self.core, &convert::options(options))?.to_bits())
     }
 }

@@ -12,7 +12,7 @@ use crate::engine::LimiterId;
 use crate::native::room::Entered;
 use crate::native::sync::Mutex;
 use crate::native::{OwnLine, lock};
-use crate::policies::{Ruling, Terms};
+use crate::policy::{Ruling, Terms};
 use crate::units::{Nanos, SECOND};
 
 const SHARDS: usize = u64::BITS as usize;

@@ -19,7 +19,7 @@ use super::room::Entered;
 use crate::engine::{LimiterId, Member, MemberId};
 use crate::keys::MAX_STORED_BYTES;
 use crate::parse::same_name;
-use crate::policies::{Kind, Ruling};
+use crate::policy::{Kind, Ruling};
 use crate::request::{Cost, Key, Request};
 use crate::units::Nanos;
 

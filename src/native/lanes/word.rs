@@ -10,7 +10,7 @@ use crate::engine::LimiterId;
 use crate::native::room::Entered;
 use crate::native::sync::{Mutex, atomic::AtomicU64};
 use crate::native::{OwnLine, ThreadLocal, lock};
-use crate::policies::{Loan, Ruling, Terms};
+use crate::policy::{Loan, Ruling, Terms};
 use crate::units::Nanos;
 
 const NOT_LENT: u64 = 0;

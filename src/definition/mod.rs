@@ -1,0 +1,130 @@
+//! What a limit is built from: the options that all policies share.
+
+mod buckets;
+mod queue;
+
+use alloc::{boxed::Box, string::String};
+
+pub(crate) use buckets::{BucketOptions, DUAL_UNITS, FOR_ALL};
+pub(crate) use queue::{Order, Overflow, QueueRules};
+
+use crate::error::{Result, error};
+use crate::options::{OptionReader, Options};
+use crate::parse::same_name;
+use crate::policy::{Kind, Meter, Profile, Unlimited, meter};
+
+/// Slots are numbered with 32 bits.
+const MAX_KEYS: u64 = 1_000_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A limit that the user asked for.
+    Member(Kind),
+    /// Holds a chain's name, queue and whole pause.
+    Chain,
+    /// Holds a chain's pauses of single keys.
+    KeyPauses,
+}
+
+/// How a limit reads a request's cost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Counting {
+    /// No unit: whatever bare cost is given.
+    Permits,
+    /// The unit `requests`: one each.
+    Requests,
+    /// Any other unit.
+    Other,
+}
+
+pub(crate) struct Definition {
+    pub role: Role,
+    /// As given, so that `reconfigure` can change some and derive the defaults anew.
+    pub options: Options,
+    pub name: Option<String>,
+    pub by: Option<String>,
+    pub unit: Option<String>,
+    pub counting: Counting,
+    pub queue: QueueRules,
+    pub max_keys: u32,
+    pub evicts: bool,
+    pub manual: bool,
+}
+
+impl Definition {
+    pub fn read(role: Role, options: Options) -> Result<(Self, Box<dyn Meter>)> {
+        let mut reader = OptionReader::new(&options);
+        let meter = match role {
+            Role::Member(kind) => kind.read(&mut reader)?,
+            Role::Chain | Role::KeyPauses => meter(Unlimited),
+        };
+        let mut definition = Self {
+            role,
+            options: Options::new(),
+            name: reader.name("name")?,
+            by: None,
+            unit: None,
+            counting: Counting::Permits,
+            queue: QueueRules::read(&mut reader)?,
+            max_keys: 250_000,
+            evicts: true,
+            manual: false,
+        };
+        if !matches!(role, Role::Chain | Role::Member(Kind::Pacer)) {
+            definition.read_metering(&mut reader)?;
+        }
+        reader.finish()?;
+        definition.options = options;
+        if definition.by.is_some() && definition.has_initial() {
+            return Err(error!(
+                InvalidOption,
+                "\"initial\" cannot go with \"by\": a key is forgotten once its bucket is full, and would start low again"
+            ));
+        }
+        Ok((definition, meter))
+    }
+
+    fn read_metering(&mut self, reader: &mut OptionReader) -> Result<()> {
+        self.by = reader.name("by")?;
+        self.unit = reader.name("unit")?;
+        self.counting = match &self.unit {
+            None if self.role == Role::Member(Kind::CircuitBreaker) => Counting::Requests,
+            None => Counting::Permits,
+            Some(unit) if same_name(unit, "requests") => Counting::Requests,
+            Some(_) => Counting::Other,
+        };
+        self.max_keys = reader.whole("keys.max", 1..=MAX_KEYS)?.map_or(self.max_keys, |max| max as u32);
+        self.evicts = reader.choice("keys.whenFull", &[("evict", true), ("deny", false)])?.unwrap_or(true);
+        self.manual = reader.is_manual()?;
+        Ok(())
+    }
+
+    pub fn has_initial(&self) -> bool {
+        self.options.get("initial").is_some()
+    }
+
+    pub fn is_policy_option(name: &str) -> bool {
+        !name.contains('.') && !same_name(name, "name")
+    }
+
+    /// Refuses a change to anything that chains, waiters or leases rely on.
+    pub fn check_same_shape(&self, new: &Self, profile: Profile, new_profile: Profile) -> Result<()> {
+        let changed = [
+            ("\"name\"", self.name != new.name),
+            ("\"by\"", self.by != new.by),
+            ("\"unit\"", self.unit != new.unit),
+            ("\"replenish\"", self.manual != new.manual),
+            ("\"queue.order\"", self.queue.order != new.queue.order),
+            ("\"queue.overflow\"", self.queue.overflow != new.queue.overflow),
+            ("\"queue.fair\"", self.queue.fair != new.queue.fair),
+            ("\"align\" or \"countFrom\"", profile.rule != new_profile.rule),
+        ];
+        match changed.iter().find(|(_, changed)| *changed) {
+            Some((name, _)) => Err(error!(
+                InvalidOption,
+                "reconfigure changes numbers only; to change {name}, build a new limiter"
+            )),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Taking and dropping places in the lines of limits, and taking turns in a fair queue.
+
+use core::mem;
+
+use crate::collections::{Lines, Place};
+use crate::engine::Engine;
+use crate::engine::chain::{Demand, Scope};
+use crate::engine::deciding::Bottleneck;
+use crate::keys::Row;
+use crate::units::Nanos;
+
+impl Engine {
+    /// Whether the waiter may compete. In a fair queue that waits until it is the first of its key,
+    /// and it then goes behind the other keys.
+    pub(super) fn take_turn(&mut self, index: u32) -> bool {
+        let waiter = &mut self.waiters[index];
+        let Some(turn) = waiter.turn.as_mut().filter(|turn| !turn.has_come) else { return true };
+        turn.has_come =
+            self.chains[waiter.chain].turns.head(turn.line).is_some_and(|head| head.occupant == index);
+        if turn.has_come {
+            self.serial += 1;
+            waiter.rank = waiter.rank.sent_to_the_back(self.serial);
+        }
+        turn.has_come
+    }
+
+    /// Claims what holds the waiter up.
+    pub(super) fn park(&mut self, index: u32, demands: &mut [Demand], bottleneck: &Bottleneck) {
+        if self.waiters[index].held_by != bottleneck.claim {
+            self.count(index, demands, false, false);
+            self.waiters[index].held_by = bottleneck.claim;
+            self.count(index, demands, true, false);
+        }
+        self.waiters[index].wake_at = bottleneck.wake_at;
+        for at in 0..demands.len() {
+            if demands[at].scope < demands[bottleneck.claim].scope {
+                self.drop_claim(index, demands, at);
+            }
+        }
+        self.add_claim(index, demands, bottleneck.claim);
+    }
+
+    fn add_claim(&mut self, index: u32, demands: &mut [Demand], at: usize) {
+        if mem::replace(&mut demands[at].claimed, true) {
+            return;
+        }
+        let Demand { limit, row, scope, .. } = demands[at];
+        if scope > Scope::Everyone {
+            // The newcomer may now hold up others of its key.
+            self.wake_shared_claims(limit, row);
+        }
+        self.limits[limit].claims.insert(self.waiters[index].rank.place(row.into(), index));
+        self.note_shared_claim(index, demands, at, Lines::insert);
+    }
+
+    pub(super) fn drop_claim(&mut self, index: u32, demands: &mut [Demand], at: usize) {
+        if !mem::take(&mut demands[at].claimed) {
+            return;
+        }
+        let Demand { limit, row, .. } = demands[at];
+        let place = self.waiters[index].rank.place(row.into(), index);
+        let claims = &mut self.limits[limit].claims;
+        let was_head = claims.head(place.line) == Some(place);
+        claims.remove(place);
+        self.note_shared_claim(index, demands, at, Lines::remove);
+        if was_head {
+            self.wake_head(limit, row);
+        }
+    }
+
+    /// Tells each of a waiter's keys and partitions of its claim on a limit that more requests share.
+    fn note_shared_claim(&mut self, index: u32, demands: &[Demand], at: usize, note: fn(&mut Lines, Place)) {
+        let claimed = demands[at];
+        for demand in demands.iter().filter(|demand| demand.applies && demand.scope > claimed.scope) {
+            let line = shared_line(demand.row, claimed.limit);
+            note(
+                &mut self.limits[demand.limit].shared_claims,
+                Place { line, occupant: index, ..Place::default() },
+            );
+        }
+    }
+
+    /// Wakes the heads of the shared limits that this key's waiters claim. If the key now holds one of
+    /// them up, it must let go.
+    pub(super) fn wake_shared_claims(&mut self, limit: u32, row: Row) {
+        let (mut from, last) = (shared_line(row, 0), shared_line(row, u32::MAX));
+        while let Some(place) = self.limits[limit].shared_claims.head_from(from)
+            && place.line < last
+        {
+            self.wake_head(place.line as u32, 0);
+            from = place.line + 1;
+        }
+    }
+
+    /// The soonest that time alone could take a waiter out of the way.
+    pub(in crate::engine) fn gone_by(&self, index: u32, now: Nanos) -> Nanos {
+        let waiter = &self.waiters[index];
+        let ready_at = |demand: &Demand| {
+            let limit = &self.limits[demand.limit];
+            limit
+                .obstacle(demand.row, demand.cost, waiter.rank, now.max(limit.latest))
+                .map(|obstacle| obstacle.until)
+        };
+        let latest = waiter.demands.iter().filter(|demand| demand.applies).filter_map(ready_at).max();
+        latest.unwrap_or(now).min(waiter.deadline)
+    }
+}
+
+/// The line for the waiters of one key that claim one shared limit.
+fn shared_line(row: Row, shared: u32) -> u64 {
+    u64::from(row) << 32 | u64::from(shared)
+}
+
+pub(super) fn row_of_shared_claim(place: Place) -> Row {
+    (place.line >> 32) as Row
+}

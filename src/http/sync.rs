@@ -1,0 +1,157 @@
+//! Following a server's rate headers. It only tightens, so a late response cannot undo a newer one.
+
+use alloc::{borrow::Cow, vec::Vec};
+
+use super::{Quota, RateHeaders};
+use crate::definition::Counting;
+use crate::engine::{Engine, LimiterId};
+use crate::error::Result;
+use crate::keys::ABSENT;
+use crate::limit::Limit;
+use crate::parse::same_name;
+use crate::policy::Profile;
+use crate::request::Key;
+use crate::units::{NEVER, Nanos, SECOND, div_up, wide};
+
+/// What a server's headers mean for one member.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Correction<'a> {
+    /// Its key in stored form, or `None` if the headers are not about it.
+    pub key: Option<Cow<'a, str>>,
+    /// The most permits that it may have left.
+    pub remaining: Option<u64>,
+    /// If set, nothing is drained: it is held to `remaining` by a ration that lapses after this long.
+    pub hold: Option<Nanos>,
+    /// The most permits that it may admit, and for how long from now.
+    pub ration: Option<(u64, Nanos)>,
+}
+
+impl RateHeaders {
+    /// Drains each unit down to what the server says remains, and pauses for as long as it asks.
+    ///
+    /// It drains the members that read the key or, with no key, those that read none. A member that
+    /// would get the permits back too late is held to that figure only until the server resets, within
+    /// `maxPause`, so no header stalls a caller for longer than that. Where the
+    /// server's exhausted limit is below a member's own, the member lets only that many through in the
+    /// window after the pause, so that the backlog does not all rush in and get refused again.
+    pub fn apply(&self, engine: &mut Engine, limiter: LimiterId, key: Key, now: Nanos) -> Result<()> {
+        let (key, corrections) = self.corrections(engine, limiter, key)?;
+        let chain = engine.chain_of(limiter)?;
+        let (members, now) = (chain.members().to_vec(), engine.held_time(chain, now));
+        if self.pause() > 0 {
+            engine.pause(limiter, self.pause(), key, now)?;
+        }
+        for (member, correction) in members.into_iter().zip(corrections) {
+            correct(engine, member, correction, now);
+        }
+        Ok(())
+    }
+
+    /// What [`apply`](Self::apply) would do, for a binding that keeps the usage elsewhere: the key that it
+    /// would pause, and a correction for each member.
+    #[doc(hidden)]
+    pub fn corrections<'a>(
+        &self,
+        engine: &Engine,
+        limiter: LimiterId,
+        key: Key<'a>,
+    ) -> Result<(Key<'a>, Vec<Correction<'a>>)> {
+        let chain = engine.chain_of(limiter)?;
+        // A fair queue's keys only take turns; they have no budget or pause of their own.
+        let key = if chain.fair && !chain.reads_keys { Key::None } else { key };
+        chain.check_key(&engine.limits, key)?;
+        let mut corrections = Vec::new();
+        for limit in chain.members().iter().map(|&member| &engine.limits[member]) {
+            let is_shared = key.is_none() && !limit.is_keyed();
+            let stored = limit.given_key(key)?.or(is_shared.then(Default::default));
+            let mut correction = Correction { key: stored, remaining: None, hold: None, ration: None };
+            for quota in &self.quotas {
+                if correction.key.is_some() && limit.counts_unit(&quota.unit) {
+                    correction.add(limit, quota, self);
+                }
+            }
+            if correction.ration.is_some() && correction.hold.take().is_some() {
+                // A member has one ration. The pause that comes with this one stands in for the hold.
+                correction.remaining = None;
+            }
+            corrections.push(correction);
+        }
+        Ok((key, corrections))
+    }
+}
+
+fn correct(engine: &mut Engine, index: u32, correction: Correction, now: Nanos) {
+    let Correction { key, remaining, hold, ration } = correction;
+    let Some(key) = key else { return };
+    let limit = &engine.limits[index];
+    let mut row = limit.find(&key);
+    let remaining = remaining.unwrap_or(u64::MAX);
+    let excess = limit.meter.usage(row, limit.policy_time(now)).remaining.saturating_sub(remaining);
+    if excess == 0 && ration.is_none() {
+        return;
+    }
+    if row == ABSENT {
+        if !limit.has_room_for_key(now) {
+            return;
+        }
+        let Ok(added) = engine.add_key(index, &key, now) else { return };
+        row = added;
+    }
+    let serial = engine.next_serial();
+    let limit = &mut engine.limits[index];
+    let stamp = limit.touch(now, serial);
+    if let Some(span) = hold {
+        limit.pauses.tighten_ration(row, remaining, now, span);
+    } else if excess > 0 {
+        limit.meter.debit(row, excess, 0, stamp);
+    }
+    if let Some((permits, span)) = ration {
+        limit.pauses.ration(row, permits, now.saturating_add(span));
+    }
+    engine.wake_line(index, row);
+}
+
+impl Correction<'_> {
+    fn add(&mut self, limit: &Limit, quota: &Quota, headers: &RateHeaders) {
+        let (pause, own_limit) = (headers.pause(), limit.profile.limit.max(limit.profile.capacity));
+        if let Some((remaining, period)) = quota.remaining.zip(limit.profile.period)
+            && self.remaining.is_none_or(|tightest| remaining < tightest)
+        {
+            let reset = quota.reset.or(quota.window).map_or(NEVER, |reset| reset.max(SECOND));
+            let lasts = if quota.is_spent() && pause > 0 { pause } else { reset.min(headers.max_pause) };
+            let (first, last) = limit.recovery(remaining, period);
+            self.remaining = Some(remaining);
+            self.hold = (first > lasts || last > headers.max_pause).then_some(lasts);
+        }
+        if let Some(permits) =
+            quota.limit.filter(|&limit| (1..own_limit).contains(&limit) && quota.is_spent() && pause > 0)
+        {
+            // Without a stated window, the wait for the reset is the best lower bound on its length.
+            let span = pause.saturating_add(quota.window.unwrap_or(pause).max(SECOND)).min(headers.max_pause);
+            self.ration = Some((permits, span.max(self.ration.map_or(0, |(_, earlier)| earlier))));
+        }
+    }
+}
+
+impl Limit {
+    /// The longest that the first and the last permit can take to return, after a drain to `remaining`.
+    fn recovery(&self, remaining: u64, period: Nanos) -> (Nanos, Nanos) {
+        let Profile { rule, limit, capacity, .. } = self.profile;
+        let refill = |permits| div_up(wide(permits, period), limit);
+        match rule {
+            "token-bucket" => (refill(1), refill(capacity.saturating_sub(remaining))),
+            // It takes what was spent in one window into account throughout the next.
+            "sliding-counter" => (2 * period, 2 * period),
+            // What a pacer has left is its lag, which the server has no figure for.
+            "pacer" => (0, 0),
+            _ => (period, period),
+        }
+    }
+
+    /// A member with no unit is taken to count requests.
+    fn counts_unit(&self, unit: &str) -> bool {
+        let own = self.definition.unit.as_deref().filter(|_| self.definition.counting == Counting::Other);
+        !self.is_breaker() && same_name(own.unwrap_or("requests"), unit)
+    }
+}

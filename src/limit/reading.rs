@@ -1,0 +1,57 @@
+//! Which part of a request one limit reads.
+
+use alloc::borrow::Cow;
+
+use super::Limit;
+use crate::definition::Counting;
+use crate::error::{Quoted, Result, error};
+use crate::keys::stored_form;
+use crate::request::{Cost, Key, find_named};
+
+impl Limit {
+    /// What a grant charges it, or `None` if the request passes it by.
+    #[inline]
+    pub fn cost_of(&self, cost: Cost) -> Option<u64> {
+        match (cost, self.definition.counting) {
+            (Cost::Permits(permits), _) => Some(self.bare_cost(permits)),
+            // A chain's own cap on queued permits goes by the largest of the costs.
+            (Cost::Units(costs), _) if self.is_gate() => {
+                Some(costs.iter().fold(1, |most, &(_, cost)| most.max(cost)))
+            }
+            (Cost::Units(_), Counting::Other) => self.real_cost_of(cost),
+            (Cost::Units(_), _) => self.real_cost_of(cost).or(Some(1)),
+        }
+    }
+
+    #[inline]
+    pub fn bare_cost(&self, permits: u64) -> u64 {
+        if self.definition.counting == Counting::Requests { permits.min(1) } else { permits }
+    }
+
+    /// What a settlement says that the grant really cost it, or `None` if it stays as charged.
+    pub fn real_cost_of(&self, cost: Cost) -> Option<u64> {
+        match cost {
+            Cost::Permits(permits) => (self.definition.counting != Counting::Requests).then_some(permits),
+            Cost::Units(costs) => find_named(costs, self.definition.unit.as_ref()?),
+        }
+    }
+
+    /// Its key in stored form, if it has `by` and the key is given.
+    #[inline]
+    pub fn given_key<'a>(&self, key: Key<'a>) -> Result<Option<Cow<'a, str>>> {
+        self.definition.by.as_ref().and_then(|by| key.serving(by)).map(stored_form).transpose()
+    }
+
+    /// Its key in stored form; empty if it has no `by`.
+    #[inline]
+    pub fn key_of<'a>(&self, key: Key<'a>) -> Result<Cow<'a, str>> {
+        let Some(by) = &self.definition.by else { return Ok(Cow::Borrowed("")) };
+        stored_form(key.serving(by).ok_or_else(|| {
+            error!(
+                InvalidRequest,
+                "the key is missing: a limit counts by {}, so the call needs that key",
+                Quoted(by)
+            )
+        })?)
+    }
+}

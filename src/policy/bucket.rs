@@ -1,0 +1,176 @@
+//! The token bucket, which is also GCRA and the leaky bucket.
+//!
+//! It counts in ticks: a permit is `per` ticks and a nanosecond refills `limit` ticks, so every
+//! quantity is whole and no rate drifts.
+
+use super::low_water::{LowWater, MarkRef};
+use super::{Policy, Profile, Stamp, Usage};
+use crate::codec::{Reader, Writer};
+use crate::error::Result;
+use crate::options::OptionReader;
+use crate::units::{MAX_COUNT, MILLISECOND, Nanos, div_up, wide};
+
+pub(super) struct Bucket {
+    pub limit: u64,
+    pub per: Nanos,
+    pub burst: u64,
+    /// The burst, in ticks.
+    depth: u128,
+    /// What `initial` leaves out. It does not refill until first use, since building reads no clock.
+    withheld: u128,
+    pub low_water: LowWater,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// When the bucket is full again, in ticks: GCRA's theoretical arrival time.
+    full_at: u128,
+    pub last_charge: MarkRef,
+}
+
+impl Bucket {
+    pub fn read(options: &mut OptionReader, default_burst: Option<u64>) -> Result<Self> {
+        let limit = options.required_count("limit")?;
+        let per = options.required_period("per")?;
+        let burst = options.whole("burst", limit.min(1)..=MAX_COUNT)?.or(default_burst).unwrap_or(limit);
+        let initial = options.whole("initial", 0..=burst)?.unwrap_or(burst);
+        Ok(Self {
+            limit,
+            per,
+            burst,
+            depth: wide(burst, per),
+            withheld: wide(burst - initial, per),
+            low_water: LowWater::default(),
+        })
+    }
+
+    fn capacity(&self) -> u64 {
+        if self.limit == 0 { 0 } else { self.burst }
+    }
+
+    #[inline]
+    pub fn owed(&self, state: &State, now: Nanos) -> u128 {
+        state.full_at.saturating_sub(wide(now, self.limit)).saturating_add(self.withheld)
+    }
+
+    #[inline]
+    pub fn set_owed(&self, state: &mut State, owed: u128, now: Nanos) {
+        state.full_at = wide(now, self.limit).saturating_add(owed);
+    }
+
+    pub fn refund_ticks(&mut self, state: &mut State, ticks: u128, grant: u64, now: Nanos) {
+        let wanted = ticks.min(self.owed(state, now));
+        state.full_at -= self.low_water.withdraw(state.last_charge, grant, wanted);
+    }
+
+    #[inline]
+    fn after_refilling(&self, ticks: u128, now: Nanos) -> Nanos {
+        now.saturating_add(div_up(ticks, self.limit))
+    }
+}
+
+impl Policy for Bucket {
+    type State = State;
+
+    fn profile(&self) -> Profile {
+        let linger = (100 * MILLISECOND).saturating_sub(div_up(self.per.into(), self.limit));
+        Profile {
+            capacity: self.capacity(),
+            linger,
+            ..Profile::new("token-bucket", self.limit, Some(self.per))
+        }
+    }
+
+    #[inline]
+    fn ready_at(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
+        let shortfall = self.owed(state, now).saturating_sub(wide(self.burst - cost, self.per));
+        self.after_refilling(shortfall, now)
+    }
+
+    #[inline]
+    fn charge(&mut self, state: &mut State, cost: u64, stamp: Stamp) {
+        let owed = self.owed(state, stamp.now);
+        state.last_charge = self.low_water.record(state.last_charge, owed, stamp.serial);
+        self.set_owed(state, owed.saturating_add(wide(cost, self.per)), stamp.now);
+    }
+
+    #[inline]
+    fn remaining(&self, state: &State, now: Nanos) -> u64 {
+        self.capacity().saturating_sub(div_up(self.owed(state, now), self.per))
+    }
+
+    #[inline]
+    fn fresh_at(&self, state: &State, now: Nanos) -> Nanos {
+        match self.owed(state, now) {
+            0 => div_up(state.full_at, self.limit),
+            owed => self.after_refilling(owed, now),
+        }
+    }
+
+    /// The same steps as the default's, working out what is owed only once.
+    #[inline(always)]
+    fn try_charge(&mut self, state: &mut State, cost: u64, Stamp { now, serial }: Stamp) -> (Nanos, Usage) {
+        let refilled = wide(now, self.limit);
+        let mut owed = state.full_at.saturating_sub(refilled);
+        let charged = owed.saturating_add(if cost == 1 { self.per.into() } else { wide(cost, self.per) });
+        let mut ready_at = now;
+        if charged <= self.depth {
+            state.last_charge = self.low_water.record(state.last_charge, owed, serial);
+            (state.full_at, owed) = (refilled + charged, charged);
+        } else {
+            ready_at = self.after_refilling(charged - self.depth, now);
+        }
+        let remaining = self.burst.saturating_sub(div_up(owed, self.per));
+        (ready_at, Usage { remaining, fresh_at: self.after_refilling(owed, now), lag: 0, level: 0 })
+    }
+
+    fn fresh_after(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
+        self.after_refilling(self.owed(state, now) + wide(cost, self.per), now)
+    }
+
+    fn refund(&mut self, state: &mut State, permits: u64, grant: u64, now: Nanos) {
+        self.refund_ticks(state, wide(permits, self.per), grant, now);
+    }
+
+    fn give(&mut self, state: &mut State, permits: u64, stamp: Stamp) {
+        let owed = self.owed(state, stamp.now).saturating_sub(wide(permits, self.per));
+        self.set_owed(state, owed, stamp.now);
+    }
+
+    fn retune(
+        &mut self,
+        mut new: Self,
+        states: &mut dyn Iterator<Item = &mut State>,
+        Stamp { now, .. }: Stamp,
+    ) {
+        new.withheld = 0;
+        let (old_per, new_per) = (u128::from(self.per), u128::from(new.per));
+        let rescale = |ticks: u128, rounding: u128| {
+            let fraction = (ticks % old_per * new_per + rounding) / old_per;
+            (ticks / old_per).saturating_mul(new_per).saturating_add(fraction)
+        };
+        for state in states {
+            new.set_owed(state, rescale(self.owed(state, now), old_per - 1), now);
+        }
+        new.low_water = core::mem::take(&mut self.low_water);
+        new.low_water.rescale(|ticks| rescale(ticks, 0));
+        *self = new;
+    }
+
+    fn save(&self, state: &State, now: Nanos, out: &mut Writer) {
+        out.wide(self.owed(state, now));
+        self.low_water.save(state.last_charge, out);
+    }
+
+    fn load(&mut self, state: &mut State, then: Stamp, input: &mut Reader) -> Result<()> {
+        self.set_owed(state, input.wide()?, then.now);
+        state.last_charge = self.low_water.load(then, input)?;
+        Ok(())
+    }
+
+    fn start(&mut self, state: &mut State, stamp: Stamp) {
+        let withheld = core::mem::take(&mut self.withheld);
+        state.last_charge = MarkRef::unrecorded(stamp.serial);
+        self.set_owed(state, withheld, stamp.now);
+    }
+}

@@ -1,0 +1,136 @@
+//! A token bucket's state for one key, lent out as a single word so that threads can decide on it
+//! without the engine.
+
+use super::bucket::Bucket;
+use super::{Meter, Stamp};
+use crate::answer::Reading;
+use crate::keys::Row;
+use crate::units::{Nanos, div_up, wide};
+
+/// No quantity on loan is larger, so no sum of three overflows.
+const MAX_TICKS: u64 = 1 << 62;
+/// A faster count of ticks would reach [`MAX_TICKS`] within seconds.
+const MAX_REFILL: u64 = 1 << 30;
+
+/// A bucket's numbers, in the coarsest ticks that keep them whole.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Terms {
+    /// When the count of ticks began.
+    pub since: Nanos,
+    pub limit: u64,
+    /// The ticks that a nanosecond refills.
+    pub refill: u64,
+    /// The ticks in a permit.
+    pub permit: u64,
+    /// The ticks in a full bucket.
+    pub capacity: u64,
+}
+
+pub(crate) struct Loan {
+    pub terms: Terms,
+    /// The tick at which the bucket is full again, which is all of its state.
+    pub full_at: u64,
+    /// Stands for every grant made on this loan.
+    pub serial: u64,
+}
+
+/// A decision on a loan. Its figures take divisions, so they are worked out only if asked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ruling {
+    pub is_granted: bool,
+    /// What the bucket becomes if it is a grant.
+    pub full_at: u64,
+    terms: Terms,
+    price: u64,
+    /// What the bucket owes after it.
+    owed: u64,
+    now: Nanos,
+}
+
+impl Terms {
+    #[inline]
+    pub fn ticks_at(&self, now: Nanos) -> Option<u64> {
+        now.checked_sub(self.since)?.checked_mul(self.refill).filter(|&ticks| ticks <= MAX_TICKS)
+    }
+
+    /// Decides as the bucket would, or returns `None` for what only the engine can answer.
+    /// A reader that raced with a new loan may pass any numbers at all; it then discards the result.
+    #[inline]
+    pub fn rule(self, full_at: u64, cost: u64, now: Nanos) -> Option<Ruling> {
+        let elapsed = self.ticks_at(now)?;
+        let price = cost.checked_mul(self.permit).filter(|&price| price > 0)?;
+        let owed = full_at.saturating_sub(elapsed);
+        let is_granted = owed <= self.capacity.checked_sub(price)?;
+        let owed = if is_granted { owed + price } else { owed };
+        Some(Ruling { is_granted, full_at: elapsed.wrapping_add(owed), terms: self, price, owed, now })
+    }
+}
+
+impl Ruling {
+    pub fn cost(&self) -> u64 {
+        self.price / self.terms.permit
+    }
+
+    pub fn retry_after(&self) -> Option<Nanos> {
+        (!self.is_granted).then(|| (self.owed + self.price - self.terms.capacity).div_ceil(self.terms.refill))
+    }
+
+    pub fn reading(&self) -> Reading {
+        let Terms { limit, refill, permit, capacity, .. } = self.terms;
+        let remaining = capacity.saturating_sub(self.owed) / permit;
+        Reading { limit, remaining, reset: Some(self.owed.div_ceil(refill)) }
+    }
+
+    /// How much of `permits` time has yet to refill, where a permit is `per` ticks. A loan keeps no
+    /// low-water marks, so this is all that is known to be safe to refund.
+    fn unrefilled(&self, permits: u64, per: Nanos, now: Nanos) -> u128 {
+        let Terms { refill, permit, .. } = self.terms;
+        let refilled = now.saturating_sub(self.now).saturating_mul(refill);
+        wide(self.owed.saturating_sub(refilled).min(permits * permit), per) / u128::from(permit)
+    }
+}
+
+impl dyn Meter {
+    /// Lends a row, if this is a bucket whose numbers fit in a word.
+    pub fn lend(&mut self, row: Row, since: Nanos, Stamp { now, serial }: Stamp) -> Option<Loan> {
+        let (bucket, state) = self.as_policy::<Bucket>(row)?;
+        let tick = greatest_common_divisor(bucket.limit, bucket.per);
+        let (refill, permit, owed) = (bucket.limit / tick, bucket.per / tick, bucket.owed(state, now));
+        let terms = Terms {
+            since,
+            limit: bucket.limit,
+            refill,
+            permit,
+            capacity: bucket.burst.saturating_mul(permit),
+        };
+        // All that this is compared with is a multiple of `tick`, so rounding up changes no answer
+        // on these terms. Only a reconfiguration leaves anything to round.
+        let owed_ticks = div_up(owed, tick);
+        if !(1..=MAX_REFILL).contains(&refill) || terms.capacity.max(owed_ticks) > MAX_TICKS {
+            return None;
+        }
+        let full_at = terms.ticks_at(now)? + owed_ticks;
+        state.last_charge = bucket.low_water.record(state.last_charge, owed, serial);
+        Some(Loan { terms, full_at, serial })
+    }
+
+    /// Takes back a row that nothing else has touched since it was lent.
+    pub fn take_back(&mut self, row: Row, (since, full_at): (Nanos, u64), now: Nanos) {
+        let Some((bucket, state)) = self.as_policy::<Bucket>(row) else { return };
+        // It has never owed less than it would now without the loan's grants.
+        let (lent, least) = (state.last_charge, bucket.owed(state, now));
+        state.last_charge = bucket.low_water.record(lent, least, lent.serial());
+        bucket.set_owed(state, wide(full_at, greatest_common_divisor(bucket.limit, bucket.per)), since);
+    }
+
+    /// Gives back up to `permits` of a grant that was made on the loan with this serial.
+    pub fn refund_lent(&mut self, row: Row, (ruling, serial): (&Ruling, u64), permits: u64, now: Nanos) {
+        if let Some((bucket, state)) = self.as_policy::<Bucket>(row) {
+            bucket.refund_ticks(state, ruling.unrefilled(permits, bucket.per, now), serial, now);
+        }
+    }
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}

@@ -1,0 +1,256 @@
+//! A policy together with the state of each key, behind one object-safe face.
+
+use alloc::boxed::Box;
+use core::any::Any;
+use core::ops::{Deref, DerefMut};
+
+use super::bucket::Bucket;
+use super::{Observation, Policy, Profile, Running, Stamp};
+use crate::answer::Outcome;
+use crate::codec::{Reader, Writer};
+use crate::collections::Paged;
+use crate::error::Result;
+use crate::keys::{ABSENT, Row};
+use crate::units::Nanos;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Usage {
+    pub remaining: u64,
+    pub fresh_at: Nanos,
+    /// How far behind schedule the key is, or was at the charge that led here.
+    pub lag: Nanos,
+    pub level: u64,
+}
+
+/// The methods of [`Policy`], by row. Reads accept [`ABSENT`].
+pub(crate) trait Meter: Any + Send {
+    fn profile(&self) -> Profile;
+    fn ready_at(&self, row: Row, cost: u64, now: Nanos) -> Nanos;
+    fn soonest(&self, row: Row, cost: u64, now: Nanos) -> Nanos;
+    fn usage(&self, row: Row, now: Nanos) -> Usage;
+    /// The usage that charging a cost that is ready would lead to.
+    fn usage_after(&self, row: Row, cost: u64, now: Nanos) -> Usage;
+    fn is_holding(&self, row: Row, now: Nanos) -> bool;
+    fn running(&self, now: Nanos) -> Running;
+    fn step(&self, now: Nanos) -> Nanos;
+    fn save(&self, row: Row, now: Nanos, out: &mut Writer);
+
+    /// Makes sure that a row new to the key table has a state.
+    fn open(&mut self, row: Row);
+    fn start(&mut self, stamp: Stamp);
+    fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage;
+    /// `ready_at`, and `charge` if that is now, in one call.
+    fn try_charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage);
+    fn report(&mut self, row: Row, grant: u64, outcome: Outcome, stamp: Stamp) -> Option<Observation>;
+    fn set_level(&mut self, row: Row, level: u64, stamp: Stamp);
+    fn debit(&mut self, row: Row, permits: u64, grant: u64, stamp: Stamp);
+    fn refund(&mut self, row: Row, permits: u64, grant: u64, now: Nanos);
+    fn give(&mut self, row: Row, permits: u64, stamp: Stamp);
+    fn release(&mut self, row: Row, grant: u64, now: Nanos);
+    fn renew(&mut self, row: Row, grant: Stamp) -> bool;
+    fn forget(&mut self, row: Row);
+    fn forget_spent(&mut self, row: Row);
+    /// `new` must follow the same rule.
+    fn retune(&mut self, new: Box<dyn Meter>, stamp: Stamp);
+    /// With [`ABSENT`], only checks the input.
+    fn load(&mut self, row: Row, then: Stamp, input: &mut Reader) -> Result<()>;
+}
+
+pub(crate) fn meter<P: Policy>(policy: P) -> Box<dyn Meter> {
+    let mut states = Paged::default();
+    states.push(P::State::default());
+    Box::new(PerKey { policy, states, fresh: P::State::default() })
+}
+
+#[cfg(feature = "std")]
+impl dyn Meter {
+    /// The policy and one of its states, if it is a `P`.
+    pub(super) fn as_policy<P: Policy>(&mut self, row: Row) -> Option<(&mut P, &mut P::State)> {
+        let PerKey { policy, states, .. } = (self as &mut dyn Any).downcast_mut::<PerKey<P>>()?;
+        Some((policy, &mut states[row]))
+    }
+}
+
+/// A limit's meter. It knows a bucket for one, so that the commonest decision is no virtual call.
+pub(crate) struct HeldMeter(Held);
+
+enum Held {
+    Bucket(Box<PerKey<Bucket>>),
+    Other(Box<dyn Meter>),
+}
+
+impl From<Box<dyn Meter>> for HeldMeter {
+    fn from(meter: Box<dyn Meter>) -> Self {
+        if (&*meter as &dyn Any).is::<PerKey<Bucket>>() {
+            Self(Held::Bucket((meter as Box<dyn Any>).downcast().expect("a bucket")))
+        } else {
+            Self(Held::Other(meter))
+        }
+    }
+}
+
+impl HeldMeter {
+    pub fn into_box(self) -> Box<dyn Meter> {
+        match self.0 {
+            Held::Bucket(bucket) => bucket,
+            Held::Other(meter) => meter,
+        }
+    }
+
+    #[inline(always)]
+    pub fn try_charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+        match &mut self.0 {
+            Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp),
+            Held::Other(meter) => meter.try_charge(row, cost, stamp),
+        }
+    }
+}
+
+impl Deref for HeldMeter {
+    type Target = dyn Meter;
+
+    #[inline]
+    fn deref(&self) -> &dyn Meter {
+        match &self.0 {
+            Held::Bucket(bucket) => &**bucket,
+            Held::Other(meter) => &**meter,
+        }
+    }
+}
+
+impl DerefMut for HeldMeter {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut dyn Meter {
+        match &mut self.0 {
+            Held::Bucket(bucket) => &mut **bucket,
+            Held::Other(meter) => &mut **meter,
+        }
+    }
+}
+
+struct PerKey<P: Policy> {
+    policy: P,
+    states: Paged<P::State>,
+    fresh: P::State,
+}
+
+impl<P: Policy> PerKey<P> {
+    #[inline]
+    fn state(&self, row: Row) -> &P::State {
+        self.states.get(row).unwrap_or(&self.fresh)
+    }
+}
+
+impl<P: Policy> Meter for PerKey<P> {
+    fn profile(&self) -> Profile {
+        self.policy.profile()
+    }
+
+    fn ready_at(&self, row: Row, cost: u64, now: Nanos) -> Nanos {
+        self.policy.ready_at(self.state(row), cost, now)
+    }
+
+    fn soonest(&self, row: Row, cost: u64, now: Nanos) -> Nanos {
+        self.policy.soonest(self.state(row), cost, now)
+    }
+
+    fn usage(&self, row: Row, now: Nanos) -> Usage {
+        let state = self.state(row);
+        self.policy.usage(state, now, self.policy.lag(state, now))
+    }
+
+    fn usage_after(&self, row: Row, cost: u64, now: Nanos) -> Usage {
+        let usage = self.usage(row, now);
+        let fresh_at = self.policy.fresh_after(self.state(row), cost, now);
+        Usage { remaining: usage.remaining.saturating_sub(cost), fresh_at, ..usage }
+    }
+
+    fn is_holding(&self, row: Row, now: Nanos) -> bool {
+        self.policy.is_holding(self.state(row), now)
+    }
+
+    fn running(&self, now: Nanos) -> Running {
+        self.policy.running(now)
+    }
+
+    fn step(&self, now: Nanos) -> Nanos {
+        self.policy.step(now)
+    }
+
+    fn save(&self, row: Row, now: Nanos, out: &mut Writer) {
+        self.policy.save(self.state(row), now, out);
+    }
+
+    fn open(&mut self, row: Row) {
+        if row == self.states.len() {
+            self.states.push(P::State::default());
+        } else {
+            // Retuning dates the states of vacant rows too.
+            self.states[row] = P::State::default();
+        }
+    }
+
+    fn start(&mut self, stamp: Stamp) {
+        self.policy.start(&mut self.states[0], stamp);
+    }
+
+    fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
+        let state = &mut self.states[row];
+        let lag = self.policy.lag(state, stamp.now);
+        self.policy.charge(state, cost, stamp);
+        self.policy.usage(state, stamp.now, lag)
+    }
+
+    fn try_charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+        self.policy.try_charge(&mut self.states[row], cost, stamp)
+    }
+
+    fn report(&mut self, row: Row, grant: u64, outcome: Outcome, stamp: Stamp) -> Option<Observation> {
+        self.policy.report(&mut self.states[row], grant, outcome, stamp)
+    }
+
+    fn set_level(&mut self, row: Row, level: u64, stamp: Stamp) {
+        self.policy.set_level(&mut self.states[row], level, stamp);
+    }
+
+    fn debit(&mut self, row: Row, permits: u64, grant: u64, stamp: Stamp) {
+        self.policy.debit(&mut self.states[row], permits, grant, stamp);
+    }
+
+    fn refund(&mut self, row: Row, permits: u64, grant: u64, now: Nanos) {
+        self.policy.refund(&mut self.states[row], permits, grant, now);
+    }
+
+    fn give(&mut self, row: Row, permits: u64, stamp: Stamp) {
+        self.policy.give(&mut self.states[row], permits, stamp);
+    }
+
+    fn release(&mut self, row: Row, grant: u64, now: Nanos) {
+        self.policy.release(&mut self.states[row], grant, now);
+    }
+
+    fn renew(&mut self, row: Row, grant: Stamp) -> bool {
+        self.policy.renew(&mut self.states[row], grant)
+    }
+
+    fn forget(&mut self, row: Row) {
+        self.policy.forget(&mut self.states[row]);
+    }
+
+    fn forget_spent(&mut self, row: Row) {
+        self.policy.forget_spent(&mut self.states[row]);
+    }
+
+    fn retune(&mut self, new: Box<dyn Meter>, stamp: Stamp) {
+        if let Ok(new) = (new as Box<dyn Any>).downcast::<Self>() {
+            self.policy.retune(new.policy, &mut self.states.iter_mut(), stamp);
+        }
+    }
+
+    fn load(&mut self, row: Row, then: Stamp, input: &mut Reader) -> Result<()> {
+        input.will_need(size_of::<P::State>());
+        let mut scratch = P::State::default();
+        let state = if row == ABSENT { &mut scratch } else { &mut self.states[row] };
+        self.policy.load(state, then, input)
+    }
+}

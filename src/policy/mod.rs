@@ -1,0 +1,217 @@
+//! The policies: each says when a cost can be admitted and, separately, charges it.
+
+mod adaptive;
+mod breaker;
+mod bucket;
+#[cfg(feature = "std")]
+mod bucket_loan;
+mod concurrency;
+mod fixed_window;
+mod holds;
+mod kind;
+mod log;
+mod low_water;
+mod meter;
+mod pacer;
+mod pacer_spec;
+mod release_log;
+mod sliding_counter;
+mod sliding_log;
+mod unlimited;
+
+#[cfg(feature = "std")]
+pub(crate) use bucket_loan::{Loan, Ruling, Terms};
+pub use kind::Kind;
+pub(crate) use meter::{HeldMeter, Meter, Usage, meter};
+pub(crate) use unlimited::Unlimited;
+
+use alloc::collections::VecDeque;
+
+use crate::answer::Outcome;
+use crate::answer::Reason;
+use crate::codec::{Reader, Writer};
+use crate::collections::memory;
+use crate::error::Result;
+pub(crate) use crate::units::Stamp;
+use crate::units::{Nanos, SECOND};
+
+/// What a policy is, apart from any key's state.
+#[derive(Clone, Copy)]
+pub(crate) struct Profile {
+    /// Names the rule and the layout of its saved state. It is part of the snapshot format.
+    pub rule: &'static str,
+    /// The figure reported as the limit.
+    pub limit: u64,
+    /// The largest cost that can ever be admitted.
+    pub capacity: u64,
+    pub period: Option<Nanos>,
+    /// Whether a grant holds something until it is released.
+    pub holds: bool,
+    /// Whether each key's limit is its `level`, which moves with outcomes.
+    pub adapts: bool,
+    /// The reason given when it is not ready.
+    pub refusal: Reason,
+    /// How long a fresh key is kept, where dropping it at once would only churn the table.
+    pub linger: Nanos,
+}
+
+impl Profile {
+    fn new(rule: &'static str, limit: u64, period: Option<Nanos>) -> Self {
+        Self {
+            rule,
+            limit,
+            capacity: limit,
+            period,
+            holds: false,
+            adapts: false,
+            refusal: Reason::Limited,
+            linger: 0,
+        }
+    }
+}
+
+/// The granted requests that still hold something.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Running {
+    pub requests: u64,
+    /// When the last of them expires.
+    pub until: Nanos,
+}
+
+/// What an adaptive limit saw of one call, for a strategy that the host runs.
+pub(crate) struct Observation {
+    pub limit: u64,
+    pub in_flight: u64,
+    pub rtt: Option<Nanos>,
+    pub is_stale: bool,
+}
+
+/// When a key's list can have its first entry. Nothing announces that memory is free again, so while
+/// there is none the answer is to try again in a second.
+#[inline]
+fn first_place_at<T>(list: &VecDeque<T>, now: Nanos) -> Nanos {
+    if list.capacity() > 0 || memory::has_room(0) { 0 } else { now + SECOND }
+}
+
+/// A rule, applied to the state of one key at a time. The default state is fresh.
+///
+/// Time never goes back between calls, and an instant in the past means "already".
+pub(crate) trait Policy: Send + Sized + 'static {
+    type State: Default + Send;
+
+    fn profile(&self) -> Profile;
+
+    /// When `cost`, from 1 to the capacity, can be admitted if only time passes.
+    fn ready_at(&self, state: &Self::State, cost: u64, now: Nanos) -> Nanos;
+
+    /// Takes `cost`, whether or not it is there.
+    fn charge(&mut self, state: &mut Self::State, cost: u64, stamp: Stamp);
+
+    fn remaining(&self, state: &Self::State, now: Nanos) -> u64;
+
+    /// When the state is as good as new if only time passes.
+    fn fresh_at(&self, state: &Self::State, now: Nanos) -> Nanos;
+
+    /// What `fresh_at` would be after charging a cost that is ready.
+    fn fresh_after(&self, state: &Self::State, cost: u64, now: Nanos) -> Nanos;
+
+    /// Returns up to `permits` of the grant with this serial: as many as would still be there had
+    /// they never been charged.
+    fn refund(&mut self, state: &mut Self::State, permits: u64, grant: u64, now: Nanos);
+
+    /// Returns permits that belong to no grant, up to the capacity.
+    fn give(&mut self, state: &mut Self::State, permits: u64, stamp: Stamp);
+
+    /// Takes on the numbers of `new`. What is spent stays spent.
+    fn retune(&mut self, new: Self, states: &mut dyn Iterator<Item = &mut Self::State>, stamp: Stamp);
+
+    fn save(&self, state: &Self::State, now: Nanos, out: &mut Writer);
+
+    /// Reads what `save` wrote at `then.now` into a state that has no usage.
+    fn load(&mut self, state: &mut Self::State, then: Stamp, input: &mut Reader) -> Result<()>;
+
+    fn usage(&self, state: &Self::State, now: Nanos, lag: Nanos) -> Usage {
+        Usage {
+            remaining: self.remaining(state, now),
+            fresh_at: self.fresh_at(state, now),
+            lag,
+            level: self.level(state),
+        }
+    }
+
+    /// `ready_at`, then `charge` if that is now, then `usage`.
+    fn try_charge(&mut self, state: &mut Self::State, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+        let (ready_at, lag) = (self.ready_at(state, cost, stamp.now), self.lag(state, stamp.now));
+        if ready_at <= stamp.now {
+            self.charge(state, cost, stamp);
+        }
+        (ready_at, self.usage(state, stamp.now, lag))
+    }
+
+    /// Called once, before the first change, on a limit without keys.
+    fn start(&mut self, _state: &mut Self::State, _stamp: Stamp) {}
+
+    /// Like `ready_at`, if every lease were released now.
+    fn soonest(&self, state: &Self::State, cost: u64, now: Nanos) -> Nanos {
+        self.ready_at(state, cost, now)
+    }
+
+    /// Takes permits beyond those of the grant with this serial, or by hand if it is 0.
+    fn debit(&mut self, state: &mut Self::State, permits: u64, _grant: u64, stamp: Stamp) {
+        self.charge(state, permits, stamp);
+    }
+
+    /// Ends what the grant with this serial holds, if it still does.
+    fn release(&mut self, _state: &mut Self::State, _grant: u64, _now: Nanos) {}
+
+    /// Restarts, from `grant.now`, the expiry of what a stored grant holds. Returns whether it still does.
+    fn renew(&mut self, _state: &mut Self::State, _grant: Stamp) -> bool {
+        false
+    }
+
+    /// Hears how the work under the grant with this serial went.
+    fn report(
+        &mut self,
+        _state: &mut Self::State,
+        _grant: u64,
+        _outcome: Outcome,
+        _stamp: Stamp,
+    ) -> Option<Observation> {
+        None
+    }
+
+    /// What outcomes have moved: the size of an adaptive limit, or the state of a breaker.
+    fn level(&self, _state: &Self::State) -> u64 {
+        0
+    }
+
+    fn set_level(&mut self, _state: &mut Self::State, _level: u64, _stamp: Stamp) {}
+
+    fn is_holding(&self, _state: &Self::State, _now: Nanos) -> bool {
+        false
+    }
+
+    fn running(&self, _now: Nanos) -> Running {
+        Running::default()
+    }
+
+    /// Makes the state fresh.
+    fn forget(&mut self, state: &mut Self::State) {
+        *state = Self::State::default();
+    }
+
+    /// Makes the state fresh, but for what live leases hold.
+    fn forget_spent(&mut self, state: &mut Self::State) {
+        self.forget(state);
+    }
+
+    /// Where a manual `replenish` moves time to.
+    fn step(&self, now: Nanos) -> Nanos {
+        now.saturating_add(self.profile().period.unwrap_or(0))
+    }
+
+    /// How far behind schedule a grant made now would be.
+    fn lag(&self, _state: &Self::State, _now: Nanos) -> Nanos {
+        0
+    }
+}
