@@ -14,6 +14,7 @@ lint: lint-js
 lint-js: js
 	npx biome ci --error-on-warnings
 	npx tsc
+	node scripts/check-imports.ts
 
 format: format-js
 format-js: node_modules/.package-lock.json

@@ -2,8 +2,8 @@
 // more than running it. Runs in bindings/js.
 //
 // An entry imports the loader for its runtime and passes on the exports of a module that all entries share.
-// To add a subpath, add a line to "subpaths" in package.json: `"http": "http/index.js"` gives `paceline/http`
-// and `paceline/slim/http` from src/http/index.ts.
+// To add a subpath, add a line to "subpaths" in package.json: `"http": "http.js"` gives `paceline/http`
+// and `paceline/slim/http` from src/http.ts.
 
 import { cpSync, globSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
@@ -58,7 +58,6 @@ async function bundle(dir: string, format: "es" | "cjs", loaders: string[]): Pro
     external: (id) => /^cloudflare:|\.wasm(\?module)?$/.test(id),
     makeAbsoluteExternalsRelative: false,
     plugins: [{ name: "compact", renderChunk: compact }],
-    onwarn: (warning, warn) => warning.code === "CIRCULAR_DEPENDENCY" || warn(warning),
   });
   await bundled.write({
     dir,

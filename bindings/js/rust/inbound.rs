@@ -25,9 +25,9 @@ impl Counter {
 
     /// Takes a maximum and a window for each key. Gives the answer's code, its serial, the decisive
     /// budget, and each one's remaining and reset, which is NaN if it never comes.
-    pub fn attempt(&mut self, keys: Vec<String>, terms: &[f64], now: f64) -> JsResult<Vec<f64>> {
+    pub fn attempt(&mut self, keys: Vec<String>, pairs: &[f64], now: f64) -> JsResult<Vec<f64>> {
         let mut budgets = Vec::new();
-        for (key, &[max, window]) in keys.iter().zip(terms.as_chunks().0) {
+        for (key, &[max, window]) in keys.iter().zip(pairs.as_chunks().0) {
             budgets.push(Budget { key, max: max as u64, window: nanos(window) });
         }
         let answer = self.0.attempt(&budgets, nanos(now))?;

@@ -11,7 +11,7 @@ use crate::frame::{self, CostCode, KeyCode, frame};
 const WAITING: i32 = 62;
 const NOTHING: i32 = 63;
 /// Added to a result when waiters or events need attention.
-const ATTEND: i32 = 64;
+const NEEDS_POLL: i32 = 64;
 
 #[wasm_bindgen]
 #[derive(Clone, Copy)]
@@ -150,6 +150,6 @@ fn mode(code: u32) -> Mode {
 impl Engine {
     #[inline]
     fn attention(&self, now: u64) -> i32 {
-        if self.core.needs_poll(now) || self.core.has_events() { ATTEND } else { 0 }
+        if self.core.needs_poll(now) || self.core.has_events() { NEEDS_POLL } else { 0 }
     }
 }

@@ -1,5 +1,5 @@
 import { buildMark } from "../wasm/mark.js";
-import { badInput, mustBe, tagOf } from "./errors.js";
+import { badInput, mustBe, tagOf } from "./errors/bad-input.js";
 import { offerModule, wasm } from "./wasm/instance.js";
 
 export * from "./index.js";

@@ -4,10 +4,10 @@ import type { CountOperation, SharedLimit, StoreError, StoreOperation } from "..
 
 export const MESSAGE_VERSION = 1;
 
-export type Call =
+export type ObjectCall =
   { readonly limits: readonly SharedLimit[]; readonly operation: StoreOperation } | { readonly count: CountOperation };
 
-export type Message = Call & { readonly version: number };
+export type Message = ObjectCall & { readonly version: number };
 
 export type Answer<Reply> =
   { readonly reply: Reply } | { readonly error: { readonly code: StoreError["code"]; readonly message: string } };

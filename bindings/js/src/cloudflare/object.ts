@@ -1,8 +1,8 @@
-import { mustBe } from "../errors.js";
-import { asStoreError } from "../shared/link.js";
+import { mustBe } from "../errors/bad-input.js";
 import { type CountReply, StoreError, type StoreReply } from "../shared/store.js";
+import { asStoreError } from "../shared/store-client.js";
 import { count } from "./counting.js";
-import { Limits } from "./limits.js";
+import { StoredLimits } from "./limits.js";
 import { type Answer, MESSAGE_VERSION, type Message } from "./messages.js";
 import type { ObjectStorage } from "./platform.js";
 import { Rows } from "./rows.js";
@@ -13,11 +13,11 @@ import { Rows } from "./rows.js";
  */
 export class LimiterObject {
   readonly #rows: Rows;
-  readonly #limits: Limits;
+  readonly #limits: StoredLimits;
 
   constructor({ storage }: { readonly storage: ObjectStorage }) {
     this.#rows = new Rows(storage);
-    this.#limits = new Limits(this.#rows);
+    this.#limits = new StoredLimits(this.#rows);
   }
 
   /** The runtime holds the response back until what was written is safely stored. */

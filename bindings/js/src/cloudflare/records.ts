@@ -1,5 +1,5 @@
 import type { Transaction } from "../../wasm/paceline.js";
-import { flatten } from "../options.js";
+import { flatten } from "../input/options.js";
 import { type PerLimit, type SharedLimit, StoreError, type StoreReading } from "../shared/store.js";
 import { wasm } from "../wasm/instance.js";
 import { damaged, type Rows } from "./rows.js";

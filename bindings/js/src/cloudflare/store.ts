@@ -1,5 +1,5 @@
-import { badInput, mustBe } from "../errors.js";
-import { checkOptions, refuseUnknown } from "../options.js";
+import { badInput, mustBe } from "../errors/bad-input.js";
+import { checkOptions, refuseUnknown } from "../input/options.js";
 import { shardOf } from "../shared/shards.js";
 import {
   type SharedDefinition,
@@ -9,7 +9,7 @@ import {
   type StoreOperation,
   type StoreReply,
 } from "../shared/store.js";
-import { type Answer, type Call, MESSAGE_VERSION } from "./messages.js";
+import { type Answer, MESSAGE_VERSION, type ObjectCall } from "./messages.js";
 import type { ObjectNamespace, ObjectResponse } from "./platform.js";
 
 export interface DurableObjectStoreOptions {
@@ -37,7 +37,7 @@ export function durableObjectStore(namespace: ObjectNamespace, options: DurableO
     throw mustBe("invalid-option", '"shards"', `a whole number from 1 to ${MAX_SHARDS}`, shards);
   }
 
-  async function send<Reply>(object: string, call: Call): Promise<Reply> {
+  async function send<Reply>(object: string, call: ObjectCall): Promise<Reply> {
     // A stub belongs to the request that made it, so none is kept.
     const stub = namespace.get(namespace.idFromName(object) as never);
     const body = JSON.stringify({ version: MESSAGE_VERSION, ...call });

@@ -1,6 +1,6 @@
 import type { ClientKeys } from "../../wasm/paceline.js";
-import { badInput, mustBe } from "../errors.js";
-import { clipped, flatten, isRecord, MAX_TEXT } from "../options.js";
+import { badInput, mustBe } from "../errors/bad-input.js";
+import { clipped, flatten, isRecord, MAX_TEXT } from "../input/options.js";
 import { wasm } from "../wasm/instance.js";
 
 export interface IpKeyOptions {

@@ -1,12 +1,13 @@
 // Asking any kind of limiter for an answer at once.
 
-import { CoreLimiter } from "../limiter.js";
-import { MixedChain } from "../own/mixed-chain.js";
+import { MixedChain } from "../compose/mixed-chain.js";
+import { CoreLimiter } from "../engine/limiter.js";
 import { sharedPartsOf } from "../shared/parts.js";
 import type { SharedLease } from "../shared/types.js";
-import type { Lease, RequestOptions } from "../types.js";
-import type { Background } from "./headers.js";
-import type { Decision } from "./route.js";
+import type { Lease } from "../types/lease.js";
+import type { RequestOptions } from "../types/request.js";
+import type { HeaderContext } from "./headers.js";
+import type { RouteDecision } from "./route.js";
 
 /** Any limiter: built in, partitioned, shared or the user's own. */
 export interface Attempter {
@@ -19,25 +20,28 @@ export interface Traits {
   /** Whether it has a part that takes a key whether or not it reads it, and does not tell what it holds. */
   readonly isOpaque: boolean;
   readonly holds: boolean;
-  readonly background: Background | undefined;
+  readonly headerContext: HeaderContext | undefined;
 }
 
 export function traitsOf(limiter: Attempter): Traits {
   const parts: object[] = limiter instanceof MixedChain ? MixedChain.partsOf(limiter) : [limiter];
   const known = parts.map((part) => sharedPartsOf(part)?.source ?? part).filter((part) => part instanceof CoreLimiter);
-  const members = known.flatMap((part) => CoreLimiter.issuerOf(part).members);
+  const members = known.flatMap((part) => CoreLimiter.handleOf(part).members);
   const isOpaque = known.length < parts.length;
   const [first] = known;
   return {
     keyNames: members.flatMap(({ by }) => by ?? []),
     isOpaque,
     holds: isOpaque || members.some(({ holds }) => holds),
-    background: first === undefined || first === limiter || isOpaque ? undefined : { clock: first.clock, members },
+    headerContext: first === undefined || first === limiter || isOpaque ? undefined : { clock: first.clock, members },
   };
 }
 
 /** Never queues. Slots in a store are renewed until `letGo`. */
-export async function attempt(limiter: Attempter, request: RequestOptions): Promise<Pick<Decision, "lease" | "letGo">> {
+export async function attempt(
+  limiter: Attempter,
+  request: RequestOptions,
+): Promise<Pick<RouteDecision, "lease" | "letGo">> {
   const shared: SharedLease[] = [];
   const stops: ((() => void) | undefined)[] = [];
   const note = (part: object, lease: Lease): void => {

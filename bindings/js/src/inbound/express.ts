@@ -1,4 +1,4 @@
-import { badInput, mustBe } from "../errors.js";
+import { badInput, mustBe } from "../errors/bad-input.js";
 import type { Attempter } from "./attempts.js";
 import { type Admission, endingOf, Guard, type MiddlewareOptions, refusalText } from "./guard.js";
 import { addHeaders, type HeaderTarget, LEGACY_HEADERS } from "./headers.js";

@@ -1,5 +1,5 @@
+import { checkFunction } from "../counter/checks.js";
 import type { Attempter } from "./attempts.js";
-import { checkFunction } from "./checks.js";
 import { Guard, type MiddlewareOptions } from "./guard.js";
 import type { RouteOptions } from "./limiter-route.js";
 import { peerOf, refusal, serve } from "./responses.js";

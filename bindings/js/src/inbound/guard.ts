@@ -1,27 +1,27 @@
 // What the middleware of every framework has in common.
 
-import { readClock } from "../clock.js";
-import { badInput, describe } from "../errors.js";
-import { checkOptions, refuseUnknown } from "../options.js";
+import { checkFunction } from "../counter/checks.js";
+import type { HitTableOptions } from "../counter/hit-table.js";
+import { badInput, describe } from "../errors/bad-input.js";
+import { checkOptions, refuseUnknown } from "../input/options.js";
 import type { DistributedOptions } from "../shared/types.js";
-import type { Lease } from "../types.js";
+import { readClock } from "../time/clock.js";
+import type { Lease } from "../types/lease.js";
 import { Addresses, addressText, type PeerAddress, type ProxyOptions } from "./addresses.js";
 import type { Attempter } from "./attempts.js";
-import { checkFunction } from "./checks.js";
+import { type Counts, MemoryCounts } from "./counts.js";
 import { checkHeaderOptions, type HeaderOptions, headersOf } from "./headers.js";
 import { type Client, keyText } from "./keys.js";
-import { type Ledger, MemoryLedger } from "./ledger.js";
 import type { Refused } from "./limit.js";
 import { limiterRoute, type RouteOptions } from "./limiter-route.js";
 import { namedRoute, type Resolver } from "./named-route.js";
-import type { Decision, Route } from "./route.js";
-import { SharedLedger } from "./shared-ledger.js";
-import type { TallyOptions } from "./tally.js";
+import type { Route, RouteDecision } from "./route.js";
+import { SharedCounts } from "./shared-counts.js";
 
 /** With a `store`, named limiters keep their counts there. `name` sets one app's apart; it is `"http"` by default. */
 type Sharing = { [Option in keyof DistributedOptions]?: DistributedOptions[Option] | undefined };
 
-export interface MiddlewareOptions<Req, Rest extends unknown[]> extends ProxyOptions, TallyOptions, Sharing {
+export interface MiddlewareOptions<Req, Rest extends unknown[]> extends ProxyOptions, HitTableOptions, Sharing {
   /** The limiters that routes attach by name. Routes that attach the same one share its counts. */
   limiters?: Readonly<Record<string, Resolver<Req, Rest>>> | undefined;
   /** Gives the id of the signed-in user, if any. It may be async. */
@@ -48,7 +48,7 @@ export interface Framework<Req, Rest extends unknown[]> {
 export type Ending = "success" | "failure" | "release";
 
 /** A decision, with what to send. */
-export interface Admission extends Decision, Refused {
+export interface Admission extends RouteDecision, Refused {
   /** Whether the lease may hold a slot, and so must last as long as the response. */
   readonly holds: boolean;
   /** Ends a granted lease. Resolves when every store has heard. */
@@ -87,7 +87,7 @@ export class Guard<Req, Rest extends unknown[]> {
     const clock = readClock(options.clock);
     for (const [name, resolver] of Object.entries(options.limiters ?? {})) {
       checkFunction(resolver, `the limiter ${describe(name)}`);
-      this.#named.set(name, namedRoute(name, resolver, ledgerFor(name, options), clock));
+      this.#named.set(name, namedRoute(name, resolver, countsFor(name, options), clock));
     }
   }
 
@@ -98,7 +98,7 @@ export class Guard<Req, Rest extends unknown[]> {
     return async (request, rest) => {
       // A Worker stops a request that has been answered, such as by a timeout further out, and its slot would stay taken.
       const allowStop = holds ? keepAlive(this.#framework.contexts(request, rest)) : undefined;
-      let decision: Decision | undefined;
+      let decision: RouteDecision | undefined;
       const end = async (how?: Ending): Promise<void> => {
         const act = async (): Promise<unknown> => how && decision?.lease.granted && decision.lease[how]();
         await Promise.all([act(), decision?.letGo?.()]).finally(allowStop);
@@ -107,9 +107,9 @@ export class Guard<Req, Rest extends unknown[]> {
         decision = await route.decide(request, await this.#clientOf(request, rest), rest);
         if (decision?.lease.granted !== true) await end();
         if (decision === undefined) return undefined;
-        const { lease, background } = decision;
+        const { lease, headerContext } = decision;
         this.#options.onLease?.(lease, request, ...rest);
-        const admission = { ...decision, holds, end, headers: headersOf(lease, this.#headers, background) };
+        const admission = { ...decision, holds, end, headers: headersOf(lease, this.#headers, headerContext) };
         if (lease.reason === "store-error") return { ...admission, status: 503, respond: undefined };
         return { ...admission, status: 429 };
       } catch (error) {
@@ -182,10 +182,10 @@ class LazyClient implements Client {
   }
 }
 
-function ledgerFor(limiter: string, options: TallyOptions & Sharing): Ledger {
-  if (SHARING.every((option) => options[option] === undefined)) return new MemoryLedger(limiter, options);
+function countsFor(limiter: string, options: HitTableOptions & Sharing): Counts {
+  if (SHARING.every((option) => options[option] === undefined)) return new MemoryCounts(limiter, options);
   const { store, name = "http", timeout, onError, localShare } = options;
-  return new SharedLedger(limiter, options, { store, name, timeout, onError, localShare } as DistributedOptions);
+  return new SharedCounts(limiter, options, { store, name, timeout, onError, localShare } as DistributedOptions);
 }
 
 function checkMiddlewareOptions(options: unknown): void {

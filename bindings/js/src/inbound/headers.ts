@@ -1,8 +1,9 @@
-import { type Clock, systemClock, wallTime } from "../clock.js";
-import { mustBe } from "../errors.js";
-import { issuerOfLease } from "../lease.js";
-import { checkOptions, isRecord, refuseUnknown } from "../options.js";
-import type { Lease } from "../types.js";
+import { handleOfLease } from "../engine/lease.js";
+import { mustBe } from "../errors/bad-input.js";
+import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
+import { systemClock, wallTime } from "../time/clock.js";
+import type { Clock } from "../types/clock.js";
+import type { Lease } from "../types/lease.js";
 import { wasm } from "../wasm/instance.js";
 
 /** Which headers to write beside `Retry-After`. */
@@ -14,7 +15,7 @@ export interface HeaderOptions {
 }
 
 /** What the headers say that a lease does not. */
-export interface Background {
+export interface HeaderContext {
   readonly clock: Clock;
   /** The period of each of the lease's limits. */
   readonly members: readonly { readonly periodMs: number | undefined }[];
@@ -50,7 +51,7 @@ export function decisiveIndex({ name, limit, remaining, resetMs, limits = [] }: 
 export function headersOf(
   lease: Lease,
   { legacy = true, ietf = false }: HeaderOptions,
-  { clock, members }: Background = backgroundOf(lease),
+  { clock, members }: HeaderContext = backgroundOf(lease),
 ): Record<string, string> {
   const names: string[] = [];
   const figures: number[] = [];
@@ -78,9 +79,9 @@ export function headersOf(
   return headers;
 }
 
-function backgroundOf(lease: Lease): Background {
-  const issuer = issuerOfLease(lease);
-  return { clock: issuer?.runtime.clock ?? systemClock, members: issuer?.members ?? [] };
+function backgroundOf(lease: Lease): HeaderContext {
+  const handle = handleOfLease(lease);
+  return { clock: handle?.runtime.clock ?? systemClock, members: handle?.members ?? [] };
 }
 
 export interface HeaderTarget {

@@ -1,6 +1,6 @@
 // Keys that come from a request. A client can put anything there, and none of it may cause an error.
 
-import { badInput } from "../errors.js";
+import { badInput } from "../errors/bad-input.js";
 
 /** Whose request it is. */
 export interface Client {

@@ -1,5 +1,5 @@
-import type { Lease } from "../types.js";
-import { checkCount, checkFunction, checkWindow } from "./checks.js";
+import { checkCount, checkFunction, checkWindow } from "../counter/checks.js";
+import type { Lease } from "../types/lease.js";
 import { keyText } from "./keys.js";
 
 /** A refused request, and what the default response to it would have had. */
@@ -26,7 +26,7 @@ export function responseHead(status: number, headers: Headers): ResponseHead {
 
 export type RefundTest = (response: ResponseHead) => boolean | Promise<boolean>;
 
-export interface LimitTerms {
+export interface LimitSettings {
   readonly max: number;
   readonly windowMs: number;
   /** Whether `by` was called, even if with no usable key. */
@@ -37,14 +37,14 @@ export interface LimitTerms {
 }
 
 /** For the package's own modules. */
-export let termsOf: (limit: Limit) => LimitTerms;
+export let settingsOf: (limit: Limit) => LimitSettings;
 
 /** So many requests in a window that opens at a key's first one. It never changes: each call gives a new one. */
 export class Limit {
-  readonly #terms: LimitTerms;
+  readonly #settings: LimitSettings;
 
-  private constructor(terms: LimitTerms) {
-    this.#terms = terms;
+  private constructor(settings: LimitSettings) {
+    this.#settings = settings;
   }
 
   static perSecond(max: number, seconds = 1): Limit {
@@ -69,7 +69,7 @@ export class Limit {
   }
 
   static {
-    termsOf = (limit) => limit.#terms;
+    settingsOf = (limit) => limit.#settings;
   }
 
   static #per(max: number, units: number, unitMs: number): Limit {
@@ -78,18 +78,18 @@ export class Limit {
 
   /** Counts by this key. If it is missing, empty or a structure, the user or the address serves instead. */
   by(key: string | number | bigint | ArrayBuffer | ArrayBufferView | null | undefined): Limit {
-    return new Limit({ ...this.#terms, hasBy: true, key: keyText(key, "the key given to by()") });
+    return new Limit({ ...this.#settings, hasBy: true, key: keyText(key, "the key given to by()") });
   }
 
   /** Replaces the whole response when this limit refuses. */
   response<Req, Rest extends unknown[]>(handler: (refused: Refused, request: Req, ...rest: Rest) => unknown): Limit {
     checkFunction(handler, "the response handler");
-    return new Limit({ ...this.#terms, response: handler as NonNullable<LimitTerms["response"]> });
+    return new Limit({ ...this.#settings, response: handler as NonNullable<LimitSettings["response"]> });
   }
 
   /** Gives the request back to this limit if its response passes the test. Until then it counts. */
   refundWhen(test: RefundTest): Limit {
     checkFunction(test, "the refund test");
-    return new Limit({ ...this.#terms, refundWhen: test });
+    return new Limit({ ...this.#settings, refundWhen: test });
   }
 }

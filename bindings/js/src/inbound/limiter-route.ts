@@ -1,11 +1,11 @@
-import { mustBe } from "../errors.js";
-import { checkOptions, isRecord, refuseUnknown } from "../options.js";
-import { keyFor, plainName } from "../own/record.js";
-import { checkCost } from "../request.js";
+import { keyFor, plainName } from "../compose/record.js";
+import { checkFunction } from "../counter/checks.js";
+import { mustBe } from "../errors/bad-input.js";
+import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
+import { checkCost } from "../input/request.js";
 import { sharedPartsOf } from "../shared/parts.js";
-import type { Cost, Key } from "../types.js";
+import type { Cost, Key } from "../types/request.js";
 import { type Attempter, attempt, traitsOf } from "./attempts.js";
-import { checkFunction } from "./checks.js";
 import { type Client, keyOr, keyText } from "./keys.js";
 import type { RefundTest, Refused, ResponseHead } from "./limit.js";
 import type { Route } from "./route.js";
@@ -44,7 +44,7 @@ export function limiterRoute<Req, Rest extends unknown[]>(
   }
   checkRouteOptions(options);
   const { key, cost, response, refundWhen } = options;
-  const { keyNames, isOpaque, holds, background } = traitsOf(limiter);
+  const { keyNames, isOpaque, holds, headerContext } = traitsOf(limiter);
   const readsKey = isOpaque || keyNames.length > 0;
 
   /** Those of an object's keys that may be read, and the client's for each name that it lacks. */
@@ -88,7 +88,7 @@ export function limiterRoute<Req, Rest extends unknown[]>(
       return {
         lease,
         letGo,
-        background,
+        headerContext,
         respond: response && ((refused) => response(refused, request, ...rest)),
         review: refundWhen && review,
       };

@@ -1,9 +1,9 @@
-import type { Clock } from "../clock.js";
-import { badInput, describe, mustBe } from "../errors.js";
+import { badInput, describe, mustBe } from "../errors/bad-input.js";
+import type { Clock } from "../types/clock.js";
+import type { Counts, Entry } from "./counts.js";
 import { decisiveIndex } from "./headers.js";
 import { type Client, keyOr } from "./keys.js";
-import type { Entry, Ledger } from "./ledger.js";
-import { Limit, type LimitTerms, type ResponseHead, termsOf } from "./limit.js";
+import { Limit, type LimitSettings, type ResponseHead, settingsOf } from "./limit.js";
 import type { Route } from "./route.js";
 
 type SomeLimits = Limit | readonly Limit[] | null | undefined;
@@ -24,39 +24,39 @@ const MAX_LIMITS = 32;
 export function namedRoute<Req, Rest extends unknown[]>(
   name: string,
   resolver: Resolver<Req, Rest>,
-  ledger: Ledger,
+  counts: Counts,
   clock: Clock,
 ): Route<Req, Rest> {
   const decide: Route<Req, Rest>["decide"] = async (request, client, rest) => {
-    const terms = readLimits(name, await resolver(request, client, ...rest));
-    if (terms.length === 0) return undefined;
-    const entries = terms.map(({ key, hasBy = false, max, windowMs }, at): Entry => {
-      const twins = terms.filter((other, before) => before < at && other.windowMs === windowMs).length;
+    const settings = readLimits(name, await resolver(request, client, ...rest));
+    if (settings.length === 0) return undefined;
+    const entries = settings.map(({ key, hasBy = false, max, windowMs }, at): Entry => {
+      const twins = settings.filter((other, before) => before < at && other.windowMs === windowMs).length;
       return { id: `${windowMs}.${twins}`, key: keyOr(key, client), hasBy, max, windowMs };
     });
-    const { lease, refund } = await ledger.charge(entries);
+    const { lease, refund } = await counts.charge(entries);
     const review = async (response: ResponseHead): Promise<void> => {
-      const earned = await Promise.all(terms.map(({ refundWhen }) => refundWhen?.(response)));
+      const earned = await Promise.all(settings.map(({ refundWhen }) => refundWhen?.(response)));
       if (earned.some(Boolean)) await refund(entries.filter((_, at) => earned[at]));
     };
-    const respond = lease.granted ? undefined : terms[decisiveIndex(lease)]?.response;
+    const respond = lease.granted ? undefined : settings[decisiveIndex(lease)]?.response;
     return {
       lease,
-      background: { clock, members: terms.map(({ windowMs }) => ({ periodMs: windowMs })) },
+      headerContext: { clock, members: settings.map(({ windowMs }) => ({ periodMs: windowMs })) },
       respond: respond && ((refused) => respond(refused, request, ...rest)),
-      review: terms.some(({ refundWhen }) => refundWhen) ? review : undefined,
+      review: settings.some(({ refundWhen }) => refundWhen) ? review : undefined,
     };
   };
   return { holds: false, decide };
 }
 
-function readLimits(name: string, limits: Limits): LimitTerms[] {
+function readLimits(name: string, limits: Limits): LimitSettings[] {
   const list: readonly unknown[] = [limits].flat(2).filter((limit) => limit !== null && limit !== undefined);
   if (list.length > MAX_LIMITS) {
     throw badInput("invalid-request", `the limiter ${describe(name)} gave over ${MAX_LIMITS} limits`);
   }
   return list.map((limit) => {
-    if (limit instanceof Limit) return termsOf(limit);
+    if (limit instanceof Limit) return settingsOf(limit);
     const what = `${Array.isArray(limits) ? "each entry of " : ""}what the limiter ${describe(name)} gives`;
     throw mustBe("invalid-request", what, Array.isArray(limits) ? "a Limit or none" : "a Limit, a list or none", limit);
   });

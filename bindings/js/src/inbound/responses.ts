@@ -1,20 +1,20 @@
 // Answering with a `Response`, as plain fetch handlers and Hono do.
 
-import { mustBe } from "../errors.js";
+import { mustBe } from "../errors/bad-input.js";
 import { untilBodyEnds } from "../http/held-body.js";
 import { type Admission, endingOf, refusalText } from "./guard.js";
 import { addHeaders } from "./headers.js";
 import { responseHead } from "./limit.js";
 
 /** What servers pass beside a request: Deno's info, Bun's server, or the bindings of Hono's Node adapter. */
-interface Connection {
+interface PeerInfo {
   remoteAddr?: { hostname?: string };
   requestIP?(request: Request): { address: string } | null;
   incoming?: { socket?: { remoteAddress?: string } };
 }
 
 export function peerOf(request: Request, beside: unknown): string | undefined {
-  const connection: Connection = Object(beside);
+  const connection: PeerInfo = Object(beside);
   if (connection.incoming?.socket) return connection.incoming.socket.remoteAddress ?? "";
   if (connection.remoteAddr) return connection.remoteAddr.hostname ?? "";
   return connection.requestIP && (connection.requestIP(request)?.address ?? "");

@@ -1,13 +1,13 @@
-import type { Lease } from "../types.js";
-import type { Background } from "./headers.js";
+import type { Lease } from "../types/lease.js";
+import type { HeaderContext } from "./headers.js";
 import type { Client } from "./keys.js";
 import type { Refused, ResponseHead } from "./limit.js";
 
 /** What a limiter made of one request. */
-export interface Decision {
+export interface RouteDecision {
   readonly lease: Lease;
   /** `undefined` if the lease itself tells. */
-  readonly background: Background | undefined;
+  readonly headerContext: HeaderContext | undefined;
   /** Makes the response to a refusal, in place of the default one. */
   readonly respond: ((refused: Refused) => unknown) | undefined;
   /** Refunds whatever this response earns back. */
@@ -20,5 +20,5 @@ export interface Route<Req, Rest extends unknown[]> {
   /** Whether a lease may hold a slot, and so must last as long as the response. */
   readonly holds: boolean;
   /** `undefined` means that the request has no limit. */
-  decide(request: Req, client: Client, rest: Rest): Promise<Decision | undefined>;
+  decide(request: Req, client: Client, rest: Rest): Promise<RouteDecision | undefined>;
 }

@@ -1,8 +1,8 @@
-import type { Clock } from "../clock.js";
-import { create } from "../factories.js";
-import { CoreLimiter } from "../limiter.js";
-import type { Lease } from "../types.js";
-import type { Portions } from "./plan.js";
+import { CoreLimiter } from "../engine/limiter.js";
+import { create } from "../policies/factories.js";
+import type { Clock } from "../types/clock.js";
+import type { Lease } from "../types/lease.js";
+import type { Portions } from "./schema.js";
 import type { SharedDefinition, SharedLimit, StoreKeys, StoreOperation, StoreReading, StoreReply } from "./store.js";
 
 /** What the copy answers, and the lease of each limit that it charged. */

@@ -1,5 +1,5 @@
-import type { Member } from "../lease.js";
-import type { CoreLimiter } from "../limiter.js";
+import type { Member } from "../engine/handle.js";
+import type { CoreLimiter } from "../engine/limiter.js";
 import type { SharedLease } from "./types.js";
 
 /** Lets `chain` and `throttledFetch` know a shared limiter without importing, and so bundling, `distributed`. */

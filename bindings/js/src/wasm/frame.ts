@@ -1,7 +1,7 @@
 // The wasm memory through which requests go in and answers come out, so that neither side allocates.
 // `rust/frame.rs` is the other side, and has the same layout.
 
-import { badInput } from "../errors.js";
+import { badInput } from "../errors/bad-input.js";
 
 const MAX_KEY_BYTES = 64 * 1024;
 const TEXT_BYTES = 4 * MAX_KEY_BYTES;
@@ -28,7 +28,7 @@ export const NONE = -1;
 export const WAITING = 62;
 export const NOTHING = 63;
 /** Added to a result when waiters or events need attention. */
-export const ATTEND = 64;
+export const NEEDS_POLL = 64;
 
 /** A checked key and cost, which the caller can no longer change. */
 export type CheckedKey = string | readonly (readonly [name: string, key: string])[] | undefined;

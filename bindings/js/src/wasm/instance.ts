@@ -1,5 +1,5 @@
 import * as bindings from "../../wasm/paceline.js";
-import type { Reason } from "../types.js";
+import type { Reason } from "../types/lease.js";
 import { attachFrame } from "./frame.js";
 
 export type Engine = bindings.Engine;

@@ -1,0 +1,82 @@
+import { checkPriority, checkSignal, checkTimeout } from "../input/request.js";
+import type { Lease } from "../types/lease.js";
+import type { RequestOptions } from "../types/request.js";
+import {
+  type CheckedCost,
+  type CheckedKey,
+  copyAnswer,
+  NEEDS_POLL,
+  NONE,
+  NOTHING,
+  numbers,
+  PEEK,
+  WAITING,
+  writeCost,
+  writeKey,
+} from "../wasm/frame.js";
+import { reasons } from "../wasm/instance.js";
+import { watchWaiter } from "./edge-waiter.js";
+import type { LimiterHandle } from "./handle.js";
+import { CoreWaiter } from "./waiter.js";
+
+/** Puts a request to the core. Gives the code of the answer, which is in the frame, or a promise if it has to wait. */
+export function decide(
+  handle: LimiterHandle,
+  mode: number,
+  key: CheckedKey,
+  cost: CheckedCost,
+  options: RequestOptions,
+): number | Promise<Lease> {
+  const priority = options.priority === undefined ? 0 : checkPriority(options.priority);
+  const timeout = options.timeout === undefined ? NONE : checkTimeout(options.timeout);
+  const signal = options.signal === undefined ? undefined : checkSignal(options.signal);
+  const isAborted = signal?.aborted === true;
+  const asked = isAborted ? PEEK : mode;
+  const { runtime, id } = handle;
+  const { engine } = runtime;
+  const now = runtime.clock.now();
+  runtime.watch?.sweep(now);
+  const keyCode = writeKey(key);
+  if (typeof cost === "number" && cost >>> 0 === cost && handle.members.length === 1) {
+    const code = engine.decidePlain(id, asked, cost, keyCode, now);
+    if (code !== NOTHING) return code;
+  }
+  if (key !== undefined) runtime.seed();
+  const result = engine.decide(id, asked, writeCost(cost), keyCode, priority, timeout, now);
+  const code = result & ~NEEDS_POLL;
+  if (code === WAITING) return enqueue(handle, key, cost, priority, timeout, signal, now);
+  const error = code === NOTHING ? engine.takeError() : undefined;
+  if (result & NEEDS_POLL) {
+    // Serving waiters and listeners puts other answers in the frame.
+    const answer = copyAnswer(handle.members.length);
+    runtime.poll(now);
+    numbers().set(answer);
+  }
+  if (code === NOTHING) throw error;
+  return isAborted ? reasons.indexOf("aborted") : code;
+}
+
+/** The promise for the ticket in the frame. */
+function enqueue(
+  handle: LimiterHandle,
+  key: CheckedKey,
+  cost: CheckedCost,
+  priority: number,
+  timeout: number,
+  signal: AbortSignal | undefined,
+  now: number,
+): Promise<Lease> {
+  const { runtime } = handle;
+  return new Promise((resolve) => {
+    const waiter = new CoreWaiter(handle, key, cost, signal, resolve);
+    runtime.register(waiter);
+    try {
+      if (runtime.watch !== undefined) watchWaiter(runtime.watch, waiter, priority, timeout, now);
+      runtime.schedule(waiter, now);
+    } catch (error) {
+      // Without a timer it would hold up the queue for good.
+      runtime.withdraw(waiter, now);
+      throw error;
+    }
+  });
+}

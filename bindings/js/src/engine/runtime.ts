@@ -1,0 +1,141 @@
+import { DeadlineTimer } from "../time/deadline-timer.js";
+import { RequestWatch, timersDieWithRequests } from "../time/request-watch.js";
+import type { Clock } from "../types/clock.js";
+import { NOTHING, numbers, TICKET_GENERATION, TICKET_INDEX } from "../wasm/frame.js";
+import { type Engine, wasm } from "../wasm/instance.js";
+import type { CoreEvent, Listeners } from "./listeners.js";
+
+/** Whoever holds a ticket. */
+export interface Waiter {
+  /** Counts the waiters of its limiter. */
+  readonly handle: { waiting: number };
+  readonly signal: AbortSignal | undefined;
+  index: number;
+  generation: number;
+  /** Takes the answer that is in the frame. */
+  answer(code: number): void;
+}
+
+/** The waiters that share a signal share one listener, so that none is granted while they abort. */
+interface AbortGroup {
+  readonly waiters: Set<Waiter>;
+  readonly abort: () => void;
+}
+
+const runtimes = new WeakMap<Clock, Runtime>();
+
+/** Joins a clock to the engine of its limiters, and turns tickets into promises. */
+export class Runtime {
+  readonly clock: Clock;
+  readonly engine: Engine = new (wasm().Engine)();
+  readonly listeners = new Map<bigint, Listeners>();
+  /** Called whenever something may have stopped waiting or running. */
+  readonly idleChecks = new Set<() => void>();
+  /** Takes the place of the one timer on hosts such as Cloudflare Workers. */
+  readonly watch: RequestWatch | undefined;
+  #isSeeded = false;
+  /** By the index of their tickets, which the engine reuses. */
+  readonly #waiters: (Waiter | undefined)[] = [];
+  readonly #abortGroups = new Map<AbortSignal, AbortGroup>();
+  readonly #timer: DeadlineTimer;
+  #isEmitting = false;
+
+  static of(clock: Clock): Runtime {
+    const runtime = runtimes.get(clock) ?? new Runtime(clock);
+    runtimes.set(clock, runtime);
+    return runtime;
+  }
+
+  private constructor(clock: Clock) {
+    this.clock = clock;
+    this.#timer = new DeadlineTimer(clock, () => this.poll());
+    this.watch = timersDieWithRequests(clock) ? new RequestWatch(clock, (now) => this.poll(now)) : undefined;
+  }
+
+  /** Called before any key is stored, and no sooner: a Worker has no randomness at module scope. */
+  seed(): void {
+    if (this.#isSeeded) return;
+    this.engine.seed(crypto.getRandomValues(new BigUint64Array(1))[0] as bigint);
+    this.#isSeeded = true;
+  }
+
+  /** Sets the timer for a waiter that has just been registered. */
+  schedule(waiter: Waiter, now: number): void {
+    // A timer can be dropped without a word: by a test that clears its fake timers, or with the request that set it.
+    if (waiter.handle.waiting === 1 || now >= this.#timer.setAt + 1) this.#timer.clear();
+    this.poll(now);
+  }
+
+  /** Gives the ticket in the frame to a waiter. */
+  register(waiter: Waiter): void {
+    const frame = numbers();
+    waiter.index = (frame[TICKET_INDEX] as number) | 0;
+    waiter.generation = (frame[TICKET_GENERATION] as number) >>> 0;
+    waiter.handle.waiting++;
+    this.#waiters[waiter.index] = waiter;
+    if (waiter.signal !== undefined) this.#abortGroup(waiter.signal).waiters.add(waiter);
+  }
+
+  /** Takes a waiter out of the line, and gives it no answer. */
+  withdraw(waiter: Waiter, now: number): void {
+    this.engine.withdraw(waiter.index, waiter.generation, now);
+    this.#forget(waiter);
+  }
+
+  /** Settles the waiters that have their answers, sets the timer for the rest, and tells listeners. */
+  poll(now: number = this.clock.now()): void {
+    const { engine } = this;
+    for (let code = engine.collect(now); code !== NOTHING; code = engine.collect(now)) {
+      this.#settle(this.#waiters[numbers()[TICKET_INDEX] as number] as Waiter, code);
+    }
+    if (this.watch === undefined) this.#timer.set(engine.nextDeadline(), now);
+    else this.watch.setDeadline(engine.nextDeadline());
+    if (this.listeners.size > 0) this.#emit();
+    this.checkIdle();
+  }
+
+  checkIdle(): void {
+    if (this.idleChecks.size > 0) for (const check of this.idleChecks) check();
+  }
+
+  #emit(): void {
+    // A listener that uses the limiter adds to the events that this loop is taking.
+    if (this.#isEmitting) return;
+    this.#isEmitting = true;
+    for (let event: CoreEvent | undefined = this.engine.nextEvent(); event; event = this.engine.nextEvent()) {
+      this.listeners.get(event.limiter)?.emit(event);
+    }
+    this.#isEmitting = false;
+  }
+
+  #settle(waiter: Waiter, code: number): void {
+    waiter.answer(code);
+    this.#forget(waiter);
+  }
+
+  #forget(waiter: Waiter): void {
+    if (this.#waiters[waiter.index] !== waiter) return;
+    this.#waiters[waiter.index] = undefined;
+    waiter.handle.waiting--;
+    const { signal } = waiter;
+    const group = signal && this.#abortGroups.get(signal);
+    if (signal && group?.waiters.delete(waiter) && group.waiters.size === 0) {
+      signal.removeEventListener("abort", group.abort);
+      this.#abortGroups.delete(signal);
+    }
+  }
+
+  #abortGroup(signal: AbortSignal): AbortGroup {
+    const known = this.#abortGroups.get(signal);
+    if (known !== undefined) return known;
+    const waiters = new Set<Waiter>();
+    const abort = (): void => {
+      const now = this.clock.now();
+      for (const waiter of waiters) this.#settle(waiter, this.engine.withdraw(waiter.index, waiter.generation, now));
+      this.poll(now);
+    };
+    this.#abortGroups.set(signal, { waiters, abort });
+    signal.addEventListener("abort", abort);
+    return { waiters, abort };
+  }
+}

@@ -1,0 +1,49 @@
+// What can be told of a call to `fetch` from its arguments.
+
+export type FetchInput = string | URL | Request;
+
+export type Fetch = (input: FetchInput, init?: RequestInit) => Promise<Response>;
+
+const IDEMPOTENT_METHODS = ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"];
+/** What is sent for a key that was never set. It tells the server nothing about which calls are the same. */
+const MISSING_KEYS = ["", '""', "undefined", "null"];
+
+/** Not `instanceof`, since a fetch library has a class of its own. */
+function asRequest(input: FetchInput): Request | undefined {
+  return typeof (input as Request | undefined)?.clone === "function" ? (input as Request) : undefined;
+}
+
+export function signalOf(input: FetchInput, init: RequestInit | undefined): AbortSignal | null | undefined {
+  return init?.signal === undefined ? asRequest(input)?.signal : init.signal;
+}
+
+export function isIdempotent(input: FetchInput, init: RequestInit | undefined): boolean {
+  const method = init?.method ?? asRequest(input)?.method ?? "GET";
+  const headers = new Headers(init?.headers ?? asRequest(input)?.headers);
+  return (
+    IDEMPOTENT_METHODS.includes(method.toUpperCase()) || !MISSING_KEYS.includes(headers.get("idempotency-key") ?? "")
+  );
+}
+
+/** A stream or an iterator is used up by the first attempt. */
+export function canReplay(init: RequestInit | undefined): boolean {
+  const body: unknown = init?.body;
+  if (typeof body !== "object" || body === null) return true;
+  return !("getReader" in body || "pipe" in body || "next" in body || Symbol.asyncIterator in body);
+}
+
+/** The input for one attempt, which leaves a `Request`'s body for the next. */
+export function replayed(input: FetchInput, init: RequestInit | undefined): FetchInput {
+  const request = asRequest(input);
+  return request?.body && (init?.body ?? null) === null ? (request.clone() as Request) : input;
+}
+
+/** Whether `fetch` refuses these arguments. It throws the same kind of error for that as for a network fault. */
+export function isMalformed(input: FetchInput, init: RequestInit | undefined): boolean {
+  try {
+    new Request(replayed(input, init), canReplay(init) ? init : { ...init, body: "" });
+    return false;
+  } catch {
+    return true;
+  }
+}

@@ -1,0 +1,52 @@
+import { CoreLimiter } from "../engine/limiter.js";
+import { mustBe } from "../errors/bad-input.js";
+import { checkOptions } from "../input/options.js";
+import type { Changes, Limiter } from "../types/limiter.js";
+import type { ChainOptions } from "../types/options.js";
+import { create } from "./factories.js";
+
+/** Operations a second, or text: `rate[,burst[,verb]]`, such as `"1000,1.5,restart"`. */
+export type PacerSpec = string | number;
+
+export interface PacerTotals {
+  /** The sum of every grant's time in the queue. */
+  waitedMs: number;
+  /** The sum of every grant's lag behind the schedule. */
+  lagMs: number;
+  /** How far behind the schedule is now. */
+  backlogMs: number;
+}
+
+export interface Pacer extends Limiter {
+  /** Applies a spec, all at once. It is bound, so it can be handed to a control system as a callback. */
+  readonly reconfigure: (spec: PacerSpec | Changes) => void;
+  totals(): PacerTotals;
+}
+
+class CorePacer extends CoreLimiter implements Pacer {
+  override readonly reconfigure = (spec: PacerSpec | Changes): void => {
+    CoreLimiter.prototype.reconfigure.call(
+      this,
+      typeof spec === "object" ? spec : ({ spec: checkSpec(spec) } as Changes),
+    );
+  };
+
+  totals(): PacerTotals {
+    const { runtime, id } = CoreLimiter.handleOf(this);
+    return runtime.engine.totals(id, runtime.clock.now());
+  }
+}
+
+function checkSpec(spec: unknown): PacerSpec {
+  if (typeof spec === "string" || typeof spec === "number") return spec;
+  throw mustBe("invalid-option", "a pacer's spec", 'a rate, or text such as "1000,1.1,start"', spec);
+}
+
+/**
+ * A load generator's limiter. Operation n is due at n / rate, so a caller that stalls falls behind,
+ * sees that as `lagMs`, and catches up at no more than rate × burst.
+ */
+export function pacer(spec: PacerSpec, options: ChainOptions = {}): Pacer {
+  checkOptions(options);
+  return new CorePacer(...create("pacer", { ...options, spec: checkSpec(spec) }));
+}

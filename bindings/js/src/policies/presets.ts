@@ -1,0 +1,62 @@
+import { CoreLimiter } from "../engine/limiter.js";
+import { Runtime } from "../engine/runtime.js";
+import { checkOptions, clipped, flatten } from "../input/options.js";
+import { readClock } from "../time/clock.js";
+import type { Limiter } from "../types/limiter.js";
+import type { CommonOptions, Duration } from "../types/options.js";
+import { wasm } from "../wasm/instance.js";
+
+interface PresetOptions extends Omit<CommonOptions, "unit"> {
+  /** Overrides the tier's requests a minute. */
+  requests?: number | undefined;
+  /** One minute by default. */
+  per?: Duration | undefined;
+}
+
+export interface OpenAiPresetOptions extends PresetOptions {
+  /** `"build"` by default. The numbered tiers are the earlier ones. */
+  tier?: "build" | "launch" | "grow" | 1 | 2 | 3 | 4 | 5 | undefined;
+  tokens?: number | undefined;
+}
+
+export interface AnthropicPresetOptions extends PresetOptions {
+  /** `"start"` by default. */
+  tier?: "start" | "build" | "scale" | undefined;
+  inputTokens?: number | undefined;
+  outputTokens?: number | undefined;
+}
+
+/** The published limits of one tier. */
+export interface PresetTier {
+  readonly provider: string;
+  readonly name: string;
+  /** The models that the figures were published for. */
+  readonly models: string;
+  /** The limit a minute of each unit. */
+  readonly limits: Readonly<Record<string, number>>;
+  /** The page that gave the figures. */
+  readonly source: string;
+  /** The month of the figures, as `YYYY-MM`. */
+  readonly date: string;
+}
+
+function build(provider: string, options: unknown): Limiter {
+  checkOptions(options);
+  const { clock, tier, ...rest } = options;
+  const runtime = Runtime.of(readClock(clock));
+  const id = runtime.engine.preset(provider, tier === undefined ? undefined : clipped(String(tier)), flatten(rest));
+  return new CoreLimiter(runtime, id);
+}
+
+/** Chains for the tiers of LLM providers. The figures vary by model and date, so check them against your account. */
+export const presets = {
+  /** Token buckets with the units `requests` and `tokens`. */
+  openai: (options: OpenAiPresetOptions = {}): Limiter => build("openai", options),
+  /** Token buckets with the units `requests`, `inputTokens` and `outputTokens`. */
+  anthropic: (options: AnthropicPresetOptions = {}): Limiter => build("anthropic", options),
+  /** Every tier's figures, with their source and date. */
+  tiers(): PresetTier[] {
+    const tiers: (Omit<PresetTier, "limits"> & { limits: [string, number][] })[] = wasm().tiers();
+    return tiers.map((tier) => ({ ...tier, limits: Object.fromEntries(tier.limits) }));
+  },
+} as const;
