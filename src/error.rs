@@ -1,6 +1,6 @@
 //! The one error type: bad input, named.
 
-use alloc::{boxed::Box, collections::TryReserveError, string::String};
+use alloc::{boxed::Box, collections::TryReserveError, string::String, vec::Vec};
 use core::fmt;
 
 /// The result of a call that checks its input.
@@ -43,23 +43,48 @@ impl ErrorKind {
 
 /// Bad input. The limiter that was given it is unharmed. A refusal is not an error.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(Box<(ErrorKind, String)>);
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    options: Vec<String>,
+}
 
 impl Error {
     /// An error with a message that names the cause.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new((kind, message.into())))
+        Self(Box::new(Details { kind, message: message.into(), options: Vec::new() }))
+    }
+
+    /// Notes the options that the message names. The first of all is the one at fault.
+    #[cold]
+    pub(crate) fn naming(mut self, options: &[&str]) -> Self {
+        self.0.options.extend(options.iter().map(|&option| option.into()));
+        self
     }
 
     /// Which input was at fault.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
     }
 
     /// What was wrong, and what is accepted.
     pub fn message(&self) -> &str {
-        &self.0.1
+        &self.0.message
+    }
+
+    /// The option at fault, such as `"keys.whenFull"`, if the error is about one.
+    pub fn option(&self) -> Option<&str> {
+        self.0.options.first().map(String::as_str)
+    }
+
+    /// Every option that the message names, in order, for a host that spells them its own way.
+    #[doc(hidden)]
+    pub fn named_options(&self) -> &[String] {
+        &self.0.options
     }
 }
 

@@ -79,7 +79,7 @@ impl Definition {
             return Err(error!(
                 InvalidOption,
                 "\"initial\" cannot go with \"by\": a key is forgotten once its bucket is full, and would start low again"
-            ));
+            ).naming(&["initial", "by"]));
         }
         Ok((definition, meter))
     }

@@ -53,7 +53,8 @@ impl QueueRules {
             return Err(error!(
                 InvalidOption,
                 "\"queue.fair\" serves keys in turn, which conflicts with the \"queue.order\" newest-first"
-            ));
+            )
+            .naming(&["queue.fair", "queue.order"]));
         }
         Ok(Self {
             max_waiters,

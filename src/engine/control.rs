@@ -48,7 +48,7 @@ impl Engine {
                 InvalidOption,
                 "unknown option {}; a chain has only the options of its queue, so change a member through member(name)",
                 Quoted(name)
-            ));
+            ).naming(&[name]));
         } else {
             prepared.push((chain.home(), self.limits[chain.home()].prepare(changes)?));
         }

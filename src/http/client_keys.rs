@@ -47,7 +47,8 @@ impl ClientKeys {
             return Err(error!(
                 InvalidOption,
                 "\"proxyHeader\" needs \"trustProxy\", to say who may write it"
-            ));
+            )
+            .naming(&["proxyHeader", "trustProxy"]));
         }
         let mut header = header.unwrap_or_else(|| "x-forwarded-for".into());
         if !header.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')) {

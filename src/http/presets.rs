@@ -86,6 +86,7 @@ impl Preset {
         own().find(|preset| is_named(preset.tier)).ok_or_else(|| {
             let tiers: Vec<&str> = own().map(|preset| preset.tier).collect();
             error!(InvalidOption, "\"tier\" must be one of: {}; got {}", tiers.join(", "), Quoted(tier))
+                .naming(&["tier"])
         })
     }
 }

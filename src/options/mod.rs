@@ -21,6 +21,8 @@ use crate::parse::same_name;
 pub enum Value {
     /// A number in decimal notation. Where a duration is wanted, it is milliseconds.
     Number(String),
+    /// The same, but where a duration is wanted it is seconds, as is the custom in Python.
+    NumberOrSeconds(String),
     /// A name, a choice, a duration such as `"1.5m"`, or a number that was read as text.
     Text(String),
     /// On or off.

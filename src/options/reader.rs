@@ -6,7 +6,7 @@ use core::ops::RangeInclusive;
 use super::{Options, Value};
 use crate::error::{Error, Quoted, Result, error};
 use crate::parse::{Decimal, parse_duration, same_name};
-use crate::units::{MAX_COUNT, MAX_PERIOD, MILLISECOND, Nanos, saturate};
+use crate::units::{MAX_COUNT, MAX_PERIOD, MILLISECOND, Nanos, SECOND, saturate};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -59,10 +59,13 @@ impl<'a> OptionReader<'a> {
         let Some(value) = self.value(name) else { return Ok(None) };
         let length = match value {
             Value::Number(number) => Decimal::parse(number).map(|millis| saturate(millis.times(MILLISECOND))),
+            Value::NumberOrSeconds(number) => {
+                Decimal::parse(number).map(|seconds| saturate(seconds.times(SECOND)))
+            }
             _ => value.text().and_then(parse_duration),
         };
         match length.filter(|length| (1..=MAX_PERIOD).contains(length)) {
-            None => Err(value.refuse(name, "a duration above zero and up to 100 years: a number of milliseconds, or text with a unit such as \"250ms\", \"1s\" or \"2h\"")),
+            None => Err(value.refuse(name, "a duration above zero and up to 100 years: give it with a unit, such as \"250ms\", \"1s\" or \"2h\"")),
             length => Ok(length),
         }
     }
@@ -101,7 +104,7 @@ impl<'a> OptionReader<'a> {
         let given = match value {
             Value::Flag(true) => "true",
             Value::Flag(false) => "false",
-            Value::Number(text) | Value::Text(text) => text,
+            Value::Number(text) | Value::NumberOrSeconds(text) | Value::Text(text) => text,
         };
         match words.iter().position(|word| same_name(word, given)) {
             None => Err(value.refuse(name, &format!("one of: {}", words.join(", ")))),
@@ -117,26 +120,32 @@ impl<'a> OptionReader<'a> {
                 "unknown option {}; the options here are: {}",
                 Quoted(unknown),
                 self.known.join(", ")
-            ));
+            )
+            .naming(&[unknown])
+            .naming(&self.known));
         }
-        self.missing.map_or(Ok(()), |name| Err(error!(InvalidOption, "the option \"{name}\" is required")))
+        self.missing.map_or(Ok(()), |name| {
+            Err(error!(InvalidOption, "the option \"{name}\" is required").naming(&[name]))
+        })
     }
 }
 
 impl Value {
     pub(crate) fn text(&self) -> Option<&str> {
         match self {
-            Self::Number(text) | Self::Text(text) => Some(text),
+            Self::Number(text) | Self::NumberOrSeconds(text) | Self::Text(text) => Some(text),
             Self::Flag(_) => None,
         }
     }
 
     pub(crate) fn refuse(&self, name: &str, accepted: &str) -> Error {
         let given = match self {
-            Self::Number(number) => number[..number.floor_char_boundary(60)].into(),
+            Self::Number(number) | Self::NumberOrSeconds(number) => {
+                number[..number.floor_char_boundary(60)].into()
+            }
             Self::Text(text) => format!("{}", Quoted(text)),
             Self::Flag(flag) => format!("{flag}"),
         };
-        error!(InvalidOption, "\"{name}\" must be {accepted}; got {given}")
+        error!(InvalidOption, "\"{name}\" must be {accepted}; got {given}").naming(&[name])
     }
 }

@@ -57,7 +57,8 @@ impl Adaptive {
             return Err(error!(
                 InvalidOption,
                 "\"limit\" must be from \"min\" to \"max\", which are {min} and {max}; got {start}"
-            ));
+            )
+            .naming(&["limit", "min", "max"]));
         }
         let decrease = options.ratio("decrease", 1..=WHOLE - 1, "a number between 0 and 1")?;
         let alpha = options.whole("alpha", 1..=MAX_COUNT)?.unwrap_or(3);

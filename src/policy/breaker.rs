@@ -56,7 +56,8 @@ impl Breaker {
         let window = calls.unwrap_or(100);
         let minimum_calls = options.whole("minimumCalls", 1..=window)?;
         if failure_ratio.is_none() && calls.or(minimum_calls).is_some() {
-            return Err(error!(InvalidOption, "\"calls\" and \"minimumCalls\" need \"failureRatio\""));
+            return Err(error!(InvalidOption, "\"calls\" and \"minimumCalls\" need \"failureRatio\"")
+                .naming(&["calls", "minimumCalls", "failureRatio"]));
         }
         let cooldown = options.period("cooldown")?.unwrap_or(30 * SECOND);
         let trials = options.whole("trials", 1..=MAX_REMEMBERED)?.unwrap_or(1);

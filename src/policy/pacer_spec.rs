@@ -39,13 +39,15 @@ impl Spec {
         let (rate, burst, verb) = (next_or(""), next_or("1.1"), next_or("start"));
         let refuse = |field, accepted, given| {
             error!(InvalidOption, "the {field} in a pacer's spec must be {accepted}; got {}", Quoted(given))
+                .naming(&["spec"])
         };
         if let Some(extra) = fields.next() {
             return Err(error!(
                 InvalidOption,
                 "a pacer's spec is rate[,burst[,verb]]; got the extra field {}",
                 Quoted(extra)
-            ));
+            )
+            .naming(&["spec"]));
         }
         Ok(Self {
             rate: Decimal::parse(rate)

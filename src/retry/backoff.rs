@@ -76,10 +76,13 @@ impl Backoff {
         let max = options.period(max_name)?.unwrap_or(base.unwrap_or(0).max(30 * SECOND));
         let base = base.unwrap_or(max.min(100 * MILLISECOND));
         if base > max {
-            return Err(error!(InvalidOption, "\"{base_name}\" must be at most \"{max_name}\""));
+            return Err(error!(InvalidOption, "\"{base_name}\" must be at most \"{max_name}\"")
+                .naming(&[base_name, max_name]));
         }
         if factor.is_some() && curve != Curve::Exponential {
-            return Err(error!(InvalidOption, "\"{factor_name}\" needs the exponential curve"));
+            return Err(
+                error!(InvalidOption, "\"{factor_name}\" needs the exponential curve").naming(&[factor_name])
+            );
         }
         let factor = factor.unwrap_or(2 * WHOLE);
         let doubles = curve == Curve::Exponential && factor == 2 * WHOLE;

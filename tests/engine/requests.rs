@@ -47,3 +47,28 @@ fn options_that_are_missing_or_in_conflict_are_named() {
         assert!(error.message().contains(word), "{error}");
     }
 }
+
+#[test]
+fn an_error_has_the_option_at_fault_as_a_field() {
+    for (kind, text, option) in [
+        ("tokenBucket", "limit=5", "per"),
+        ("tokenBucket", "limit=5 per=soon", "per"),
+        ("tokenBucket", "limit=5 per=1s Typo=1", "Typo"),
+        ("tokenBucket", "limit=5 per=1s by=user keys.when_full=never", "keys.whenFull"),
+        ("tokenBucket", "limit=5 per=1s by=user initial=1", "initial"),
+        ("pacer", "spec=fast", "spec"),
+    ] {
+        let error = Rig::default().engine.create(kind.parse().unwrap(), options(text)).unwrap_err();
+        assert_eq!(error.option(), Some(option), "{error}");
+    }
+}
+
+#[test]
+fn a_host_can_have_bare_durations_read_as_seconds() {
+    let number = |text: &str| Value::NumberOrSeconds(text.into());
+    let given = options("").with("limit", number("2")).with("per", number("1.5"));
+    let mut rig = Rig::default();
+    let id = rig.engine.create(paceline::Kind::TokenBucket, given).unwrap();
+    let member = &rig.engine.members(id).unwrap()[0];
+    assert_eq!((member.limit, member.period), (2, Some(1_500_000_000)));
+}
