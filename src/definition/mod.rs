@@ -123,7 +123,8 @@ impl Definition {
             Some((name, _)) => Err(error!(
                 InvalidOption,
                 "reconfigure changes numbers only; to change {name}, build a new limiter"
-            )),
+            )
+            .naming(&name.split('"').skip(1).step_by(2).collect::<alloc::vec::Vec<_>>())),
             None => Ok(()),
         }
     }

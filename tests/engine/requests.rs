@@ -1,6 +1,6 @@
 //! Requests that would silently limit the wrong thing are errors, and those just short of that are not.
 
-use paceline::{ErrorKind, MAX_COUNT, MAX_KEY_BYTES, Reason};
+use paceline::{ErrorKind, MAX_COUNT, MAX_KEY_BYTES, Reason, Value};
 
 use crate::rig::{ONE, Rig, options};
 
