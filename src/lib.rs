@@ -62,7 +62,7 @@ pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, ra
 pub use http::{Preset, Quota, RateHeaders, parse_retry_after};
 pub use keys::MAX_KEY_BYTES;
 pub use options::{Options, Value};
-pub use parse::parse_duration;
+pub use parse::{parse_duration, read_duration};
 pub use policy::Kind;
 pub use request::{Cost, Key, Request};
 pub use retry::{Attempts, Backoff, GiveUp, RetryPolicy};
@@ -73,6 +73,8 @@ pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 pub use engine::{FastAnswer, Mode, Share};
 #[doc(hidden)]
 pub use http::Correction;
+#[doc(hidden)]
+pub use parse::read_number;
 #[doc(hidden)]
 pub use store::{Position, SavedRecord, Transaction, sharing};
 

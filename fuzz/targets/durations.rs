@@ -2,11 +2,13 @@
 
 #![no_main]
 
-use paceline::{Engine, Kind, MAX_PERIOD, MAX_TIME, Options, Value, parse_duration};
+use paceline::{parse_duration, Engine, Kind, Options, Value, MAX_PERIOD, MAX_TIME};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let length = parse_duration(text);
-    assert_eq!(parse_duration(&format!(" {}\t", text.to_ascii_uppercase())), length);
+    // Only a capital M may mean months.
+    let shouted = format!(" {}\t", text.to_ascii_uppercase().replace('M', "m"));
+    assert!(parse_duration(&shouted) == length || (length.is_none() && text.contains('M')));
     assert_eq!(period(text.into()), length.filter(|length| (1..=MAX_PERIOD).contains(length)));
     if let Some(length) = length.filter(|&length| length <= MAX_TIME) {
         assert_eq!(parse_duration(&format!("{length}ns")), Some(length));
@@ -27,7 +29,7 @@ fn period(per: Value) -> Option<u64> {
     match engine.create(Kind::TokenBucket, Options::new().with("limit", 1).with("per", per)) {
         Ok(limiter) => engine.members(limiter).unwrap()[0].period,
         Err(error) => {
-            assert!(error.message().starts_with("\"per\" must be") && error.message().len() < 300, "{error}");
+            assert!(error.message().starts_with("\"per\" ") && error.message().len() < 300, "{error}");
             None
         }
     }

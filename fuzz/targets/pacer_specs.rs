@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|spec: &str| {
             assert!((spacing as f64 - wanted).abs() <= 1.0 + wanted * 1e-6, "{spacing} ns, not {wanted}");
         }
         Ok(None) => assert!(spec.to_ascii_lowercase().contains("stop")),
+        Err("ambiguous") => assert!(spec.contains([',', '.'])),
         Err("the rate") => assert!(!rate.parse().is_ok_and(|rate: f64| (1e-9..1e12).contains(&rate))),
         Err(_) => assert!(spec.contains(',')),
     }
@@ -23,6 +24,9 @@ libfuzzer_sys::fuzz_target!(|spec: &str| {
 fn spacing(spec: &str) -> Result<Option<u64>, &'static str> {
     let mut engine = Engine::new();
     let pacer = engine.create(Kind::Pacer, Options::new().with("spec", spec)).map_err(|error| {
+        if error.message().contains(" is ambiguous: instead") {
+            return "ambiguous";
+        }
         let fields = ["the rate", "the burst", "the verb", "a pacer's spec is"];
         fields.into_iter().find(|field| error.message().starts_with(field)).expect("an error names its field")
     })?;

@@ -6,7 +6,7 @@ use super::address::{Address, Network, key_of, read_prefix};
 use super::forwarding::nearest_first;
 use crate::error::{Result, error};
 use crate::options::{OptionReader, Options, Value};
-use crate::parse::same_name;
+use crate::parse::{Decimal, same_name};
 
 const LOOPBACK: &[&str] = &["127.0.0.0/8", "::1"];
 const PRIVATE: &[&str] = &["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
@@ -93,10 +93,11 @@ impl ClientKeys {
         };
         let text = match trusted {
             Value::Flag(false) => return Ok(()),
+            Value::Text(text) if same_name(text, "false") => return Ok(()),
             _ => trusted.text().ok_or_else(|| refuse(trusted))?,
         };
-        if let Ok(hops) = text.trim_ascii().parse() {
-            self.hops = hops;
+        if let Some(hops) = trusted.number("trustProxy")?.and_then(Decimal::whole) {
+            self.hops = hops.try_into().map_err(|_| refuse(trusted))?;
             return Ok(());
         }
         for item in nearest_first(text, false) {

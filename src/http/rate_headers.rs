@@ -7,7 +7,7 @@ use super::fields::{Fields, count, number};
 use super::{ietf, retry_after};
 use crate::error::Result;
 use crate::options::{OptionReader, Options};
-use crate::parse::parse_duration;
+use crate::parse::printed_duration;
 use crate::units::{DAY, MAX_PERIOD, MILLISECOND, Nanos, SECOND};
 
 const YEAR: Nanos = 365 * DAY;
@@ -162,7 +162,7 @@ impl RateHeaders {
 fn reset(value: &str, sent: Nanos) -> Option<Nanos> {
     let until_date = || Some(rfc3339(value).or_else(|| http_date(value, sent))?.saturating_sub(sent));
     let duration =
-        || parse_duration(value).filter(|_| value.as_bytes().first().is_some_and(u8::is_ascii_digit));
+        || printed_duration(value).filter(|_| value.as_bytes().first().is_some_and(u8::is_ascii_digit));
     number(value, SECOND).or_else(until_date).or_else(duration)
 }
 

@@ -13,7 +13,7 @@ use core::time::Duration;
 pub(crate) use ratios::{WHOLE, scale};
 pub(crate) use reader::OptionReader;
 
-use crate::parse::same_name;
+use crate::parse::{Decimal, printed_duration, same_name, typed_duration, typed_number};
 
 /// The value of one option.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,9 +64,21 @@ impl From<Duration> for Value {
     }
 }
 
+impl Value {
+    /// Text from a stored record, with the meaning that it had when it was accepted.
+    pub(crate) fn stored(text: String) -> Self {
+        match printed_duration(&text) {
+            Some(length) if typed_duration("", &text).is_err() => Duration::from_nanos(length).into(),
+            None if Decimal::parse(&text).is_some() && typed_number("", &text).is_err() => Self::Number(text),
+            _ => Self::Text(text),
+        }
+    }
+}
+
 /// The options of a limiter, checked when it is built.
 ///
-/// Names ignore letter case and separators. A nested option has a dotted name.
+/// Names ignore letter case and separators, but one option in two spellings is an error. A nested option
+/// has a dotted name.
 ///
 /// ```
 /// let options = paceline::Options::new().with("limit", 500).with("per", "1m").with("queue.limit", 100);
@@ -87,9 +99,9 @@ impl Options {
         self
     }
 
-    /// Sets an option, replacing its earlier value.
+    /// Sets an option, replacing an earlier value whose name was spelt the same.
     pub fn set(&mut self, name: &str, value: Value) {
-        match self.position(name) {
+        match self.0.iter().position(|(known, _)| known == name) {
             Some(at) => self.0[at].1 = value,
             None => self.0.push((name.into(), value)),
         }
@@ -97,7 +109,7 @@ impl Options {
 
     /// The value of an option, if it is set.
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.position(name).map(|at| &self.0[at].1)
+        self.0.iter().find(|(known, _)| same_name(known, name)).map(|(_, value)| value)
     }
 
     /// The names and values, in the order in which they were first set.
@@ -105,19 +117,13 @@ impl Options {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
+    /// A change replaces an option in any spelling.
     pub(crate) fn merged_with(&self, changes: &Self) -> Self {
-        let mut merged = self.clone();
-        for (name, value) in changes.iter() {
-            merged.set(name, value.clone());
-        }
-        merged
+        let kept = self.0.iter().filter(|(name, _)| changes.get(name).is_none());
+        Self(kept.chain(&changes.0).cloned().collect())
     }
 
     pub(crate) fn without(&self, name: &str) -> Self {
         Self(self.0.iter().filter(|(known, _)| !same_name(known, name)).cloned().collect())
-    }
-
-    fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|(known, _)| same_name(known, name))
     }
 }

@@ -4,7 +4,6 @@ use core::ops::RangeInclusive;
 
 use super::OptionReader;
 use crate::error::Result;
-use crate::parse::Decimal;
 use crate::units::{saturate, wide};
 
 /// The ratio 1.
@@ -19,7 +18,7 @@ impl OptionReader<'_> {
         accepted: &str,
     ) -> Result<Option<u64>> {
         let Some(value) = self.value(name) else { return Ok(None) };
-        let ratio = value.text().and_then(Decimal::parse).map(|number| saturate(number.times(WHOLE)));
+        let ratio = value.number(name)?.map(|number| saturate(number.times(WHOLE)));
         match ratio.filter(|ratio| range.contains(ratio)) {
             None => Err(value.refuse(name, accepted)),
             ratio => Ok(ratio),

@@ -5,7 +5,7 @@ use core::ops::RangeInclusive;
 
 use super::{Options, Value};
 use crate::error::{Error, Quoted, Result, error};
-use crate::parse::{Decimal, parse_duration, same_name};
+use crate::parse::{Decimal, same_name, typed_duration, typed_number};
 use crate::units::{MAX_COUNT, MAX_PERIOD, MILLISECOND, Nanos, SECOND, saturate};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -40,7 +40,7 @@ impl<'a> OptionReader<'a> {
 
     pub fn whole(&mut self, name: &'static str, range: RangeInclusive<u64>) -> Result<Option<u64>> {
         let Some(value) = self.value(name) else { return Ok(None) };
-        let number = value.text().and_then(Decimal::parse).and_then(Decimal::whole);
+        let number = value.number(name)?.and_then(Decimal::whole);
         match number.filter(|number| range.contains(number)) {
             None => {
                 Err(value.refuse(name, &format!("a whole number from {} to {}", range.start(), range.end())))
@@ -62,7 +62,10 @@ impl<'a> OptionReader<'a> {
             Value::NumberOrSeconds(number) => {
                 Decimal::parse(number).map(|seconds| saturate(seconds.times(SECOND)))
             }
-            _ => value.text().and_then(parse_duration),
+            Value::Text(text) => {
+                typed_duration(&format!("\"{name}\""), text).map_err(|error| error.naming(&[name]))?
+            }
+            Value::Flag(_) => None,
         };
         match length.filter(|length| (1..=MAX_PERIOD).contains(length)) {
             None => Err(value.refuse(name, "a duration above zero and up to 100 years: give it with a unit, such as \"250ms\", \"1s\" or \"2h\"")),
@@ -124,6 +127,13 @@ impl<'a> OptionReader<'a> {
             .naming(&[unknown])
             .naming(&self.known));
         }
+        for (at, (name, _)) in self.options.iter().enumerate() {
+            if let Some((first, _)) = self.options.iter().take(at).find(|(first, _)| same_name(first, name)) {
+                let (one, other) = (Quoted(first), Quoted(name));
+                let error = error!(InvalidOption, "one option is given twice: keep either {one} or {other}");
+                return Err(error.naming(&[first]));
+            }
+        }
         self.missing.map_or(Ok(()), |name| {
             Err(error!(InvalidOption, "the option \"{name}\" is required").naming(&[name]))
         })
@@ -135,6 +145,17 @@ impl Value {
         match self {
             Self::Number(text) | Self::NumberOrSeconds(text) | Self::Text(text) => Some(text),
             Self::Flag(_) => None,
+        }
+    }
+
+    /// The value of the option `name` as a number, if it is one. Text with two meanings is an error.
+    pub(crate) fn number(&self, name: &str) -> Result<Option<Decimal>> {
+        match self {
+            Self::Number(number) | Self::NumberOrSeconds(number) => Ok(Decimal::parse(number)),
+            Self::Text(text) => {
+                typed_number(&format!("\"{name}\""), text).map_err(|error| error.naming(&[name]))
+            }
+            Self::Flag(_) => Ok(None),
         }
     }
 

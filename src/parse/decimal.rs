@@ -46,6 +46,13 @@ impl Decimal {
         }
     }
 
+    /// For hosts whose numbers are floats.
+    pub fn to_f64(self) -> f64 {
+        let power = (0..self.exponent.unsigned_abs().min(309)).fold(1.0, |power, _| power * 10.0);
+        let digits = self.digits as f64;
+        if self.exponent < 0 || self.digits == 0 { digits / power } else { digits * power }
+    }
+
     /// The number, saturating, if it has no fraction.
     pub fn whole(self) -> Option<u64> {
         let power = 10u128.saturating_pow(self.exponent.min(0).unsigned_abs());

@@ -2,9 +2,20 @@
 
 mod decimal;
 mod duration;
+mod number;
 
 pub(crate) use decimal::Decimal;
-pub use duration::parse_duration;
+pub use duration::{parse_duration, read_duration};
+pub(crate) use duration::{printed_duration, typed_duration};
+pub use number::read_number;
+pub(crate) use number::{is_first_group, is_group, typed_number};
+
+use crate::error::{Error, Quoted, error};
+
+/// The error for text that has two meanings. `spellings` offers a way to write each.
+pub(crate) fn ambiguous(subject: &str, text: &str, spellings: &str) -> Error {
+    error!(InvalidOption, "{subject} is ambiguous: instead of {}, write {spellings}", Quoted(text))
+}
 
 /// Whether two names differ only in letter case and separators, as `count_from` and `countFrom` do.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {

@@ -1,12 +1,16 @@
 //! A pacer's spec text: `rate[,burst[,verb]]`.
 
+use alloc::{format, string::String};
+
 use crate::error::{Quoted, Result, error};
-use crate::parse::Decimal;
+use crate::parse::{ambiguous, is_first_group, is_group, typed_number};
 use crate::units::saturate;
 
 /// Rates are kept to 15 decimal places, which gives one a day 11 digits.
 pub(super) const RATE_SCALE: u64 = 10u64.pow(15);
 pub(super) const BURST_SCALE: u64 = 10u64.pow(6);
+
+const RATE: &str = "the rate in a pacer's spec";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verb {
@@ -34,27 +38,30 @@ pub(super) struct Spec {
 
 impl Spec {
     pub fn parse(text: &str) -> Result<Self> {
+        Self::read(text).map_err(|error| error.naming(&["spec"]))
+    }
+
+    fn read(text: &str) -> Result<Self> {
+        refuse_thousands(text)?;
         let mut fields = text.split(',').map(str::trim_ascii);
         let mut next_or = |default| fields.next().filter(|field| !field.is_empty()).unwrap_or(default);
         let (rate, burst, verb) = (next_or(""), next_or("1.1"), next_or("start"));
         let refuse = |field, accepted, given| {
             error!(InvalidOption, "the {field} in a pacer's spec must be {accepted}; got {}", Quoted(given))
-                .naming(&["spec"])
         };
         if let Some(extra) = fields.next() {
             return Err(error!(
                 InvalidOption,
                 "a pacer's spec is rate[,burst[,verb]]; got the extra field {}",
                 Quoted(extra)
-            )
-            .naming(&["spec"]));
+            ));
         }
         Ok(Self {
-            rate: Decimal::parse(rate)
+            rate: typed_number(RATE, rate)?
                 .map(|rate| rate.times(RATE_SCALE))
                 .filter(|rate| (10u128.pow(6)..=10u128.pow(27)).contains(rate))
                 .ok_or_else(|| refuse("rate", "a number above 0, from 1e-9 to 1e12 a second", rate))?,
-            burst: Decimal::parse(burst)
+            burst: typed_number("the burst in a pacer's spec", burst)?
                 .map(|burst| saturate(burst.times(BURST_SCALE)))
                 .filter(|burst| (BURST_SCALE..=1_000_000 * BURST_SCALE).contains(burst))
                 .ok_or_else(|| refuse("burst", "a ratio from 1 to 1000000", burst))?,
@@ -67,6 +74,21 @@ impl Spec {
     }
 }
 
+/// The comma of `1,500` may group thousands, or end the rate.
+fn refuse_thousands(text: &str) -> Result<()> {
+    let mut fields = text.split(',').map(str::trim_ascii);
+    let Some(rate) = fields.next().filter(|rate| is_first_group(rate)) else { return Ok(()) };
+    let groups: String = fields.take(4).take_while(|field| is_group(field)).collect();
+    let spellings = match groups.len() {
+        0 => return Ok(()),
+        3 if groups != "000" => {
+            format!("\"{rate}{groups}\" for that rate, or \"{rate}.0,{groups}\" for a rate and a burst")
+        }
+        _ => format!("\"{rate}{groups}\" for that rate, since a comma starts the burst"),
+    };
+    Err(ambiguous(RATE, text, &spellings))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,6 +98,26 @@ mod tests {
         let clean = Spec::parse("1000,1.1,start").unwrap();
         for text in ["1000", " 1e3 , 1.10 , START ", "1_000,,", "1000.0,1.1"] {
             assert_eq!(Spec::parse(text).unwrap(), clean, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_rate_that_may_have_a_thousands_separator_is_refused() {
+        for (text, spellings) in [
+            ("1,500", &["1500", "1.0,500"][..]),
+            (" 12 , 500 , start", &["12500", "12.0,500"]),
+            ("1,000", &["1000"]),
+            ("2,500,000", &["2500000"]),
+            ("1.500", &["1500", "1.5"]),
+        ] {
+            let error = Spec::parse(text).unwrap_err();
+            for spelling in spellings {
+                assert!(error.message().contains(&format!("\"{spelling}\"")), "{error}");
+                Spec::parse(spelling).unwrap();
+            }
+        }
+        for text in ["1000,500", "1,50", "1,1000", "1.125,1.125"] {
+            Spec::parse(text).unwrap();
         }
     }
 

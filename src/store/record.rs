@@ -123,7 +123,7 @@ fn read_body(bytes: &[u8]) -> Result<(Limit, Stamp)> {
     let (kind, mut options) = (input.text()?.parse()?, Options::new());
     for _ in 0..input.number()? {
         let (name, is_text, text) = (input.text()?, input.number()? == 1, input.text()?.into());
-        options.set(name, if is_text { Value::Text(text) } else { Value::Number(text) });
+        options.set(name, if is_text { Value::stored(text) } else { Value::Number(text) });
     }
     let mut limit = build(kind, &options)?;
     limit.touch(now, then.serial);

@@ -105,3 +105,13 @@ fn limits_that_a_record_cannot_serve_are_refused() {
         assert!(error.message().starts_with("a stored limit must be"), "{error}");
     }
 }
+
+#[test]
+fn a_record_whose_options_would_now_be_ambiguous_keeps_its_meaning() {
+    // Written by 0.1.0 at 1 s: 4 spent of { limit: "10.000", per: "1M" }.
+    let hex = "50018094ebdc03000c66697865642d77696e646f7702056c696d6974010631302e303030037065720102314d000000809cb2e5db01040037ff3831b4ec9eb2";
+    let mut row = Row::new(Kind::FixedWindow, rate(10, "1m"));
+    row.bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).ok()).collect();
+    assert_eq!(row.remaining(59 * SECOND), 6);
+    assert_eq!(row.remaining(60 * SECOND), 10);
+}
