@@ -72,7 +72,7 @@ function churnKeys() {
     for (const limiter of rates) for (let again = 0; again < 4; again++) tally(limiter.attempt({ key }));
     if (n % 20 === 0) rates[0].pause("100ms", { key });
     if (n % 20 === 1) tally(partitions.attempt({ key }));
-    hits.hit(key, 300);
+    hits.hit(key, "300ms");
   }
 }
 

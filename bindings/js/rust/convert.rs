@@ -86,8 +86,14 @@ pub fn report(report: &impl Serialize) -> JsValue {
     serde_wasm_bindgen::to_value(report).unwrap_or_default()
 }
 
-/// Milliseconds, or `undefined` if the text is no duration.
-#[wasm_bindgen(js_name = parseDuration)]
-pub fn parse_duration(text: &str) -> Option<f64> {
-    paceline::parse_duration(text).map(millis)
+/// The milliseconds in a duration. `subject` starts an error's message.
+#[wasm_bindgen(js_name = readDuration)]
+pub fn read_duration(subject: &str, text: &str) -> JsResult<f64> {
+    Ok(millis(paceline::read_duration(subject, text)?))
+}
+
+/// The number in an option's text, or `undefined` if it is none.
+#[wasm_bindgen(js_name = readNumber)]
+pub fn read_number(subject: &str, text: &str) -> JsResult<Option<f64>> {
+    Ok(paceline::read_number(subject, text)?)
 }

@@ -14,7 +14,7 @@ test("a bad request is named by every call, and charges nothing", async () => {
       [cost, /cost/],
       [{ cost }, /cost/],
     ]),
-    [{ cost: "2" }, /cost.*"2"/],
+    [{ cost: "two" }, /cost.*"two"/],
     [{ cost: null }, /cost.*null/],
     [{ cost: 2n }, /cost.*bigint/],
     [{ cost: { tokens: -1 } }, /"tokens"/],

@@ -1,5 +1,6 @@
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { checkOptions, refuseUnknown } from "../input/options.js";
+import { toWhole } from "../input/values.js";
 import { shardOf } from "../shared/shards.js";
 import {
   type SharedDefinition,
@@ -32,10 +33,8 @@ export function durableObjectStore(namespace: ObjectNamespace, options: DurableO
   }
   checkOptions(options);
   refuseUnknown(options, ["shards"]);
-  const { shards = 16 } = options as DurableObjectStoreOptions;
-  if (!Number.isInteger(shards) || shards < 1 || shards > MAX_SHARDS) {
-    throw mustBe("invalid-option", '"shards"', `a whole number from 1 to ${MAX_SHARDS}`, shards);
-  }
+  const { shards: givenShards = 16 } = options;
+  const shards = toWhole(givenShards, "invalid-option", '"shards"', 1, MAX_SHARDS);
 
   async function send<Reply>(object: string, call: ObjectCall): Promise<Reply> {
     // A stub belongs to the request that made it, so none is kept.

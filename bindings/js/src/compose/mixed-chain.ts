@@ -2,8 +2,10 @@ import { BaseLimiter } from "../engine/base-limiter.js";
 import { CombinedLease, type Part } from "../engine/combined-lease.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { badInput, closedError } from "../errors/bad-input.js";
-import { isRecord, toMillis } from "../input/options.js";
+import { checkSyncOptions } from "../http/rate-headers.js";
+import { isRecord } from "../input/options.js";
 import { checkKeyOption } from "../input/request.js";
+import { toMillis } from "../input/values.js";
 import { sharedPartsOf } from "../shared/parts.js";
 import { after } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
@@ -191,13 +193,15 @@ export class MixedChain extends BaseLimiter implements Limiter {
 
   /** Own members that have a `sync` get it too. A key that only they read holds no one else. */
   sync(headers: HeadersLike, options: SyncOptions = {}): void {
+    checkSyncOptions(options);
     const followers = this.#parts().filter((part): part is Limiter => part !== this.#builtIn && "sync" in part);
     // Nobody awaits a shared member's promise, and a rejection must not end the process.
     for (const follower of followers) Promise.resolve(follower.sync(headers, options)).catch(reportSyncFailure);
     const key = keyFor(this.#builtIn, options.key);
     const isRead = isRecord(key) ? Object.keys(key).length > 0 : key !== undefined;
     if (isRead || options.key === undefined || followers.length === 0) {
-      this.#builtIn?.sync(headers, { ...options, key: isRead ? key : undefined });
+      const { key: _, ...keyless } = options;
+      this.#builtIn?.sync(headers, isRead ? { ...keyless, key } : keyless);
     }
   }
 

@@ -1,6 +1,7 @@
 import { CombinedLease } from "../engine/combined-lease.js";
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, refuseUnknown } from "../input/options.js";
+import { toNumber } from "../input/values.js";
 import type { Lease, Reason } from "../types/lease.js";
 
 /** A granted lease for a limiter of one's own. `handBack` is called once, when it is released. */
@@ -21,10 +22,11 @@ export interface Refusal {
 export function refused(refusal: Refusal = {}): Lease {
   checkOptions(refusal);
   refuseUnknown(refusal, ["reason", "retryAfterMs"]);
-  const { reason = "limited", retryAfterMs } = refusal as Refusal;
+  const { reason = "limited", retryAfterMs: given } = refusal as Refusal;
+  const retryAfterMs = given === undefined ? undefined : toNumber(given, "invalid-option", '"retryAfterMs"');
   if (typeof reason !== "string") throw mustBe("invalid-option", '"reason"', "text", reason);
   if (retryAfterMs !== undefined && !(Number.isFinite(retryAfterMs) && retryAfterMs >= 0)) {
-    throw mustBe("invalid-option", '"retryAfterMs"', "milliseconds from 0 up", retryAfterMs);
+    throw mustBe("invalid-option", '"retryAfterMs"', "milliseconds from 0 up", given);
   }
   return new CombinedLease({ reason, retryAfterMs: retryAfterMs && Math.ceil(retryAfterMs) });
 }

@@ -6,7 +6,7 @@ import { checkSyncOptions } from "../http/rate-headers.js";
 import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
 import { checkKey, checkKeyOption, requestOptions } from "../input/request.js";
 import { sharedPartsOf } from "../shared/parts.js";
-import { systemClock } from "../time/clock.js";
+import { systemClock } from "../time/system-clock.js";
 import type { HeadersLike, SyncOptions } from "../types/headers.js";
 import type { Lease } from "../types/lease.js";
 import type { Limiter, LimiterRecord, Requests, Statistics } from "../types/limiter.js";
@@ -138,7 +138,9 @@ class PartitionedLimiter extends BaseLimiter implements Partitioned {
   sync(headers: HeadersLike, options: SyncOptions): void {
     checkSyncOptions(options);
     const limiter = this.#requirePartition(options?.key);
-    if (has(limiter, "sync")) limiter.sync(headers, { ...options, key: keyFor(limiter, options.key) });
+    const { key: given, ...keyless } = options;
+    const key = keyFor(limiter, given);
+    if (has(limiter, "sync")) limiter.sync(headers, key === undefined ? keyless : { ...keyless, key });
   }
 
   resume(options: KeyOption): void {

@@ -35,12 +35,13 @@ export function checkLease(lease: unknown): Lease {
 export function fullRequest(request: LimitRequest | undefined): RequestOptions {
   const options = requestOptions(request);
   const { cost = 1, key, priority = 0, timeout = 0, signal } = options;
-  checkCost(cost);
+  const permits = checkCost(cost);
   checkKey(key);
-  checkPriority(priority);
+  const rank = checkPriority(priority);
   checkTimeout(timeout);
   checkSignal(signal);
-  return { ...options, cost };
+  const numbers = typeof permits === "number" ? permits : Object.fromEntries(permits);
+  return { ...options, cost: numbers, ...(rank !== priority && { priority: rank }) };
 }
 
 /** The name of a key or a unit, as the core compares it. */

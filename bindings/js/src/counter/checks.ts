@@ -1,12 +1,12 @@
 // Checks of the arguments that counters, limits and middleware share.
 
 import { mustBe } from "../errors/bad-input.js";
+import { toWhole } from "../input/values.js";
 
 const MAX_WINDOW_MS = 36_525 * 86_400_000;
 
 export function checkCount(count: unknown, name: string): number {
-  if (Number.isSafeInteger(count) && (count as number) >= 0) return count as number;
-  throw mustBe("invalid-request", name, `a whole number from 0 to ${Number.MAX_SAFE_INTEGER}`, count);
+  return toWhole(count, "invalid-request", name);
 }
 
 export function checkWindow(windowMs: number, given: unknown): number {

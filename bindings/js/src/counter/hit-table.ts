@@ -6,6 +6,7 @@ import type { Clock } from "../types/clock.js";
 import type { LimitReading, Reason } from "../types/lease.js";
 import type { KeysOptions } from "../types/options.js";
 import { reasons, wasm } from "../wasm/instance.js";
+import { escapeKey } from "../wasm/key-escapes.js";
 
 export interface HitTableOptions {
   keys?: KeysOptions | undefined;
@@ -40,12 +41,12 @@ export class HitTable {
   }
 
   hit(key: string, hits: number, windowMs: number): number {
-    return this.open().hit(key, hits, windowMs, this.#now());
+    return this.open().hit(escapeKey(key), hits, windowMs, this.#now());
   }
 
   /** Counts a hit in every budget or in none. `name` is for the readings. */
   attempt(budgets: readonly Budget[], name?: string): Attempt {
-    const keys = budgets.map(({ key }) => key);
+    const keys = budgets.map(({ key }) => escapeKey(key));
     const pairs = new Float64Array(2 * budgets.length);
     for (const [at, { max, windowMs }] of budgets.entries()) pairs.set([max, windowMs], 2 * at);
     const numbers = this.open().attempt(keys, pairs, this.#now());
@@ -59,19 +60,19 @@ export class HitTable {
   }
 
   refund(key: string, serial: number): void {
-    this.open().refund(key, serial, this.#now());
+    this.open().refund(escapeKey(key), serial, this.#now());
   }
 
   attempts(key: string): number {
-    return this.open().attempts(key, this.#now());
+    return this.open().attempts(escapeKey(key), this.#now());
   }
 
   resetMs(key: string): number {
-    return this.open().availableIn(key, this.#now());
+    return this.open().availableIn(escapeKey(key), this.#now());
   }
 
   clear(key: string): void {
-    this.open().clear(key);
+    this.open().clear(escapeKey(key));
   }
 
   close(): void {

@@ -1,7 +1,7 @@
-import { mustBe } from "../errors/bad-input.js";
-import { clipped, toMillis } from "../input/options.js";
+import { badInput, describe, mustBe } from "../errors/bad-input.js";
+import { clipped } from "../input/options.js";
 import { checkKey } from "../input/request.js";
-import type { Duration } from "../types/options.js";
+import { toMillis, toNumber } from "../input/values.js";
 import { checkCount, checkFunction, checkWindow } from "./checks.js";
 import { HitTable, type HitTableOptions } from "./hit-table.js";
 
@@ -11,10 +11,10 @@ type Ran<Result> = Result extends void ? true : Result;
 
 /** Counts hits by key. A key's first hit opens its window, and the count ends with that window. */
 export interface Counter extends Disposable {
-  /** Counts `hits` (1), whatever the count is already, and returns the new count. The window is a minute by default. */
-  hit(key: string | number, window?: Duration, hits?: number): number;
+  /** Counts `hits` (1), whatever the count is already, and returns the new count. The window is `"1m"` by default. */
+  hit(key: string | number, window?: string, hits?: number): number;
   /** If the key has had fewer than `max` hits, counts one and then calls `callback`. */
-  attempt<Result>(key: string | number, max: number, callback: () => Result, window?: Duration): Attempted<Result>;
+  attempt<Result>(key: string | number, max: number, callback: () => Result, window?: string): Attempted<Result>;
   /** The hits in the key's window. */
   attempts(key: string | number): number;
   /** How many more hits the key has before it reaches `max`. */
@@ -35,8 +35,21 @@ export function counterKey(key: unknown): string {
   throw mustBe("invalid-request", "the key", "text or a number", key);
 }
 
-export function windowMs(window: Duration = 60_000): number {
-  return checkWindow(toMillis(window, "the window"), window);
+let lastWindow: unknown = "1m";
+let lastWindowMs = 60_000;
+
+/** A bare number could be in either unit: other durations are milliseconds, but `availableIn` answers in seconds. */
+export function windowMs(window: unknown = "1m"): number {
+  // A program tends to give the same window with every call.
+  if (window === lastWindow) return lastWindowMs;
+  const bare = toNumber(window, "invalid-request", "the window");
+  if (bare > 0 && bare < Infinity) {
+    const spellings = `"${bare}s" for seconds, or "${bare}ms" for milliseconds`;
+    throw badInput("invalid-request", `the window is ambiguous: instead of ${describe(window)}, write ${spellings}`);
+  }
+  lastWindowMs = checkWindow(toMillis(window, "the window"), window);
+  lastWindow = window;
+  return lastWindowMs;
 }
 
 export function attempted<Result>(result: Result): Attempted<Result> {
@@ -50,11 +63,11 @@ export class MemoryCounter implements Counter {
     this.#table = new HitTable(options);
   }
 
-  hit(key: string | number, window?: Duration, hits = 1): number {
+  hit(key: string | number, window?: string, hits = 1): number {
     return this.#table.hit(counterKey(key), checkCount(hits, "the number of hits"), windowMs(window));
   }
 
-  attempt<Result>(key: string | number, max: number, callback: () => Result, window?: Duration): Attempted<Result> {
+  attempt<Result>(key: string | number, max: number, callback: () => Result, window?: string): Attempted<Result> {
     checkFunction(callback, "the callback");
     const budget = { key: counterKey(key), max: checkCount(max, "the maximum"), windowMs: windowMs(window) };
     if (this.#table.attempt([budget]).reason !== undefined) return false;

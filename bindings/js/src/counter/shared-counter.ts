@@ -4,20 +4,20 @@ import type { CountOperation, CountReply } from "../shared/store.js";
 import { asStoreError, RETRY_MS, StoreClient, type StoreOptions } from "../shared/store-client.js";
 import type { SharedEvents } from "../shared/types.js";
 import { after } from "../time/clock.js";
-import type { Duration } from "../types/options.js";
 import { wasm } from "../wasm/instance.js";
+import { escapeKey } from "../wasm/key-escapes.js";
 import { checkCount, checkFunction } from "./checks.js";
 import { HitTable, type HitTableOptions } from "./hit-table.js";
 import { type Attempted, attempted, counterKey, windowMs } from "./memory-counter.js";
 
 /** The calls of `Counter`, on a store. With `onError: "deny"` they reject with a `StoreError` if it fails. */
 export interface SharedCounter extends Disposable {
-  hit(key: string | number, window?: Duration, hits?: number): Promise<number>;
+  hit(key: string | number, window?: string, hits?: number): Promise<number>;
   attempt<Result>(
     key: string | number,
     max: number,
     callback: () => Result,
-    window?: Duration,
+    window?: string,
   ): Promise<Attempted<Awaited<Result>>>;
   attempts(key: string | number): Promise<number>;
   remaining(key: string | number, max: number): Promise<number>;
@@ -30,7 +30,7 @@ export interface SharedCounter extends Disposable {
   close(): void;
 }
 
-const storedKey = (key: unknown): string => wasm().storedKey(counterKey(key));
+const storedKey = (key: unknown): string => wasm().storedKey(escapeKey(counterKey(key)));
 
 export class StoreCounter implements SharedCounter {
   /** Answers while the store cannot, if `onError` is `"local"`. */
@@ -44,16 +44,16 @@ export class StoreCounter implements SharedCounter {
     this.#listeners = new Listeners(this.#client.name, { "store-error": "error" });
   }
 
-  async hit(key: string | number, window?: Duration, hits = 1): Promise<number> {
-    if (checkCount(hits, "the number of hits") === 0) return this.attempts(key);
-    return (await this.#count({ type: "hit", key: storedKey(key), amount: hits, windowMs: windowMs(window) })).count;
+  async hit(key: string | number, window?: string, hits = 1): Promise<number> {
+    const hit = { key: storedKey(key), amount: checkCount(hits, "the number of hits"), windowMs: windowMs(window) };
+    return hit.amount === 0 ? this.attempts(key) : (await this.#count({ type: "hit", ...hit })).count;
   }
 
   async attempt<Result>(
     key: string | number,
     max: number,
     callback: () => Result,
-    window?: Duration,
+    window?: string,
   ): Promise<Attempted<Awaited<Result>>> {
     checkFunction(callback, "the callback");
     const budget = { key: storedKey(key), max: checkCount(max, "the maximum"), windowMs: windowMs(window) };

@@ -41,8 +41,8 @@ export class CombinedLease implements Lease {
   }
 
   settle(cost: Cost): void {
-    checkCost(cost);
-    for (const part of this.#parts) part.settle?.(cost);
+    const real = checkCost(cost);
+    for (const part of this.#parts) part.settle?.(typeof real === "number" ? real : Object.fromEntries(real));
   }
 
   release(): void {

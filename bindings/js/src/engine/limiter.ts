@@ -1,7 +1,8 @@
 import { closedError, mustBe } from "../errors/bad-input.js";
 import { checkSyncOptions, listFields } from "../http/rate-headers.js";
-import { clipped, flatten, toMillis } from "../input/options.js";
-import { checkKey, checkKeyOption, requestCost, requestOptions } from "../input/request.js";
+import { clipped, flatten } from "../input/options.js";
+import { checkDelta, checkKey, checkKeyOption, requestCost, requestOptions } from "../input/request.js";
+import { toMillis } from "../input/values.js";
 import { after, wallTime } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
 import type { LimiterEvents } from "../types/events.js";
@@ -12,6 +13,7 @@ import type { Duration } from "../types/options.js";
 import type { KeyOption, LimitRequest } from "../types/request.js";
 import { ACQUIRE, ATTEMPT, type CheckedKey, PEEK, writeKey } from "../wasm/frame.js";
 import type { Engine } from "../wasm/instance.js";
+import { unescapeKey } from "../wasm/key-escapes.js";
 import { BaseLimiter } from "./base-limiter.js";
 import { decide } from "./decide.js";
 import type { LimiterHandle, Member } from "./handle.js";
@@ -104,7 +106,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
 
   keys(): string[] {
     const { runtime, id } = this.#handle;
-    return runtime.engine.keys(id, runtime.clock.now());
+    return runtime.engine.keys(id, runtime.clock.now()).map(unescapeKey);
   }
 
   member(name: string): Limiter | undefined {
@@ -138,18 +140,16 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
 
   pause(duration: Duration, options?: KeyOption): void {
     const ms = toMillis(duration, "the pause");
-    this.#change(checkKeyOption(options, this.#readsKeys), (engine, id, key, now) => engine.pause(id, ms, key, now));
+    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.pause(id, ms, key, now));
   }
 
   resume(options?: KeyOption): void {
-    this.#change(checkKeyOption(options, this.#readsKeys), (engine, id, key) => engine.resume(id, key));
+    this.#change(checkKeyOption(options), (engine, id, key) => engine.resume(id, key));
   }
 
   adjust(delta: number, options?: KeyOption): void {
-    if (!Number.isSafeInteger(delta)) {
-      throw mustBe("invalid-request", "the delta", `a whole number within ±${Number.MAX_SAFE_INTEGER}`, delta);
-    }
-    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.adjust(id, delta, key, now));
+    const permits = checkDelta(delta);
+    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.adjust(id, permits, key, now));
   }
 
   sync(headers: HeadersLike, options?: SyncOptions): void {
@@ -160,7 +160,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   reset(options?: KeyOption): void {
-    this.#change(checkKeyOption(options, this.#readsKeys), (engine, id, key) => engine.reset(id, key));
+    this.#change(checkKeyOption(options), (engine, id, key) => engine.reset(id, key));
   }
 
   snapshot(): Uint8Array {

@@ -1,4 +1,4 @@
-type Code = "invalid-option" | "invalid-request" | "invalid-snapshot";
+export type Code = "invalid-option" | "invalid-request" | "invalid-snapshot";
 
 /** An error like those of the core, for what only JavaScript can get wrong. */
 export function badInput(code: Code, message: string): TypeError {

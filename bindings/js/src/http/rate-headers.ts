@@ -9,6 +9,7 @@ import {
   refuseUnknown,
 } from "../input/options.js";
 import { checkKeyOption } from "../input/request.js";
+import { toNumber } from "../input/values.js";
 import type { HeaderProfile, HeadersLike, SyncOptions } from "../types/headers.js";
 import type { CheckedKey } from "../wasm/frame.js";
 import { wasm } from "../wasm/instance.js";
@@ -57,12 +58,13 @@ export function listFields(headers: unknown): string[] {
 export function checkSyncOptions(options: SyncOptions = {}): [CheckedKey, OptionTriple[]] {
   checkOptions(options);
   refuseUnknown(options, ["key", "profile", "maxPause"]);
-  const { key, ...rest } = options as SyncOptions;
-  return [checkKeyOption({ key }), flatten(rest)];
+  const { profile, maxPause, ...keyOption } = options as SyncOptions;
+  return [checkKeyOption(keyOption), flatten({ profile, maxPause })];
 }
 
 function checkNow(nowMs: unknown): number {
-  if (Number.isFinite(nowMs)) return nowMs as number;
+  const now = toNumber(nowMs, "invalid-request", "nowMs");
+  if (Number.isFinite(now)) return now;
   throw mustBe("invalid-request", "nowMs", "milliseconds since the Unix epoch", nowMs);
 }
 
@@ -79,6 +81,6 @@ export function parseRateHeaders(
 
 /** The milliseconds that `Retry-After` asks for, in whole seconds or as an HTTP date. A past date is 0. */
 export function parseRetryAfter(text: string | null | undefined, nowMs: number = Date.now()): number | undefined {
-  checkNow(nowMs);
-  return text === null || text === undefined ? undefined : wasm().parseRetryAfter(clipped(String(text)), nowMs);
+  const now = checkNow(nowMs);
+  return text === null || text === undefined ? undefined : wasm().parseRetryAfter(clipped(String(text)), now);
 }

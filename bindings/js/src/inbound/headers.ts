@@ -1,7 +1,9 @@
 import { handleOfLease } from "../engine/lease.js";
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
-import { systemClock, wallTime } from "../time/clock.js";
+import { parseFlag } from "../input/values.js";
+import { wallTime } from "../time/clock.js";
+import { systemClock } from "../time/system-clock.js";
 import type { Clock } from "../types/clock.js";
 import type { Lease } from "../types/lease.js";
 import { wasm } from "../wasm/instance.js";
@@ -24,12 +26,13 @@ export interface HeaderContext {
 export function checkHeaderOptions(options: unknown, prefix = ""): HeaderOptions {
   checkOptions(options);
   refuseUnknown(options, ["legacy", "ietf"], prefix);
-  for (const [name, value] of Object.entries(options)) {
-    if (value !== undefined && typeof value !== "boolean") {
-      throw mustBe("invalid-option", `"${prefix}${name}"`, "true or false", value);
-    }
+  const flags: HeaderOptions = {};
+  for (const name of ["legacy", "ietf"] as const) {
+    const flag = parseFlag(options[name]);
+    if (typeof flag === "boolean") flags[name] = flag;
+    else if (flag !== undefined) throw mustBe("invalid-option", `"${prefix}${name}"`, "true or false", flag);
   }
-  return options;
+  return flags;
 }
 
 /** The headers that tell a client where it stands after this lease, with `Retry-After` if it has a hint. */

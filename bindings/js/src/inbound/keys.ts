@@ -1,6 +1,7 @@
 // Keys that come from a request. A client can put anything there, and none of it may cause an error.
 
 import { badInput } from "../errors/bad-input.js";
+import { needsEscapes } from "../wasm/key-escapes.js";
 
 /** Whose request it is. */
 export interface Client {
@@ -12,6 +13,8 @@ export interface Client {
 
 /** In any script, this much text fits in the core's longest key. Longer keys that start alike count as one. */
 const MAX_KEY_LENGTH = 16_384;
+/** An escape takes four bytes, where any other character takes at most three. */
+const MAX_ESCAPED_LENGTH = (MAX_KEY_LENGTH * 3) / 4;
 
 /**
  * A value as a key, or `undefined` if it is none: missing, empty, or a structure that a JSON body could vary.
@@ -31,7 +34,8 @@ export function keyText(value: unknown, source: string): string | undefined {
     typeof value === "object"
       ? typeof toText === "function" && toText !== Object.prototype.toString && !Array.isArray(value)
       : typeof value === "string" || typeof value === "number" || typeof value === "bigint";
-  return (isText && String(value).slice(0, MAX_KEY_LENGTH)) || undefined;
+  const text = isText ? String(value) : "";
+  return text.slice(0, needsEscapes(text) ? MAX_ESCAPED_LENGTH : MAX_KEY_LENGTH) || undefined;
 }
 
 /** Decoding bytes as text would make one key of all that are not UTF-8. */

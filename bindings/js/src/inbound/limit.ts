@@ -1,4 +1,5 @@
 import { checkCount, checkFunction, checkWindow } from "../counter/checks.js";
+import { toNumber } from "../input/values.js";
 import type { Lease } from "../types/lease.js";
 import { keyText } from "./keys.js";
 
@@ -73,7 +74,8 @@ export class Limit {
   }
 
   static #per(max: number, units: number, unitMs: number): Limit {
-    return new Limit({ max: checkCount(max, "the maximum"), windowMs: checkWindow(units * unitMs, units) });
+    const windowMs = toNumber(units, "invalid-request", "the window") * unitMs;
+    return new Limit({ max: checkCount(max, "the maximum"), windowMs: checkWindow(windowMs, units) });
   }
 
   /** Counts by this key. If it is missing, empty or a structure, the user or the address serves instead. */

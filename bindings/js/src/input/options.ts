@@ -1,5 +1,4 @@
-import { badInput, mustBe, tagOf } from "../errors/bad-input.js";
-import { wasm } from "../wasm/instance.js";
+import { badInput, describe, mustBe, tagOf } from "../errors/bad-input.js";
 
 /** A name, the `typeof` its value, and the value as text. The core checks them. */
 export type OptionTriple = [name: string, type: string, text: string];
@@ -29,7 +28,7 @@ export function flatten(options: unknown, prefix = ""): OptionTriple[] {
   checkOptions(options);
   const entries = Object.entries(options);
   if (entries.length > MAX_OPTIONS) throw badInput("invalid-option", `there are over ${MAX_OPTIONS} options`);
-  return entries.flatMap(([name, value]): OptionTriple[] => {
+  const triples = entries.flatMap(([name, value]): OptionTriple[] => {
     if (value === undefined) return [];
     if (prefix === "" && isRecord(value) && Object.keys(value).length > 0) return flatten(value, `${name}.`);
     if (name === "queue" || name === "keys") {
@@ -56,6 +55,13 @@ export function flatten(options: unknown, prefix = ""): OptionTriple[] {
     }
     throw mustBe("invalid-option", `the option "${prefix + name}"`, "a number, text or a boolean", value);
   });
+  // The core lets a name replace itself, which `{ queue: { limit }, "queue.limit" }` must not do unnoticed.
+  const names = new Set<string>();
+  for (const [name] of triples) {
+    if (names.has(name)) throw badInput("invalid-option", `the option ${describe(name)} is given twice`);
+    names.add(name);
+  }
+  return triples;
 }
 
 /** For options that JavaScript reads itself. */
@@ -72,20 +78,4 @@ export function checkFunctions(options: Record<string, unknown>): void {
     if (value !== undefined && typeof value !== "function")
       throw mustBe("invalid-option", `"${name}"`, "a function", value);
   }
-}
-
-let lastText: string | undefined;
-let lastMillis: number | undefined;
-
-/** The milliseconds in a duration that is not negative. `name` is for the error. */
-export function toMillis(duration: unknown, name: string): number {
-  if (typeof duration === "string" && duration !== lastText) {
-    // A program tends to give the same timeout with every request.
-    lastMillis = duration.length > MAX_TEXT ? undefined : wasm().parseDuration(duration);
-    lastText = duration;
-  }
-  const millis = typeof duration === "string" ? lastMillis : duration;
-  if (typeof millis === "number" && millis >= 0) return millis;
-  const accepted = 'a duration: milliseconds from 0 up, or text with a unit such as "250ms" or "1.5m"';
-  throw mustBe("invalid-request", name, accepted, duration);
 }

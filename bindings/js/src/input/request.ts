@@ -3,7 +3,8 @@
 import { badInput, describe, mustBe } from "../errors/bad-input.js";
 import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.js";
 import { type CheckedCost, type CheckedKey, NONE } from "../wasm/frame.js";
-import { isPlain, refuseUnknown, toMillis } from "./options.js";
+import { isPlain, refuseUnknown } from "./options.js";
+import { toMillis, toWhole } from "./values.js";
 
 const NO_OPTIONS: RequestOptions = Object.freeze({});
 
@@ -34,17 +35,15 @@ export function requestCost({ cost }: RequestOptions): CheckedCost {
   return cost === undefined ? 1 : checkCost(cost);
 }
 
-function checkPermits(permits: unknown, name: string): number {
-  if (Number.isSafeInteger(permits) && (permits as number) >= 0) return permits as number;
-  throw mustBe("invalid-request", name, `a whole number from 0 to ${Number.MAX_SAFE_INTEGER}`, permits);
+function isCount(permits: unknown): permits is number {
+  return Number.isSafeInteger(permits) && (permits as number) >= 0;
 }
 
 export function checkCost(cost: unknown): CheckedCost {
-  if (!isPlain(cost)) return checkPermits(cost, "the cost");
+  if (!isPlain(cost)) return isCount(cost) ? cost : toWhole(cost, "invalid-request", "the cost");
   return Object.keys(cost).map((unit) => {
     const permits = cost[unit];
-    const isGood = Number.isSafeInteger(permits) && (permits as number) >= 0;
-    return [unit, isGood ? (permits as number) : checkPermits(permits, `the cost in ${describe(unit)}`)];
+    return [unit, isCount(permits) ? permits : toWhole(permits, "invalid-request", `the cost in ${describe(unit)}`)];
   });
 }
 
@@ -75,25 +74,33 @@ function checkOtherKey(key: unknown): CheckedKey {
   return named;
 }
 
-/**
- * The key of a control call. Leaving it out means everyone, so one that came out empty is refused. Where
- * `readsKeys`, so is an undefined one.
- */
-export function checkKeyOption(options: KeyOption | undefined, readsKeys = false): CheckedKey {
+/** The key of a call that only reads, such as a breaker's `state`. */
+export function checkKeyToRead(options: KeyOption | undefined): CheckedKey {
   if (options === undefined) return undefined;
   if (!isPlain(options)) throw mustBe("invalid-request", "the options", "an object such as { key }", options);
   refuseUnknown(options, ["key"]);
-  const key = checkKey(options.key);
-  const isLost = options.key === null || (readsKeys && key === undefined && "key" in options);
-  if (isLost || (typeof key === "object" && key.length === 0)) {
+  return checkKey(options.key);
+}
+
+/** The key of a control call. Leaving it out means everyone, so one that is given must be whole. */
+export function checkKeyOption(options: KeyOption | undefined): CheckedKey {
+  const key = checkKeyToRead(options);
+  if (options === undefined || !("key" in options)) return key;
+  if (key === undefined || (typeof key === "object" && key.length === 0)) {
     throw badInput("invalid-request", "the key is missing; leave it out to mean every key");
   }
+  const lost = isPlain(options.key) && Object.entries(options.key).find(([, part]) => (part ?? null) === null);
+  if (lost)
+    throw badInput("invalid-request", `the key ${describe(lost[0])} is missing; give it, or leave its name out`);
   return key;
 }
 
 export function checkPriority(priority: unknown): number {
-  if (typeof priority === "number" && (priority | 0) === priority) return priority;
-  throw mustBe("invalid-request", "the priority", "a whole number from -2147483648 to 2147483647", priority);
+  return toWhole(priority, "invalid-request", "the priority", -(2 ** 31), 2 ** 31 - 1);
+}
+
+export function checkDelta(delta: unknown): number {
+  return toWhole(delta, "invalid-request", "the delta", Number.MIN_SAFE_INTEGER);
 }
 
 export function checkTimeout(timeout: unknown): number {

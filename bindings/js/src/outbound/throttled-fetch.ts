@@ -7,6 +7,7 @@ import { discard, untilBodyEnds } from "../http/held-body.js";
 import { parseRateHeaders } from "../http/rate-headers.js";
 import { checkFunctions, checkOptions, flatten, isRecord, refuseUnknown } from "../input/options.js";
 import { checkSignal, requestOptions } from "../input/request.js";
+import { parseFlag } from "../input/values.js";
 import { eitherSignal, RetryCall, type RetryOptions, type Rules, readRules } from "../retry/call.js";
 import { isTransient } from "../retry/classify.js";
 import { CoreRetryPolicy, type RetryPolicy } from "../retry/retry.js";
@@ -243,14 +244,15 @@ export function throttledFetch<Granted extends Lease = Lease>(
   }
   checkOptions(options as unknown);
   refuseUnknown(options, OPTIONS);
-  const { request, onResponse, fetch, idempotent = false, retry = true } = options;
+  const { request, onResponse, fetch } = options;
+  const [idempotent, retry] = [parseFlag(options.idempotent), parseFlag(options.retry)];
   checkFunctions({ request, onResponse, fetch });
-  if (typeof idempotent !== "boolean" && typeof idempotent !== "function") {
+  if (idempotent !== undefined && typeof idempotent !== "boolean" && typeof idempotent !== "function") {
     throw mustBe("invalid-option", '"idempotent"', "true, false or a function", idempotent);
   }
-  if (typeof retry !== "boolean" && !isRecord(retry)) {
+  if (retry !== undefined && typeof retry !== "boolean" && !isRecord(retry)) {
     throw mustBe("invalid-option", '"retry"', "a policy, options such as { attempts: 3 }, or false", retry);
   }
-  const throttle = new Throttle(limiter, { ...options });
+  const throttle = new Throttle(limiter, { ...options, idempotent, retry });
   return (input, init) => throttle.fetch(input, init);
 }

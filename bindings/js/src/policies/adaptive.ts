@@ -2,7 +2,7 @@ import { CoreLimiter } from "../engine/limiter.js";
 import type { AdaptiveStrategy } from "../engine/strategies.js";
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions } from "../input/options.js";
-import { checkKeyOption } from "../input/request.js";
+import { checkKeyToRead } from "../input/request.js";
 import type { Changes, Limiter } from "../types/limiter.js";
 import type { CommonOptions, Duration } from "../types/options.js";
 import type { KeyOption } from "../types/request.js";
@@ -50,7 +50,7 @@ function checkBuiltIn(strategy: unknown): void {
 class CoreAdaptive extends CoreLimiter implements AdaptiveConcurrency {
   currentLimit(options?: KeyOption): number {
     const { runtime, id } = CoreLimiter.handleOf(this);
-    return runtime.engine.adaptiveLimit(id, writeKey(checkKeyOption(options))) as number;
+    return runtime.engine.adaptiveLimit(id, writeKey(checkKeyToRead(options))) as number;
   }
 
   override reconfigure(changes: Changes): void {

@@ -1,5 +1,5 @@
 import { CoreLimiter } from "../engine/limiter.js";
-import { checkKeyOption } from "../input/request.js";
+import { checkKeyToRead } from "../input/request.js";
 import type { CircuitState } from "../types/events.js";
 import type { Changes, Limiter } from "../types/limiter.js";
 import type { CommonOptions, Duration } from "../types/options.js";
@@ -34,7 +34,7 @@ export interface CircuitBreaker extends Limiter {
 class CoreBreaker extends CoreLimiter implements CircuitBreaker {
   state(options?: KeyOption): CircuitState {
     const { runtime, id } = CoreLimiter.handleOf(this);
-    const key = checkKeyOption(options);
+    const key = checkKeyToRead(options);
     const now = runtime.clock.now();
     return runtime.engine.circuit(id, writeKey(key), now) as CircuitState;
   }

@@ -1,6 +1,7 @@
 import type { Attempts, RetryRules } from "../../wasm/paceline.js";
 import { mustBe } from "../errors/bad-input.js";
-import { checkFunctions, checkOptions, flatten, isRecord, toMillis } from "../input/options.js";
+import { checkFunctions, checkOptions, flatten, isRecord } from "../input/options.js";
+import { toMillis } from "../input/values.js";
 import { after, readClock } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
 import type { Duration } from "../types/options.js";

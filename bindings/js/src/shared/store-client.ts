@@ -1,5 +1,6 @@
 import { badInput, mustBe } from "../errors/bad-input.js";
-import { isRecord, toMillis } from "../input/options.js";
+import { isRecord } from "../input/options.js";
+import { toMillis } from "../input/values.js";
 import type { Clock } from "../types/clock.js";
 import type { Duration } from "../types/options.js";
 import { type Store, StoreError } from "./store.js";

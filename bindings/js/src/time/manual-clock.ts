@@ -1,5 +1,5 @@
 import { mustBe } from "../errors/bad-input.js";
-import { toMillis } from "../input/options.js";
+import { toMillis, toNumber } from "../input/values.js";
 import type { Clock } from "../types/clock.js";
 import type { Duration } from "../types/options.js";
 
@@ -22,9 +22,10 @@ export class ManualClock implements Clock {
 
   /** @param start The first reading, in milliseconds. */
   constructor(start = 0) {
-    if (!Number.isFinite(start) || start < 0)
+    this.#now = toNumber(start, "invalid-option", "the start");
+    if (!Number.isFinite(this.#now) || this.#now < 0) {
       throw mustBe("invalid-option", "the start", "milliseconds from 0 up", start);
-    this.#now = start;
+    }
   }
 
   now(): number {

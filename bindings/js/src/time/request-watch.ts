@@ -5,8 +5,8 @@
 // so it is never final: if the timer does fire again, they join the line anew.
 
 import type { Clock } from "../types/clock.js";
-import { systemClock } from "./clock.js";
 import { DeadlineTimer } from "./deadline-timer.js";
+import { systemClock } from "./system-clock.js";
 
 const HEARTBEAT_MS = 250;
 /** Where one request cannot wake another, tasks are found only by looking. */

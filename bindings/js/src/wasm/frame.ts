@@ -2,6 +2,7 @@
 // `rust/frame.rs` is the other side, and has the same layout.
 
 import { badInput } from "../errors/bad-input.js";
+import { escapeKey } from "./key-escapes.js";
 
 const MAX_KEY_BYTES = 64 * 1024;
 const TEXT_BYTES = 4 * MAX_KEY_BYTES;
@@ -90,7 +91,8 @@ function writeText(text: string, start: number): number {
   return seen > 127 ? encodeText(text, start) : start + length;
 }
 
-function encodeText(text: string, start: number): number {
+function encodeText(given: string, start: number): number {
+  const text = escapeKey(given);
   const { read, written } = encoder.encodeInto(text, textView.subarray(start, start + MAX_KEY_BYTES));
   if (read < text.length) {
     throw badInput("invalid-request", `the key is too long: the most is ${MAX_KEY_BYTES} bytes (64 KiB)`);
