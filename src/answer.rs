@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use crate::ids::{LimiterId, MemberId};
 use crate::units::Nanos;
 
 /// Why a request was not granted. Of the denials that apply, the first listed here is given.
@@ -28,6 +29,8 @@ pub enum Reason {
     Aborted,
     /// The limiter was closed while it waited.
     Closed,
+    /// The store of a shared limit failed.
+    StoreError,
 }
 
 impl Reason {
@@ -43,6 +46,7 @@ impl Reason {
         Self::Limited,
         Self::Aborted,
         Self::Closed,
+        Self::StoreError,
     ];
 
     /// The reason as every host spells it, such as `"queue-full"`.
@@ -58,6 +62,7 @@ impl Reason {
             Self::Limited => "limited",
             Self::Aborted => "aborted",
             Self::Closed => "closed",
+            Self::StoreError => "store-error",
         }
     }
 
@@ -80,6 +85,14 @@ pub enum Status {
 }
 
 impl Status {
+    /// A refusal for this reason.
+    pub const fn refused(reason: Reason) -> Self {
+        match reason {
+            Reason::Aborted | Reason::Closed => Self::Abandoned(reason),
+            _ => Self::Denied(reason),
+        }
+    }
+
     /// The reason, unless it was granted.
     pub const fn reason(self) -> Option<Reason> {
         match self {
@@ -101,6 +114,13 @@ pub struct Reading {
     pub reset: Option<Nanos>,
 }
 
+impl Reading {
+    /// A reading of a member outside the engine.
+    pub const fn new(limit: u64, remaining: u64, reset: Option<Nanos>) -> Self {
+        Self { limit, remaining, reset }
+    }
+}
+
 /// A decision, and the figures behind it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,12 +133,20 @@ pub struct Answer {
     pub waited: Nanos,
     /// How far behind a pacer's schedule the grant came.
     pub lag: Nanos,
-    /// A reading for each member, in the order of [`Engine::members`](crate::Engine::members).
+    /// A reading for each member, in the order of [`members`](Self::members) or, if that is empty, of
+    /// [`Engine::members`](crate::Engine::members).
     pub readings: Vec<Reading>,
-    /// Which reading speaks for the whole: the longest wait on a denial, else the least remaining.
+    /// Which reading speaks for the whole: the longest wait on a denial, else the least remaining. It is
+    /// past the last one if an outside member refused and gave no figures.
     pub decisive: usize,
     /// Identifies a grant to the limits that it was charged to; 0 if nothing was granted.
     pub serial: u64,
+    /// Where a limiter has partitioned or outside members, the member of each reading. Else it is empty.
+    pub members: Vec<MemberId>,
+    /// The partitions that the request went through.
+    pub partitions: Vec<LimiterId>,
+    /// The outside member that refused it, if one did.
+    pub refused_by: Option<MemberId>,
 }
 
 impl Answer {

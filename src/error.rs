@@ -3,6 +3,8 @@
 use alloc::{boxed::Box, collections::TryReserveError, string::String, vec::Vec};
 use core::fmt;
 
+use crate::ids::MemberId;
+
 /// The result of a call that checks its input.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
@@ -24,6 +26,8 @@ pub enum ErrorKind {
     StoreNewer,
     /// The wasm memory cannot grow enough for the call.
     OutOfMemory,
+    /// Nothing is wrong, but the call must be repeated with what [`Error::need`] names.
+    NeedsHost,
 }
 
 impl ErrorKind {
@@ -37,7 +41,34 @@ impl ErrorKind {
             Self::StoreDamaged => "store-damaged",
             Self::StoreNewer => "store-newer",
             Self::OutOfMemory => "out-of-memory",
+            Self::NeedsHost => "needs-host",
         }
+    }
+}
+
+/// What a call on a [partitioned](crate::Engine::partitioned) limiter needs a user's code for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Work out the request's partition, and give it to [`supply_key`](crate::Engine::supply_key).
+    Key {
+        /// The partitioned member.
+        table: MemberId,
+    },
+    /// Build a limiter, and give it to [`supply_partition`](crate::Engine::supply_partition).
+    Partition {
+        /// The partitioned member.
+        table: MemberId,
+        /// The partition's key, as the caller gave it.
+        key: String,
+    },
+}
+
+impl From<Need> for Error {
+    fn from(need: Need) -> Self {
+        let mut error =
+            Self::new(ErrorKind::NeedsHost, "the call needs a partition that the host must supply");
+        error.0.need = Some(need);
+        error
     }
 }
 
@@ -50,13 +81,14 @@ struct Details {
     kind: ErrorKind,
     message: String,
     options: Vec<String>,
+    need: Option<Need>,
 }
 
 impl Error {
     /// An error with a message that names the cause.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), options: Vec::new() }))
+        Self(Box::new(Details { kind, message: message.into(), options: Vec::new(), need: None }))
     }
 
     /// Notes the options that the message names. The first of all is the one at fault.
@@ -69,6 +101,11 @@ impl Error {
     /// Which input was at fault.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// What the host must supply before it repeats the call, if that is all that stopped it.
+    pub fn need(&self) -> Option<&Need> {
+        self.0.need.as_ref()
     }
 
     /// What was wrong, and what is accepted.

@@ -39,6 +39,7 @@ mod definition;
 mod engine;
 mod error;
 mod http;
+mod ids;
 mod keys;
 mod limit;
 #[cfg(feature = "std")]
@@ -54,12 +55,13 @@ mod units;
 
 pub use answer::{Answer, Circuit, Outcome, Reading, Reason, Status};
 pub use engine::{
-    Acquired, Engine, Event, EventKind, Lease, LimiterId, Member, MemberId, Sample, Statistics, Ticket,
-    TicketId, Totals,
+    Acquired, Engine, Event, EventKind, Lease, Member, MemberKind, Mode, Notice, Reply, Sample, Statistics,
+    Step, Ticket, Totals,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Need, Result};
 pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};
 pub use http::{Preset, Quota, RateHeaders, parse_retry_after};
+pub use ids::{LimiterId, MemberId, TicketId};
 pub use keys::MAX_KEY_BYTES;
 pub use options::{Options, Value};
 pub use parse::{parse_duration, read_duration};
@@ -70,7 +72,7 @@ pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 
 // For Paceline's own bindings, and not stable.
 #[doc(hidden)]
-pub use engine::{FastAnswer, Mode, Share};
+pub use engine::{FastAnswer, Share};
 #[doc(hidden)]
 pub use http::Correction;
 #[doc(hidden)]

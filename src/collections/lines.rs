@@ -1,4 +1,4 @@
-//! Many ordered lines in one tree. Claims, turns, alarms and pauses all use it, so the wasm build
+//! Many ordered lines in one tree. Claims, turns, timers and pauses all use it, so the wasm build
 //! holds one copy of the tree's code.
 
 use alloc::collections::BTreeSet;
@@ -11,6 +11,13 @@ pub(crate) struct Place {
     pub class: u32,
     pub turn: u64,
     pub occupant: u32,
+}
+
+impl Place {
+    /// A place in a line that is ordered by its occupants alone.
+    pub const fn at(line: u64, occupant: u32) -> Self {
+        Self { line, class: 0, turn: 0, occupant }
+    }
 }
 
 #[derive(Default)]
@@ -62,6 +69,13 @@ impl Lines {
         core::iter::successors(self.first(), |head| self.head_from(head.line.checked_add(1)?))
     }
 
+    /// The places of one line, in order.
+    pub fn of(&self, line: u64) -> impl Iterator<Item = Place> {
+        core::iter::successors(self.head(line), move |&place| {
+            self.later_from(Place { occupant: place.occupant + 1, ..place }).filter(|next| next.line == line)
+        })
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Place> {
         self.first.into_iter().chain(self.rest.iter().rev().map(|&Reverse(place)| place))
     }
@@ -69,14 +83,13 @@ impl Lines {
     /// The first place of this line or, if it is empty, of the next that is not.
     #[inline]
     pub fn head_from(&self, line: u64) -> Option<Place> {
-        self.first.and_then(|first| if first.line >= line { Some(first) } else { self.later_head_from(line) })
+        self.first.and_then(|first| {
+            if first.line >= line { Some(first) } else { self.later_from(Place::at(line, 0)) }
+        })
     }
 
     #[inline(never)]
-    fn later_head_from(&self, line: u64) -> Option<Place> {
-        self.rest
-            .range(..=Reverse(Place { line, ..Place::default() }))
-            .next_back()
-            .map(|&Reverse(place)| place)
+    fn later_from(&self, from: Place) -> Option<Place> {
+        self.rest.range(..=Reverse(from)).next_back().map(|&Reverse(place)| place)
     }
 }

@@ -61,6 +61,11 @@ pub(crate) fn can_add_to(items: u64) -> bool {
     has_room(margin(items))
 }
 
+/// Whether a host's factory can be expected to get the limiters that it builds.
+pub(crate) fn can_build_partition() -> bool {
+    has_room(margin(u64::MAX) + 256 * KIB)
+}
+
 /// A large table stops a mebibyte sooner than a small one, so the limiter that fills the memory leaves
 /// the others room to work.
 fn margin(items: u64) -> usize {

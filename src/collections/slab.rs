@@ -108,10 +108,6 @@ impl<T> Slab<T> {
         self.cell(handle.index).filter(|cell| cell.generation == handle.generation)?.item.as_ref().ok()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        (0..self.pages.len() as u32 * Self::PAGE).filter_map(|index| Some((index, self.item(index)?)))
-    }
-
     #[inline(always)]
     fn cell(&self, index: u32) -> Option<&Cell<T>> {
         self.pages.get((index / Self::PAGE) as usize)?.cells.get((index % Self::PAGE) as usize)
@@ -156,7 +152,7 @@ mod tests {
             assert_eq!((slab.remove(handle.index), slab.remove(handle.index)), (Some(item), None));
         }
         assert_eq!(slab.pages.iter().filter(|page| page.cells.capacity() > 0).count(), 2);
-        assert_eq!(slab.iter().collect::<Vec<_>>(), [(3_000, &3_000)]);
+        assert_eq!((slab.len(), slab[3_000]), (1, 3_000));
 
         let new: Vec<Handle> = (0..5_000).map(|item| slab.insert(item)).collect();
         assert!(new.iter().enumerate().all(|(item, &handle)| slab.get(handle) == Some(&item)));

@@ -9,17 +9,23 @@ pub(crate) use buckets::{BucketOptions, DUAL_UNITS, FOR_ALL};
 pub(crate) use queue::{Order, Overflow, QueueRules};
 
 use crate::error::{Result, error};
+use crate::keys::KeyCap;
 use crate::options::{OptionReader, Options};
 use crate::parse::same_name;
 use crate::policy::{Kind, Meter, Profile, Unlimited, meter};
 
-/// Slots are numbered with 32 bits.
+/// Rows are numbered with 32 bits.
 const MAX_KEYS: u64 = 1_000_000_000;
+const DEFAULT_MAX_KEYS: u32 = 2_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// A limit that the user asked for.
+    /// A built-in member.
     Member(Kind),
+    /// A member that has a limiter for each of its keys.
+    Partitions,
+    /// A member that the host answers for.
+    Outside,
     /// Holds a chain's name, queue and whole pause.
     Chain,
     /// Holds a chain's pauses of single keys.
@@ -46,8 +52,9 @@ pub(crate) struct Definition {
     pub unit: Option<String>,
     pub counting: Counting,
     pub queue: QueueRules,
-    pub max_keys: u32,
-    pub evicts: bool,
+    pub key_cap: KeyCap,
+    /// In a partition table, whether the host works out each request's partition.
+    pub by_function: bool,
     pub manual: bool,
 }
 
@@ -56,7 +63,7 @@ impl Definition {
         let mut reader = OptionReader::new(&options);
         let meter = match role {
             Role::Member(kind) => kind.read(&mut reader)?,
-            Role::Chain | Role::KeyPauses => meter(Unlimited),
+            _ => meter(Unlimited),
         };
         let mut definition = Self {
             role,
@@ -66,12 +73,19 @@ impl Definition {
             unit: None,
             counting: Counting::Permits,
             queue: QueueRules::read(&mut reader)?,
-            max_keys: 250_000,
-            evicts: true,
+            key_cap: KeyCap { max: DEFAULT_MAX_KEYS, evicts: false },
+            by_function: false,
             manual: false,
         };
-        if !matches!(role, Role::Chain | Role::Member(Kind::Pacer)) {
-            definition.read_metering(&mut reader)?;
+        match role {
+            Role::Chain | Role::Outside | Role::Member(Kind::Pacer) => {}
+            Role::Partitions => {
+                // With no name it reads the request's one key, and none of its named ones.
+                definition.by = Some(reader.name("by")?.unwrap_or_default());
+                definition.by_function = reader.flag("byFunction")?.unwrap_or(false);
+                definition.read_key_cap(&mut reader)?;
+            }
+            Role::Member(_) | Role::KeyPauses => definition.read_metering(&mut reader)?,
         }
         reader.finish()?;
         definition.options = options;
@@ -93,9 +107,19 @@ impl Definition {
             Some(unit) if same_name(unit, "requests") => Counting::Requests,
             Some(_) => Counting::Other,
         };
-        self.max_keys = reader.whole("keys.max", 1..=MAX_KEYS)?.map_or(self.max_keys, |max| max as u32);
-        self.evicts = reader.choice("keys.whenFull", &[("evict", true), ("deny", false)])?.unwrap_or(true);
+        self.read_key_cap(reader)?;
         self.manual = reader.is_manual()?;
+        Ok(())
+    }
+
+    /// Eviction forgets a live count, so it takes a `keys` option to allow it.
+    fn read_key_cap(&mut self, reader: &mut OptionReader) -> Result<()> {
+        let max = reader.whole("keys.max", 1..=MAX_KEYS)?;
+        let evicts = reader.choice("keys.whenFull", &[("evict", true), ("deny", false)])?;
+        self.key_cap = KeyCap {
+            max: max.map_or(DEFAULT_MAX_KEYS, |max| max as u32),
+            evicts: evicts.unwrap_or(max.is_some()),
+        };
         Ok(())
     }
 
@@ -111,7 +135,7 @@ impl Definition {
     pub fn check_same_shape(&self, new: &Self, profile: Profile, new_profile: Profile) -> Result<()> {
         let changed = [
             ("\"name\"", self.name != new.name),
-            ("\"by\"", self.by != new.by),
+            ("\"by\"", self.by != new.by || self.by_function != new.by_function),
             ("\"unit\"", self.unit != new.unit),
             ("\"replenish\"", self.manual != new.manual),
             ("\"queue.order\"", self.queue.order != new.queue.order),

@@ -3,9 +3,10 @@
 use alloc::{string::String, vec, vec::Vec};
 
 use super::Chain;
+use super::checks::Readers;
 use super::{Engine, LimiterId, MemberId};
-use crate::collections::{Lines, memory};
-use crate::definition::{BucketOptions, Counting, DUAL_UNITS, Order, Role};
+use crate::collections::memory;
+use crate::definition::{BucketOptions, DUAL_UNITS, Order, Role};
 use crate::error::{Result, error};
 use crate::limit::Limit;
 use crate::options::Options;
@@ -14,7 +15,7 @@ use crate::policy::Kind;
 use crate::units::Nanos;
 
 /// The most limits in a chain, counting those by which nested chains keep their own pauses.
-const MAX_LIMITS: usize = 256;
+pub(super) const MAX_LIMITS: usize = 256;
 
 /// What a member of a limiter is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ const MAX_LIMITS: usize = 256;
 pub struct Member {
     /// Its id.
     pub id: MemberId,
+    /// Who decides for it.
+    pub kind: MemberKind,
     /// Its name, or else the limiter's.
     pub name: Option<String>,
     /// The key that it reads.
@@ -36,16 +39,25 @@ pub struct Member {
     pub holds: bool,
 }
 
+/// Who decides for a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemberKind {
+    /// A policy of the engine.
+    BuiltIn,
+    /// The limiter of the request's [partition](Engine::partitioned).
+    Partitioned,
+    /// The host, for a limiter [outside](Engine::outside) the engine.
+    Outside,
+}
+
 impl Engine {
     /// Builds a limiter.
     pub fn create(&mut self, kind: Kind, options: Options) -> Result<LimiterId> {
         if kind == Kind::DualBucket {
             return self.create_buckets(&options, &DUAL_UNITS);
         }
-        self.check_memory()?;
-        let limit = Limit::new(Role::Member(kind), options)?;
-        let limit = self.limits.insert(limit).index;
-        Ok(self.register(vec![limit], 1, 0))
+        self.create_lone(Role::Member(kind), options)
     }
 
     /// Builds a limiter that charges all of `members` or none. Its options are `name` and `queue`.
@@ -54,10 +66,10 @@ impl Engine {
     pub fn chain(&mut self, members: &[LimiterId], options: Options) -> Result<LimiterId> {
         self.check_memory()?;
         let mut limits: Vec<u32> = Vec::new();
-        for gates in [false, true] {
+        for are_members in [true, false] {
             for &member in members {
                 for &limit in &self.chain_of(member)?.limits {
-                    if self.limits[limit].is_gate() == gates && !limits.contains(&limit) {
+                    if self.limits[limit].is_member() == are_members && !limits.contains(&limit) {
                         limits.push(limit);
                     }
                 }
@@ -69,35 +81,28 @@ impl Engine {
                 }
             }
         }
-        let member_count = limits.iter().filter(|&&limit| !self.limits[limit].is_gate()).count();
+        let member_count = limits.iter().filter(|&&limit| self.limits[limit].is_member()).count();
         if member_count == 0 {
             return Err(error!(InvalidOption, "a chain needs at least one member"));
         }
-        let mut gates = vec![self.chain_gate(members, options)?];
-        for by in limits.iter().filter_map(|&limit| self.limits[limit].definition.by.as_deref()) {
-            if !gates
+        let mut own = vec![self.chain_home(members, options)?];
+        for by in limits
+            .iter()
+            .map(|&limit| &self.limits[limit])
+            .filter(|limit| !limit.is_table())
+            .filter_map(|limit| limit.definition.by.as_deref())
+        {
+            if !own
                 .iter()
-                .filter_map(|gate| gate.definition.by.as_deref())
+                .filter_map(|limit| limit.definition.by.as_deref())
                 .any(|known| same_name(known, by))
             {
-                gates.push(Limit::new(Role::KeyPauses, Options::new().with("by", by))?);
+                own.push(Limit::new(Role::KeyPauses, Options::new().with("by", by))?);
             }
         }
         let own_from = limits.len();
-        limits.extend(gates.into_iter().map(|gate| self.limits.insert(gate).index));
+        limits.extend(own.into_iter().map(|limit| self.limits.insert(limit).index));
         Ok(self.register(limits, member_count, own_from))
-    }
-
-    /// Says that these members of a new chain serve one partition of the requests. As with a key, a
-    /// waiter that they hold up then delays no one on the other members.
-    #[doc(hidden)]
-    pub fn set_partitions(&mut self, limiter: LimiterId, partitions: &[LimiterId]) -> Result<()> {
-        self.chain_of(limiter)?;
-        for &partition in partitions {
-            let limits = self.chain_of(partition)?.limits.clone();
-            self.chains[limiter.0.index].partition_limits.extend_from_slice(&limits);
-        }
-        Ok(())
     }
 
     /// A new limiter for the member with this name, or else with this unit. It shares the member's state.
@@ -124,37 +129,65 @@ impl Engine {
     pub fn members(&self, limiter: LimiterId) -> Result<Vec<Member>> {
         let own_name = self.name(limiter)?;
         let describe = |&member: &u32| {
-            let Limit { definition, profile, .. } = &self.limits[member];
-            Member {
-                id: MemberId(self.limits.handle(member)),
-                name: definition.name.as_deref().or(own_name).map(String::from),
-                by: definition.by.clone(),
-                unit: definition.unit.clone(),
-                limit: profile.limit,
-                period: profile.period,
-                holds: profile.holds,
-            }
+            let member = self.describe(self.member_id(member))?;
+            Some(Member { name: member.name.or_else(|| own_name.map(String::from)), ..member })
         };
-        Ok(self.chain_of(limiter)?.members().iter().map(describe).collect())
+        Ok(self.chain_of(limiter)?.members().iter().filter_map(describe).collect())
+    }
+
+    /// What a member is, unless it is gone.
+    pub fn describe(&self, member: MemberId) -> Option<Member> {
+        let Limit { definition, profile, .. } = self.limits.get(member.0)?;
+        Some(Member {
+            id: member,
+            kind: match definition.role {
+                Role::Partitions => MemberKind::Partitioned,
+                Role::Outside => MemberKind::Outside,
+                _ => MemberKind::BuiltIn,
+            },
+            name: definition.name.clone(),
+            by: definition.by.clone().filter(|by| !by.is_empty()),
+            unit: definition.unit.clone(),
+            limit: profile.limit,
+            period: profile.period,
+            holds: profile.holds,
+        })
     }
 
     /// Abandons the limiter's waiters, and frees what no other limiter uses. Closing twice is harmless.
     pub fn close(&mut self, limiter: LimiterId, now: Nanos) {
-        if self.chain_of(limiter).is_err() {
-            return;
+        // A partition is its table's to close.
+        if self.chain_of(limiter).is_ok_and(|chain| chain.partition.is_none()) {
+            self.abandon_waiters(limiter.0.index, now);
+            self.free(limiter.0.index);
         }
-        self.abandon_waiters(limiter.0.index, now);
-        self.watched.retain(|&watched| watched != limiter);
-        for limit in self.chains.remove(limiter.0.index).into_iter().flat_map(|chain| chain.limits) {
-            self.limits[limit].users -= 1;
-            if self.limits[limit].users == 0 {
-                self.limits.remove(limit);
+    }
+
+    /// Removes a limiter that has no waiters.
+    pub(super) fn free(&mut self, index: u32) {
+        self.set_watched(index, false);
+        self.end_idle_watch(index);
+        let Some(chain) = self.chains.remove(index) else { return };
+        for &index in &chain.limits {
+            let limit = &mut self.limits[index];
+            limit.users -= 1;
+            limit.partition_users -= u32::from(chain.partition.is_some_and(|it| it.place.is_some()));
+            if limit.users == 0 {
+                self.drop_all_partitions(index);
+                self.end_idle_watches(index, 0);
+                self.limits.remove(index);
             }
         }
     }
 
-    fn check_memory(&self) -> Result<()> {
+    pub(super) fn check_memory(&self) -> Result<()> {
         memory::require(memory::can_add_to(self.chains.len().into()))
+    }
+
+    pub(super) fn create_lone(&mut self, role: Role, options: Options) -> Result<LimiterId> {
+        self.check_memory()?;
+        let limit = self.limits.insert(Limit::new(role, options)?).index;
+        Ok(self.register(vec![limit], 1, 0))
     }
 
     /// Builds a chain with a token bucket for each unit.
@@ -174,8 +207,8 @@ impl Engine {
         built.inspect(|built| self.chains[built.0.index].bucket_units = units)
     }
 
-    /// The gate with a new chain's own options, and with the queue order that its members agree on.
-    fn chain_gate(&self, members: &[LimiterId], options: Options) -> Result<Limit> {
+    /// The limit with a new chain's own options, and with the queue order that its members agree on.
+    fn chain_home(&self, members: &[LimiterId], options: Options) -> Result<Limit> {
         let own = Limit::new(Role::Chain, options.clone())?.definition.queue;
         let rules =
             || members.iter().map(|member| self.limits[self.chains[member.0.index].home()].definition.queue);
@@ -199,25 +232,21 @@ impl Engine {
         )
     }
 
-    fn register(&mut self, limits: Vec<u32>, member_count: usize, own_from: usize) -> LimiterId {
+    pub(super) fn register(&mut self, limits: Vec<u32>, member_count: usize, own_from: usize) -> LimiterId {
         for &limit in &limits {
             self.limits[limit].users += 1;
         }
-        let members = || limits[..member_count].iter().map(|&member| &self.limits[member]);
-        let any_counts = |counting| members().any(|member| member.definition.counting == counting);
-        let queue = self.limits[limits[own_from]].definition.queue;
+        let indices = &limits[..member_count];
+        let members = || indices.iter().map(|&member| &self.limits[member]);
         LimiterId(self.chains.insert(Chain {
             member_count,
             own_from,
-            bucket_units: Default::default(),
-            partition_limits: Vec::new(),
-            order: queue.order,
-            fair: queue.fair,
-            turns: Lines::default(),
-            tickets: 0,
+            is_routed: !members().all(Limit::is_metered),
+            fair: self.limits[limits[own_from]].definition.queue.fair,
             reads_keys: members().any(Limit::is_keyed),
-            mixes_units: any_counts(Counting::Permits) && any_counts(Counting::Other),
+            mixes_units: Readers { limits: &self.limits, indices }.mixes_units(),
             limits,
+            ..Chain::default()
         }))
     }
 }

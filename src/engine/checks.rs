@@ -3,40 +3,36 @@
 use alloc::{string::String, vec::Vec};
 
 use super::chain::{Chain, Limits};
-use crate::definition::Definition;
+use crate::definition::{Counting, Definition};
 use crate::error::{Quoted, Result, error};
 use crate::keys::check_length;
+use crate::limit::{Demand, Limit};
 use crate::parse::same_name;
 use crate::request::{Cost, Key};
 use crate::units::MAX_COUNT;
 
 type NameOf = fn(&Definition) -> &Option<String>;
 
+/// The limits that could read a call's cost and key.
+pub(super) struct Readers<'a> {
+    pub limits: &'a Limits,
+    pub indices: &'a [u32],
+}
+
 impl Chain {
     #[inline]
     pub fn check_cost(&self, limits: &Limits, cost: Cost) -> Result<()> {
         match cost {
-            Cost::Permits(0 | 1) => Ok(()),
-            Cost::Permits(permits) if self.mixes_units => Err(error!(
-                InvalidRequest,
-                "the bare cost {permits} is ambiguous, as some members have a unit and some have none; give the cost by unit (the units here: {})",
-                self.list(limits, |definition| &definition.unit)
-            )),
-            Cost::Permits(permits) => check_size(permits),
-            Cost::Units(costs) => costs.iter().try_for_each(|&(unit, permits)| {
-                self.check_name(limits, "the cost has the unknown unit", unit, |definition| {
-                    &definition.unit
-                })?;
-                check_size(permits)
-            }),
+            Cost::Permits(permits) if permits <= 1 || (!self.mixes_units && permits <= MAX_COUNT) => Ok(()),
+            _ => Readers { limits, indices: self.members() }.check_cost(cost),
         }
     }
 
-    /// Checks the key of a request, which a fair queue reads even if no member does.
+    /// Checks the key of a request. A fair queue, a partition or an outside member may read any.
     #[inline]
     pub fn check_request_key(&self, limits: &Limits, key: Key) -> Result<()> {
         match key {
-            _ if !self.fair => self.check_key(limits, key),
+            _ if !self.fair && !self.is_routed => self.check_key(limits, key),
             Key::None => Ok(()),
             Key::One(key) => check_length(key),
             Key::Named(keys) => keys.iter().try_for_each(|(_, key)| check_length(key)),
@@ -46,42 +42,84 @@ impl Chain {
     #[inline]
     pub fn check_key(&self, limits: &Limits, key: Key) -> Result<()> {
         match key {
-            Key::One(_) if !self.reads_keys => Err(error!(
+            Key::None => Ok(()),
+            Key::One(_) if self.reads_keys => Ok(()),
+            _ => Readers { limits, indices: self.members() }.check_key(key),
+        }
+    }
+}
+
+pub(super) fn indices_of(demands: &[Demand]) -> Vec<u32> {
+    demands.iter().map(|demand| demand.limit).collect()
+}
+
+impl Readers<'_> {
+    pub fn mixes_units(&self) -> bool {
+        let counts = |counting| self.any(|limit| limit.is_metered() && limit.definition.counting == counting);
+        counts(Counting::Permits) && counts(Counting::Other)
+    }
+
+    pub fn check_cost(&self, cost: Cost) -> Result<()> {
+        let unit: NameOf = |definition| &definition.unit;
+        match cost {
+            Cost::Permits(permits) if permits > 1 && self.mixes_units() => Err(error!(
                 InvalidRequest,
-                "nothing reads the key: give a limit the option \"by\" to count each key apart"
+                "the bare cost {permits} is ambiguous, as some members have a unit and some have none; give the cost by unit (the units here: {})",
+                self.list(unit)
             )),
-            Key::None | Key::One(_) => Ok(()),
-            Key::Named(keys) => keys.iter().try_for_each(|(name, _)| {
-                self.check_name(limits, "nothing reads the key", name, |definition| &definition.by)
+            Cost::Permits(permits) => check_size(permits),
+            Cost::Units(costs) => costs.iter().try_for_each(|&(name, permits)| {
+                // There is no telling which units an outside member reads.
+                if !self.has_name(name, unit) && !self.any(Limit::is_outside) {
+                    let (name, known) = (Quoted(name), self.list(unit));
+                    return Err(error!(
+                        InvalidRequest,
+                        "the cost has the unknown unit {name}; the members have: {known}"
+                    ));
+                }
+                check_size(permits)
             }),
         }
     }
 
-    fn names<'a>(&self, limits: &'a Limits, name_of: NameOf) -> impl Iterator<Item = &'a str> {
-        self.members().iter().filter_map(move |&member| name_of(&limits[member].definition).as_deref())
-    }
-
-    fn check_name(&self, limits: &Limits, problem: &str, name: &str, name_of: NameOf) -> Result<()> {
-        if self.names(limits, name_of).any(|known| known == name)
-            || self.names(limits, name_of).any(|known| same_name(known, name))
-        {
-            return Ok(());
+    pub fn check_key(&self, key: Key) -> Result<()> {
+        let by: NameOf = |definition| &definition.by;
+        match key {
+            Key::One(_) if !self.any(Limit::is_keyed) => Err(error!(
+                InvalidRequest,
+                "nothing reads the key: give a limit the option \"by\" to count each key apart"
+            )),
+            Key::Named(keys) if !self.any(|limit| limit.definition.by_function) => {
+                keys.iter().find(|(name, _)| !self.has_name(name, by)).map_or(Ok(()), |(name, _)| {
+                    let (name, known) = (Quoted(name), self.list(by));
+                    Err(error!(InvalidRequest, "nothing reads the key {name}; the members have: {known}"))
+                })
+            }
+            _ => Ok(()),
         }
-        Err(error!(
-            InvalidRequest,
-            "{problem} {}; the members have: {}",
-            Quoted(name),
-            self.list(limits, name_of)
-        ))
     }
 
-    fn list(&self, limits: &Limits, name_of: NameOf) -> String {
-        let names: Vec<&str> = self.names(limits, name_of).collect();
+    fn any(&self, test: impl Fn(&Limit) -> bool) -> bool {
+        self.indices.iter().any(|&index| test(&self.limits[index]))
+    }
+
+    fn names(&self, name_of: NameOf) -> impl Iterator<Item = &str> {
+        let members = self.indices.iter().map(|&index| &self.limits[index]).filter(|limit| limit.is_member());
+        members.filter_map(move |limit| name_of(&limit.definition).as_deref()).filter(|name| !name.is_empty())
+    }
+
+    fn has_name(&self, name: &str, name_of: NameOf) -> bool {
+        self.names(name_of).any(|known| known == name)
+            || self.names(name_of).any(|known| same_name(known, name))
+    }
+
+    fn list(&self, name_of: NameOf) -> String {
+        let names: Vec<&str> = self.names(name_of).collect();
         if names.is_empty() { "none".into() } else { names.join(", ") }
     }
 }
 
-fn check_size(permits: u64) -> Result<()> {
+pub(super) fn check_size(permits: u64) -> Result<()> {
     if permits > MAX_COUNT {
         return Err(error!(
             InvalidRequest,

@@ -3,7 +3,9 @@
 use alloc::{borrow::Cow, vec::Vec};
 
 use super::events::EventKind;
-use super::{Engine, LimiterId};
+use super::partitions::no_room;
+use super::route::{Lookup, Part};
+use super::{Chain, Engine, LimiterId};
 use crate::collections::memory;
 use crate::definition::{BucketOptions, Counting, FOR_ALL};
 use crate::error::{Quoted, Result, error};
@@ -16,12 +18,14 @@ use crate::units::{MAX_COUNT, MAX_PERIOD, Nanos};
 
 /// A limit, and the stored form of the key by which a call names one of its rows.
 type Target<'a> = (u32, Cow<'a, str>);
+type LimitsOf = fn(&Chain) -> &[u32];
 
 impl Engine {
     /// Moves every manual member on by one period, window or segment, and serves waiters. Returns
     /// whether there was such a member.
     pub fn replenish(&mut self, limiter: LimiterId, now: Nanos) -> Result<bool> {
-        let (mut members, now) = self.members_at(limiter, now)?;
+        let mut members = self.limits_met(&self.route(limiter, Key::None, Lookup::ChosenOrAll)?);
+        let now = self.held_time(self.chain_of(limiter)?, now);
         let serial = self.next_serial();
         members.retain(|&member| self.limits[member].replenish(now, serial));
         self.wake_limits(&members);
@@ -62,16 +66,20 @@ impl Engine {
     }
 
     /// Holds everyone, or the given keys, for `duration`. A pause never shortens another, and a chain's
-    /// pause leaves its members as they are.
+    /// pause leaves its members as they are. A key also holds the partition that it chooses.
     pub fn pause(&mut self, limiter: LimiterId, duration: Nanos, key: Key, now: Nanos) -> Result<()> {
         if duration > MAX_PERIOD {
             return Err(error!(InvalidRequest, "the duration of a pause must be at most 100 years"));
         }
-        let chain = self.chain_of(limiter)?;
-        let (home, now) = (chain.home(), self.held_time(chain, now));
-        let targets = self.keyed_targets(limiter, chain.own(), key)?;
+        let now = self.held_time(self.chain_of(limiter)?, now);
+        let parts = self.parts(limiter, key, Some(now))?;
+        self.pause_parts(&parts, duration, now)
+    }
+
+    pub(crate) fn pause_parts(&mut self, parts: &[Part], duration: Nanos, now: Nanos) -> Result<()> {
+        let targets = self.keyed_targets(parts, Chain::own)?;
         self.check_room(&targets, now)?;
-        if key.is_none() {
+        for home in self.whole_targets(parts, |chain| &chain.own()[..1]) {
             let pauses = &mut self.limits[home].pauses;
             pauses.all_until = pauses.all_until.max(now + duration);
             self.wake_limits(&[home]);
@@ -86,22 +94,21 @@ impl Engine {
 
     /// Ends the pause of the given keys or, with no key, the pause of everyone.
     pub fn resume(&mut self, limiter: LimiterId, key: Key) -> Result<()> {
-        let chain = self.chain_of(limiter)?;
-        let (home, targets) = (chain.home(), self.keyed_targets(limiter, chain.own(), key)?);
-        if key.is_none() {
-            self.limits[home].pauses.all_until = 0;
-            self.wake_limits(&[home]);
-        }
-        for (limit, key) in targets {
+        let parts = self.parts(limiter, key, None)?;
+        for (limit, key) in self.keyed_targets(&parts, Chain::own)? {
             let row = self.limits[limit].find(&key);
             self.limits[limit].pauses.resume_key(row);
             self.wake_line(limit, row);
+        }
+        for home in self.whole_targets(&parts, |chain| &chain.own()[..1]) {
+            self.limits[home].pauses.all_until = 0;
+            self.wake_limits(&[home]);
         }
         Ok(())
     }
 
     /// Gives permits, up to the capacity, or takes them, into debt if need be. It acts on the rate
-    /// members that read the key or, with no key, on those that read none.
+    /// members that read the key or, with no key, on those that read none; or on the key's partition.
     pub fn adjust(&mut self, limiter: LimiterId, delta: i64, key: Key, now: Nanos) -> Result<()> {
         let permits = delta.unsigned_abs();
         if permits > MAX_COUNT {
@@ -110,8 +117,9 @@ impl Engine {
                 "the delta must be a whole number within ±{MAX_COUNT}; got {delta}"
             ));
         }
-        let (members, now) = self.members_at(limiter, now)?;
-        let targets = self.adjustable(limiter, &members, key)?;
+        let now = self.held_time(self.chain_of(limiter)?, now);
+        let parts = self.parts(limiter, key, Some(now))?;
+        let targets = self.adjustable(&parts)?;
         if delta < 0 {
             self.check_room(&targets, now)?;
         }
@@ -130,59 +138,79 @@ impl Engine {
         Ok(())
     }
 
-    /// Forgets the usage of the given keys or, with no key, all usage, pauses and held time.
+    /// Forgets the usage of the given keys and their partitions or, with no key, all usage, pauses and held time.
     pub fn reset(&mut self, limiter: LimiterId, key: Key) -> Result<()> {
-        let chain = self.chain_of(limiter)?;
-        if key.is_none() {
-            let limits = chain.limits.clone();
-            limits.iter().for_each(|&limit| self.limits[limit].reset());
-            self.wake_limits(&limits);
-            return Ok(());
-        }
-        for (limit, key) in self.keyed_targets(limiter, chain.members(), key)? {
+        let parts = self.parts(limiter, key, None)?;
+        for (limit, key) in self.keyed_targets(&parts, Chain::members)? {
             let row = self.limits[limit].find(&key);
             if row != ABSENT {
                 self.limits[limit].meter.forget(row);
                 self.wake_line(limit, row);
             }
         }
+        for &(part, _) in parts.iter().filter(|(_, key)| key.is_none()) {
+            let mut limits = self.limits_met(&self.route(part, Key::None, Lookup::ChosenOrAll)?);
+            // Resetting one partition must not free what the others have spent of a member that they share.
+            let is_lone = self.chain_of(part)?.member_count == 1;
+            limits.retain(|&limit| part == limiter || is_lone || self.limits[limit].partition_users <= 1);
+            limits.iter().for_each(|&limit| self.limits[limit].reset());
+            self.wake_limits(&limits);
+        }
         Ok(())
     }
 
-    fn members_at(&self, limiter: LimiterId, now: Nanos) -> Result<(Vec<u32>, Nanos)> {
-        let chain = self.chain_of(limiter)?;
-        Ok((chain.members().to_vec(), self.held_time(chain, now)))
-    }
-
-    /// Those of `limits` that read one of the given keys.
-    fn keyed_targets<'a>(&self, limiter: LimiterId, limits: &[u32], key: Key<'a>) -> Result<Vec<Target<'a>>> {
-        self.chain_of(limiter)?.check_key(&self.limits, key)?;
-        let mut targets = Vec::new();
-        for &limit in limits {
-            targets.extend(self.limits[limit].given_key(key)?.map(|key| (limit, key)));
+    /// Those limits of the parts that read one of their keys.
+    fn keyed_targets<'a>(&self, parts: &[Part<'a>], limits_of: LimitsOf) -> Result<Vec<Target<'a>>> {
+        let mut targets: Vec<Target> = Vec::new();
+        for &(part, key) in parts {
+            for &limit in limits_of(self.chain_of(part)?) {
+                if !self.limits[limit].is_table() && targets.iter().all(|&(known, _)| known != limit) {
+                    targets.extend(self.limits[limit].given_key(key)?.map(|key| (limit, key)));
+                }
+            }
         }
         Ok(targets)
     }
 
-    fn adjustable<'a>(&self, limiter: LimiterId, members: &[u32], key: Key<'a>) -> Result<Vec<Target<'a>>> {
-        let rates: Vec<u32> =
-            members.iter().copied().filter(|&member| self.limits[member].profile.period.is_some()).collect();
-        let mut targets = self.keyed_targets(limiter, &rates, key)?;
-        if key.is_none() {
-            targets.extend(
-                rates
-                    .iter()
-                    .filter(|&&member| !self.limits[member].is_keyed())
-                    .map(|&member| (member, Cow::Borrowed(""))),
-            );
+    /// The limits of the parts that are meant as a whole.
+    fn whole_targets(&self, parts: &[Part], limits_of: LimitsOf) -> Vec<u32> {
+        let whole = parts.iter().filter(|(_, key)| key.is_none());
+        whole.flat_map(|(part, _)| limits_of(&self.chains[part.0.index])).copied().collect()
+    }
+
+    fn adjustable<'a>(&self, parts: &[Part<'a>]) -> Result<Vec<Target<'a>>> {
+        let is_rate = |member: u32| self.limits[member].profile.period.is_some();
+        let mut targets = Vec::new();
+        for part in parts.chunks(1) {
+            let mut found = self.keyed_targets(part, Chain::members)?;
+            let unkeyed = self
+                .whole_targets(part, Chain::members)
+                .into_iter()
+                .filter(|&it| !self.limits[it].is_keyed());
+            found.extend(unkeyed.map(|member| (member, Cow::Borrowed(""))));
+            found.retain(|&(member, _)| is_rate(member));
+            if !found.is_empty() && !targets.is_empty() {
+                return Err(error!(
+                    InvalidRequest,
+                    "adjust is ambiguous here, as several members read the key; adjust one member"
+                ));
+            }
+            targets.append(&mut found);
         }
         let Some(&(first, _)) = targets.first() else {
-            for &member in &rates {
-                self.limits[member].key_of(key)?;
-            }
-            return Err(error!(
-                InvalidRequest,
-                "adjust needs a rate limit; to change a number of slots, use reconfigure"
+            let (limiter, key) = parts[0];
+            let mut members = self.chain_of(limiter)?.members().iter().map(|&member| &self.limits[member]);
+            let lacks_key = |it: &&Limit| {
+                it.is_keyed() && !it.reads(key) && (it.is_table() || it.profile.period.is_some())
+            };
+            return Err(members.find(lacks_key).map_or_else(
+                || {
+                    error!(
+                        InvalidRequest,
+                        "adjust needs a rate limit; to change a number of slots, use reconfigure"
+                    )
+                },
+                Limit::missing_key,
             ));
         };
         let unit = |limit: &'_ Limit| {
@@ -206,14 +234,7 @@ impl Engine {
         let lacks_room = |(limit, key): &&Target| {
             self.limits[*limit].find(key) == ABSENT && !self.limits[*limit].has_room_for_key(now)
         };
-        match targets.iter().find(lacks_room) {
-            Some((_, key)) => Err(error!(
-                InvalidRequest,
-                "keys-full: there is no room for the key {}; raise \"keys.max\"",
-                Quoted(key)
-            )),
-            None => Ok(()),
-        }
+        targets.iter().find(lacks_room).map_or(Ok(()), |(_, key)| Err(no_room(key)))
     }
 
     fn find_or_add(&mut self, limit: u32, key: &str, now: Nanos) -> Result<Row> {

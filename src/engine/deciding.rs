@@ -3,14 +3,17 @@
 use alloc::vec::Vec;
 use core::{cmp::Reverse, mem};
 
+use super::checks::{Readers, indices_of};
 use super::events::EventKind;
+use super::queue::key_line;
+use super::route::{Lookup, scope_of};
 use super::{Engine, LimiterId, TicketId, open};
 use crate::answer::{Answer, Reason, Status};
 use crate::collections::memory;
-use crate::engine::chain::{Demand, Scope};
+use crate::definition::Order;
 use crate::error::{Result, error};
-use crate::keys::ABSENT;
-use crate::limit::Rank;
+use crate::keys::{ABSENT, Row};
+use crate::limit::{Demand, Obstacle, Rank, Scope, charge_chain};
 use crate::request::{Key, Request};
 use crate::units::{MAX_TIME, NEVER, Nanos, time_until};
 
@@ -19,7 +22,7 @@ use crate::units::{MAX_TIME, NEVER, Nanos, time_until};
 pub enum Mode {
     /// Say what `Attempt` would answer, and change nothing.
     Peek,
-    /// Grant or deny it now.
+    /// Grant or deny it now, or as soon as its outside members have answered.
     Attempt,
     /// Grant it, deny it, or give it a ticket.
     Acquire,
@@ -88,67 +91,143 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Result<Option<TicketId>> {
-        let (mut rank, now) = self.resolve(demands, limiter, request, now)?;
+        let chain = open(&self.chains, limiter)?;
+        chain.check_request_key(&self.limits, request.key)?;
+        let mut partitions = Vec::new();
+        if chain.is_routed {
+            partitions = self.resolve_route(demands, limiter, request, mode, now)?;
+        } else {
+            chain.check_cost(&self.limits, request.cost)?;
+            let demand =
+                |&index: &u32| Demand::new(index, ABSENT, None, scope_of(&self.limits[index], false));
+            demands.clear();
+            demands.extend(chain.limits.iter().map(demand));
+            self.fill_in(demands, request)?;
+        }
+        let now = self.time_for(demands, now);
+        let ticket = self.decide_on(demands, limiter.0.index, request, mode, now)?;
         if mode == Mode::Peek {
-            match self.bottleneck(demands, rank, now) {
-                Some(bottleneck) => {
-                    self.refuse(demands, Status::Denied(bottleneck.reason), Some(bottleneck), now)
-                }
+            // A peek's partitions may not be in their tables, where other answers find theirs.
+            self.answer.partitions =
+                partitions.into_iter().map(|partition| self.limiter_id(partition)).collect();
+        }
+        Ok(ticket)
+    }
+
+    fn decide_on(
+        &mut self,
+        demands: &mut [Demand],
+        chain: u32,
+        request: &Request,
+        mode: Mode,
+        now: Nanos,
+    ) -> Result<Option<TicketId>> {
+        let order = self.queue_order(chain, demands);
+        if mode == Mode::Peek {
+            match self.bottleneck(demands, Rank::new(request.priority, order, self.serial + 1), now) {
+                Some(found) => self.refuse(demands, Status::Denied(found.reason), Some(found), now),
                 None => self.preview_grant(demands, now),
             }
             return Ok(None);
         }
         self.touch(demands, now);
+        let rank = Rank::new(request.priority, order, self.next_serial());
         let Some(bottleneck) = self.bottleneck(demands, rank, now) else {
-            self.add_keys(demands, request.key, false, now)?;
-            self.grant(demands, 0, now);
-            return Ok(None);
+            let has_outside = self.chains[chain].is_routed && self.next_outside(demands, &[]).is_some();
+            if has_outside && !memory::can_add_to(self.waiters.len().into()) {
+                self.deny(demands, Reason::QueueFull, None, demands.len() - 1, now);
+                return Ok(None);
+            }
+            self.add_keys(demands, request.key, has_outside, now)?;
+            if !has_outside {
+                self.grant(demands, 0, now);
+                return Ok(None);
+            }
+            let ticket = self.add_waiter(chain, demands, request, (mode, rank), now);
+            self.with_demands(ticket.0.index, |engine, demands| {
+                engine.ask_next(ticket.0.index, demands, now)
+            });
+            return Ok(Some(ticket));
         };
         let mut reason = bottleneck.reason;
         if mode == Mode::Acquire && reason.can_wait() {
-            rank = Rank::new(request.priority, self.chains[limiter.0.index].order, self.next_serial());
-            match self.reason_not_to_wait(demands, &bottleneck, rank, request.timeout, now) {
+            let deadline = request.timeout.map_or(NEVER, |timeout| now.saturating_add(timeout));
+            match self.reason_not_to_wait(demands, bottleneck.claim, rank, deadline, now) {
                 Some(refusal) => reason = refusal,
                 None => {
                     self.add_keys(demands, request.key, true, now)?;
-                    return Ok(Some(self.enqueue(limiter.0.index, demands, request, rank, &bottleneck, now)));
+                    let ticket = self.add_waiter(chain, demands, request, (mode, rank), now);
+                    self.with_demands(ticket.0.index, |engine, demands| {
+                        engine.join_queue(ticket.0.index, demands, &bottleneck, now);
+                    });
+                    return Ok(Some(ticket));
                 }
             }
         }
+        self.deny(demands, reason, Some(bottleneck), bottleneck.longest, now);
         if reason == Reason::KeysFull {
             // Moves the sample on, so that the next newcomer looks at other keys.
-            self.limits[demands[bottleneck.longest].limit].sweep(now);
+            self.sweep(demands[bottleneck.longest].limit, now);
         }
-        self.deny(demands, reason, Some(bottleneck), bottleneck.longest, now);
         Ok(None)
     }
 
-    /// Works out the request's demands, and returns its rank and the held time.
-    fn resolve(
-        &self,
+    /// Works out the demands of a request that has partitioned or outside members, and returns its partitions.
+    #[inline(never)]
+    fn resolve_route(
+        &mut self,
         demands: &mut Vec<Demand>,
         limiter: LimiterId,
         request: &Request,
-        mut now: Nanos,
-    ) -> Result<(Rank, Nanos)> {
-        let chain = open(&self.chains, limiter)?;
-        chain.check_cost(&self.limits, request.cost)?;
-        chain.check_request_key(&self.limits, request.key)?;
-        demands.clear();
-        for &index in &chain.limits {
-            let limit = &self.limits[index];
-            let (row, cost) = (limit.find(&limit.key_of(request.key)?), limit.cost_of(request.cost));
-            demands.push(Demand {
-                limit: index,
-                row,
-                cost: cost.unwrap_or(0),
-                scope: chain.scope_of(index, limit),
-                applies: cost.is_some(),
-                claimed: false,
-            });
-            now = now.max(limit.latest);
+        mode: Mode,
+        now: Nanos,
+    ) -> Result<Vec<u32>> {
+        let mut route = self.route(limiter, request.key, Lookup::Request(now))?;
+        // A partition for which there is no room may be what reads a unit.
+        if !route.demands.iter().any(|demand| demand.is_full) {
+            Readers { limits: &self.limits, indices: &indices_of(&route.demands) }
+                .check_cost(request.cost)?;
         }
-        Ok((Rank::new(request.priority, chain.order, self.serial + 1), now))
+        self.fill_in(&mut route.demands, request)?;
+        if mode != Mode::Peek {
+            self.keep_partitions(&mut route, now)?;
+        }
+        demands.clear();
+        for is_metered in [true, false] {
+            demands
+                .extend(route.demands.iter().filter(|it| self.limits[it.limit].is_metered() == is_metered));
+        }
+        Ok(route.partitions)
+    }
+
+    /// Gives each demand its cost, and its row unless the route has found that.
+    fn fill_in(&self, demands: &mut [Demand], request: &Request) -> Result<()> {
+        for demand in demands {
+            let limit = &self.limits[demand.limit];
+            let cost = limit.cost_of(request.cost);
+            (demand.cost, demand.applies) = (cost.unwrap_or(0), cost.is_some());
+            if limit.is_outside() {
+                // It has no rows, but its waiters stand in a line for each key.
+                demand.row = (key_line(request.key, &self.seed) >> 33) as Row;
+            } else if !limit.is_table() {
+                demand.row = limit.find(&limit.key_of(request.key)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A chain's order is that of its members, which for a partition is not known until a request chooses it.
+    fn queue_order(&self, chain: u32, demands: &[Demand]) -> Order {
+        let rules = |limit: u32| self.limits[limit].definition.queue;
+        let (own, is_routed) = (rules(self.chains[chain].home()), self.chains[chain].is_routed);
+        if own.order_is_stated || own.fair || !is_routed {
+            return own.order;
+        }
+        demands
+            .iter()
+            .map(|demand| rules(demand.limit))
+            .find(|it| it.order_is_stated)
+            .map_or(own.order, |it| it.order)
     }
 
     pub(super) fn touch(&mut self, demands: &[Demand], now: Nanos) {
@@ -164,7 +243,11 @@ impl Engine {
         let mut longest_finite = (0, 0);
         for (index, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.applies) {
             let limit = &self.limits[demand.limit];
-            let Some(obstacle) = limit.obstacle(demand.row, demand.cost, rank, now) else { continue };
+            let obstacle = match demand.is_full {
+                true => Some(Obstacle { reason: Reason::KeysFull, until: NEVER, behind: None }),
+                false => limit.obstacle(demand.row, demand.cost, rank, now),
+            };
+            let Some(obstacle) = obstacle else { continue };
             let (until, wake_at) = match obstacle.behind {
                 Some(ahead) => (obstacle.until.max(self.gone_by(ahead, now)).max(now + 1), NEVER),
                 None => (obstacle.until, obstacle.until),
@@ -203,7 +286,7 @@ impl Engine {
     fn add_keys(&mut self, demands: &mut [Demand], key: Key, to_wait: bool, now: Nanos) -> Result<()> {
         for demand in demands.iter_mut().filter(|demand| demand.row == ABSENT && demand.applies) {
             let limit = &self.limits[demand.limit];
-            if to_wait || (demand.cost > 0 && !limit.is_gate()) {
+            if to_wait || (demand.cost > 0 && limit.is_metered()) {
                 demand.row = self.add_key(demand.limit, &limit.key_of(key)?, now)?;
             }
         }
@@ -224,31 +307,10 @@ impl Engine {
 
     /// Charges every demand, and answers.
     pub(super) fn grant(&mut self, demands: &[Demand], waited: Nanos, now: Nanos) {
-        if !self.watched.is_empty() {
-            self.announce_trials(demands);
-        }
+        self.announce_trials(demands);
         let serial = self.next_serial();
-        let answer = &mut self.answer;
-        answer.begin(Status::Granted, None);
-        (answer.serial, answer.waited) = (serial, waited);
-        for demand in demands {
-            let limit = &mut self.limits[demand.limit];
-            if limit.is_gate() {
-                break;
-            }
-            let stamp = limit.touch(now, serial);
-            let usage = if demand.cost > 0 {
-                limit.pauses.spend_ration(demand.row, demand.cost, now);
-                let usage = limit.meter.charge(demand.row, demand.cost, stamp);
-                limit.within_ration(usage, demand.row, 0, now)
-            } else {
-                limit.usage(demand.row, now)
-            };
-            answer.readings.push(limit.reading(usage, now));
-            answer.lag = answer.lag.max(usage.lag);
-            limit.count_grant(waited, usage.lag, now);
-        }
-        answer.decide_by_remaining(demands);
+        charge_chain(&mut self.limits, demands, (serial, waited), now, &mut self.answer);
+        self.name_members(demands);
         self.report_answer(demands, None);
         for demand in demands {
             // A waiter may now be held by its key, and must drop its other claims.
@@ -281,7 +343,7 @@ impl Engine {
         now: Nanos,
     ) {
         self.answer.begin(status, bottleneck.and_then(|bottleneck| time_until(bottleneck.until, now)));
-        for demand in demands.iter().take_while(|demand| !self.limits[demand.limit].is_gate()) {
+        for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
             let limit = &self.limits[demand.limit];
             self.answer.readings.push(limit.reading(limit.usage(demand.row, now), now));
         }
@@ -289,12 +351,13 @@ impl Engine {
             Some(bottleneck) => self.answer.decisive = bottleneck.longest,
             None => self.answer.decide_by_remaining(demands),
         }
+        self.name_members(demands);
     }
 
     /// Answers as a grant would, without making it.
     fn preview_grant(&mut self, demands: &[Demand], now: Nanos) {
         self.answer.begin(Status::Granted, None);
-        for demand in demands.iter().take_while(|demand| !self.limits[demand.limit].is_gate()) {
+        for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
             let limit = &self.limits[demand.limit];
             let usage = if demand.cost > 0 {
                 let usage = limit.meter.usage_after(demand.row, demand.cost, limit.policy_time(now));
@@ -306,20 +369,18 @@ impl Engine {
             self.answer.lag = self.answer.lag.max(usage.lag);
         }
         self.answer.decide_by_remaining(demands);
+        self.name_members(demands);
     }
-}
 
-impl Answer {
+    /// Says whose the answer's readings are, and which partitions it went through, where those vary.
     #[inline]
-    pub(super) fn begin(&mut self, status: Status, retry_after: Option<Nanos>) {
-        self.readings.clear();
-        (self.status, self.retry_after) = (status, retry_after);
-        (self.waited, self.lag, self.decisive, self.serial) = (0, 0, 0, 0);
-    }
-
-    pub(super) fn decide_by_remaining(&mut self, demands: &[Demand]) {
-        let least = (0..self.readings.len())
-            .min_by_key(|&index| (!demands[index].applies, self.readings[index].remaining));
-        self.decisive = least.unwrap_or(0);
+    fn name_members(&mut self, demands: &[Demand]) {
+        let (metered, others) = demands.split_at(self.answer.readings.len());
+        if others.iter().any(|demand| self.limits[demand.limit].is_member()) {
+            self.answer.members = metered.iter().map(|demand| self.member_id(demand.limit)).collect();
+            let tables = others.iter().filter(|it| self.limits[it.limit].is_table() && it.row != ABSENT);
+            self.answer.partitions =
+                tables.map(|it| self.limiter_id(self.partition_at(it.limit, it.row))).collect();
+        }
     }
 }

@@ -2,10 +2,24 @@
 
 use super::{Engine, LimiterId};
 use crate::answer::Reason;
-use crate::collections::memory;
-use crate::definition::Role;
-use crate::engine::chain::Demand;
+use crate::collections::{Lines, Place, memory};
 use crate::error::Result;
+use crate::limit::Demand;
+
+/// The lines of a limit's watchers: the limiters whose name and queue it has, those of which it is a member,
+/// and those that it keeps from being idle.
+const HOME_WATCHERS: u64 = 0;
+const MEMBER_WATCHERS: u64 = 1;
+pub(super) const IDLE_WATCHERS: u64 = 2;
+
+/// Something that a host must know of. Unlike an event, it is never left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// This partition has ended, so the host can let go of what it built for it.
+    Dropped(LimiterId),
+    /// It is worth calling [`watch_idle`](Engine::watch_idle) for this limiter again.
+    MayBeIdle(LimiterId),
+}
 
 /// What happened. Each variant says what the event's value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,9 +100,19 @@ impl Engine {
     /// A chain reports the requests made through it. A member also reports what it counts of those.
     pub fn watch(&mut self, limiter: LimiterId, on: bool) -> Result<()> {
         self.chain_of(limiter)?;
-        self.watched.retain(|&watched| watched != limiter);
-        self.watched.extend(on.then_some(limiter));
+        self.set_watched(limiter.0.index, on);
         Ok(())
+    }
+
+    /// Takes the oldest notice. A host takes them all wherever it polls.
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
+    }
+
+    /// Whether there is a notice to take.
+    #[inline]
+    pub fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
     }
 
     /// Whether there is an event to take.
@@ -103,12 +127,22 @@ impl Engine {
         self.events.pop_front()
     }
 
+    /// Each limit knows its own watchers, so that a call never looks at the others.
+    pub(super) fn set_watched(&mut self, index: u32, on: bool) {
+        let chain = &mut self.chains[index];
+        if core::mem::replace(&mut chain.is_watched, on) == on {
+            return;
+        }
+        let note = if on { Lines::insert } else { Lines::remove };
+        note(&mut self.limits[chain.home()].watchers, Place::at(HOME_WATCHERS, index));
+        for &member in chain.members() {
+            note(&mut self.limits[member].watchers, Place::at(MEMBER_WATCHERS, index));
+        }
+    }
+
     /// Reports the answer in hand. A denial is `counted` on one limit.
     #[inline]
     pub(super) fn report_answer(&mut self, demands: &[Demand], counted: Option<u32>) {
-        if self.watched.is_empty() {
-            return;
-        }
         let reason = self.answer.status.reason();
         let kinds: &[EventKind] = match reason {
             None => &[EventKind::Grant],
@@ -130,27 +164,19 @@ impl Engine {
         value: u64,
         reason: Option<Reason>,
     ) {
-        for &limiter in &self.watched {
-            let home = self.chains[limiter.0.index].home();
-            let hears = counted.is_none_or(|counted| counted == home)
-                || self.limits[home].definition.role == Role::Chain;
-            if hears && demands.iter().any(|demand| demand.limit == home) {
-                memory::push_if_room(&mut self.events, Event { limiter, kind, value, reason });
+        for demand in demands {
+            let limit = &self.limits[demand.limit];
+            if !limit.watchers.is_empty()
+                && (counted.is_none_or(|counted| counted == demand.limit) || limit.has_all_waiters())
+            {
+                self.emit((demand.limit, HOME_WATCHERS), kind, value, reason);
             }
         }
     }
 
     pub(super) fn report_depth(&mut self, limit: u32) {
-        for &limiter in self.watched.iter().filter(|limiter| self.chains[limiter.0.index].home() == limit) {
-            memory::push_if_room(
-                &mut self.events,
-                Event {
-                    limiter,
-                    kind: EventKind::Queue,
-                    value: self.limits[limit].queue.len(),
-                    reason: None,
-                },
-            );
+        if !self.limits[limit].watchers.is_empty() {
+            self.emit((limit, HOME_WATCHERS), EventKind::Queue, self.limits[limit].queue.len(), None);
         }
     }
 
@@ -161,10 +187,14 @@ impl Engine {
     }
 
     pub(super) fn announce_value(&mut self, member: u32, kind: EventKind, value: u64) {
-        for &limiter in
-            self.watched.iter().filter(|limiter| self.chains[limiter.0.index].members().contains(&member))
-        {
-            memory::push_if_room(&mut self.events, Event { limiter, kind, value, reason: None });
+        self.emit((member, MEMBER_WATCHERS), kind, value, None);
+    }
+
+    #[inline(never)]
+    fn emit(&mut self, (limit, line): (u32, u64), kind: EventKind, value: u64, reason: Option<Reason>) {
+        for watcher in self.limits[limit].watchers.of(line) {
+            let limiter = LimiterId(self.chains.handle(watcher.occupant));
+            memory::push_if_room(&mut self.events, Event { limiter, kind, value, reason });
         }
     }
 }

@@ -1,11 +1,10 @@
-//! Short ways to the answer that `decide` would give, for the most common requests: those on known
-//! keys of limits that have no waiter, pause or listener.
+//! The fast path. It gives the answer that `decide` would, for the most common requests: those on known
+//! keys of built-in limits that have no waiter, pause or listener.
 
 use super::{Engine, LimiterId, Mode};
 use crate::answer::{Reading, Reason, Status};
-use crate::engine::chain::{Demand, Scope};
 use crate::keys::ABSENT;
-use crate::limit::Limit;
+use crate::limit::{Demand, Scope, charge_chain};
 use crate::request::{Cost, Key, Request};
 use crate::units::{MAX_TIME, Nanos, time_until};
 
@@ -39,10 +38,11 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Option<FastAnswer> {
-        if mode == Mode::Peek || now >= self.quiet_until.min(MAX_TIME) || !self.watched.is_empty() {
+        if mode == Mode::Peek || now >= self.quiet_until.min(MAX_TIME) {
             return None;
         }
-        let &[limit] = &*self.chains.get(limiter.0)?.limits else { return None };
+        let chain = self.chains.get(limiter.0)?;
+        let (&[limit], false) = (&*chain.limits, chain.is_routed) else { return None };
         let limit = &mut self.limits[limit];
         let row = match (key, limit.is_keyed()) {
             (None, false) => 0,
@@ -75,7 +75,7 @@ impl Engine {
         }
     }
 
-    /// Answers through a short way, if one applies.
+    /// Answers on the fast path, if that applies.
     #[inline]
     pub(super) fn decide_quickly(
         &mut self,
@@ -99,9 +99,9 @@ impl Engine {
         Some(())
     }
 
-    /// Grants a chain's request if every member has the permits. Anything else takes the long way.
+    /// Grants a chain's request if every member has the permits. Anything else is decided in full.
     fn grant_unopposed(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Option<()> {
-        let chain = self.chains.get(limiter.0).filter(|_| self.watched.is_empty())?;
+        let chain = self.chains.get(limiter.0).filter(|chain| !chain.is_routed)?;
         chain.check_cost(&self.limits, request.cost).ok()?;
         chain.check_request_key(&self.limits, request.key).ok()?;
         self.demands.clear();
@@ -110,7 +110,7 @@ impl Engine {
             if !limit.is_unopposed(now) || limit.latest > now {
                 return None;
             }
-            if limit.is_gate() {
+            if !limit.is_metered() {
                 continue;
             }
             let row = match &limit.definition.by {
@@ -122,14 +122,7 @@ impl Engine {
                 return None;
             }
             // Nobody waits on this path, and only waiters read the scope.
-            self.demands.push(Demand {
-                limit: index,
-                row,
-                cost,
-                scope: Scope::Everyone,
-                applies: true,
-                claimed: false,
-            });
+            self.demands.push(Demand::new(index, row, Some(cost), Scope::Everyone));
         }
         // Apart from the look-ups, so that the processor fetches the members' states side by side.
         for demand in &self.demands {
@@ -140,29 +133,7 @@ impl Engine {
             }
         }
         self.serial += 1;
-        let answer = &mut self.answer;
-        answer.begin(Status::Granted, None);
-        answer.serial = self.serial;
-        let mut least = u64::MAX;
-        for demand in &self.demands {
-            let limit = &mut self.limits[demand.limit];
-            let stamp = limit.touch(now, self.serial);
-            let (_, usage) = limit.meter.try_charge(demand.row, demand.cost, stamp);
-            if usage.remaining < least {
-                (least, answer.decisive) = (usage.remaining, answer.readings.len());
-            }
-            answer.readings.push(limit.reading(usage, now));
-            answer.lag = answer.lag.max(usage.lag);
-            limit.count_grant(0, usage.lag, now);
-        }
+        charge_chain(&mut self.limits, &self.demands, (self.serial, 0), now, &mut self.answer);
         Some(())
-    }
-}
-
-impl Limit {
-    /// Whether only its policy could stand in a request's way.
-    #[inline]
-    fn is_unopposed(&self, now: Nanos) -> bool {
-        self.claims.is_empty() && self.shared_claims.is_empty() && self.pauses.none_at(now)
     }
 }

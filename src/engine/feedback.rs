@@ -1,13 +1,13 @@
 //! What outcomes do to breakers and adaptive limits, as a host sees it.
 
 use super::events::EventKind;
+use super::route::Lookup;
 use super::{Engine, LimiterId, MemberId, Share};
-use crate::answer::{Circuit, Outcome, Reason};
+use crate::answer::{Circuit, Outcome};
 use crate::collections::memory;
-use crate::engine::chain::Demand;
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
-use crate::limit::Limit;
+use crate::limit::{Demand, Limit};
 use crate::policy::Observation;
 use crate::request::Key;
 use crate::units::Nanos;
@@ -84,7 +84,7 @@ impl Engine {
     /// Records, for the limiter's listeners, that a call through it will be retried after `delay`.
     #[doc(hidden)]
     pub fn note_retry(&mut self, limiter: LimiterId, delay: Nanos) {
-        if self.watched.contains(&limiter) {
+        if self.chain_of(limiter).is_ok_and(|chain| chain.is_watched) {
             memory::push_if_room(
                 &mut self.events,
                 super::Event { limiter, kind: EventKind::Retry, value: delay, reason: None },
@@ -115,7 +115,7 @@ impl Engine {
         }
         let (limit, open) = (&self.limits[index], Circuit::Open as u64);
         if limit.is_breaker() && before != open && limit.level(row) == open {
-            self.wake_all_needing(index, row);
+            self.wake_dependents(index, row);
         }
         self.announce_level(index, row, before);
         self.wake_line(index, row);
@@ -125,7 +125,10 @@ impl Engine {
     pub(super) fn announce_trials(&mut self, demands: &[Demand]) {
         for demand in demands.iter().filter(|demand| demand.cost > 0) {
             let limit = &self.limits[demand.limit];
-            if limit.is_breaker() && limit.level(demand.row) == Circuit::Open as u64 {
+            if limit.is_breaker()
+                && !limit.watchers.is_empty()
+                && limit.level(demand.row) == Circuit::Open as u64
+            {
                 self.announce_value(demand.limit, EventKind::Circuit, Circuit::HalfOpen as u64);
             }
         }
@@ -142,9 +145,11 @@ impl Engine {
 
     /// Visits each member with the key's row, or with a fresh one if the key is not given.
     fn each_row(&self, limiter: LimiterId, key: Key, visit: &mut dyn FnMut(&Limit, Row)) -> Result<()> {
-        let chain = self.chain_of(limiter)?;
-        chain.check_request_key(&self.limits, key)?;
-        for limit in chain.members().iter().map(|&member| &self.limits[member]) {
+        self.chain_of(limiter)?.check_request_key(&self.limits, key)?;
+        let route = self.route(limiter, key, Lookup::Chosen)?;
+        for limit in
+            route.demands.iter().map(|demand| &self.limits[demand.limit]).filter(|it| it.is_metered())
+        {
             let unnamed = if limit.is_keyed() { ABSENT } else { 0 };
             visit(limit, limit.given_key(key)?.map_or(unnamed, |key| limit.find(&key)));
         }
@@ -153,10 +158,6 @@ impl Engine {
 }
 
 impl Limit {
-    pub(crate) fn is_breaker(&self) -> bool {
-        self.profile.refusal == Reason::CircuitOpen
-    }
-
     fn is_cooling(&self, row: Row, now: Nanos) -> bool {
         let now = self.policy_time(now);
         self.meter.soonest(row, 1, now) > now

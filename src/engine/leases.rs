@@ -3,10 +3,11 @@
 use alloc::vec::Vec;
 use core::{mem, ops::Deref};
 
-use super::{Engine, LimiterId, MemberId, Mode, Share, TicketId};
+use super::checks::indices_of;
+use super::{Engine, LimiterId, Mode, Share, TicketId};
 use crate::answer::{Answer, Outcome, Reading};
 use crate::collections::memory;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::request::{Cost, Request};
 use crate::units::Nanos;
 
@@ -19,6 +20,7 @@ pub struct Lease {
     answer: Answer,
     limiter: LimiterId,
     shares: Vec<Share<'static>>,
+    is_pinning: bool,
     released: bool,
     settled: bool,
     reported: bool,
@@ -51,18 +53,40 @@ pub enum Acquired {
 }
 
 impl Engine {
-    /// Answers now.
+    /// Answers now. A limiter with outside members cannot, and is asked with [`request`](Self::request).
     pub fn attempt(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Result<Lease> {
-        memory::require(memory::can_lease())?;
-        self.decide(limiter, request, Mode::Attempt, now)?;
-        Ok(self.lease_for(limiter, request))
+        match self.request(limiter, request, Mode::Attempt, now)? {
+            Acquired::Ready(lease) => Ok(lease),
+            Acquired::Waiting(ticket) => {
+                self.withdraw(ticket.id, now);
+                Err(error!(
+                    InvalidRequest,
+                    "an outside member answers later, so ask this limiter with request"
+                ))
+            }
+        }
     }
 
     /// Answers now, or gives a ticket with a place in the queue.
     pub fn acquire(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Result<Acquired> {
+        self.request(limiter, request, Mode::Acquire, now)
+    }
+
+    /// Asks in any mode. With [outside](Self::outside) members, an attempt can get a ticket too.
+    #[inline]
+    pub fn request(
+        &mut self,
+        limiter: LimiterId,
+        request: &Request,
+        mode: Mode,
+        now: Nanos,
+    ) -> Result<Acquired> {
         memory::require(memory::can_lease())?;
-        Ok(match self.decide(limiter, request, Mode::Acquire, now)? {
-            None => Acquired::Ready(self.lease_for(limiter, request)),
+        Ok(match self.decide(limiter, request, mode, now)? {
+            None => {
+                let shares = if self.answer.serial > 0 { self.shares(limiter, request) } else { Vec::new() };
+                Acquired::Ready(self.lease(self.answer.clone(), limiter, shares))
+            }
             Some(id) => Acquired::Waiting(Ticket { id, limiter, shares: self.shares(limiter, request) }),
         })
     }
@@ -76,27 +100,35 @@ impl Engine {
     /// The lease of a ticket that has its answer, once.
     pub fn collect(&mut self, ticket: &mut Ticket) -> Option<Lease> {
         let answer = self.take_answer(ticket.id)?.clone();
-        Some(Lease::new(answer, ticket.limiter, mem::take(&mut ticket.shares)))
+        Some(self.lease(answer, ticket.limiter, mem::take(&mut ticket.shares)))
     }
 
     /// Gives up a ticket, refunding a grant that was not collected. Returns its lease, unless that was
     /// collected already.
     pub fn cancel(&mut self, ticket: &Ticket, now: Nanos) -> Option<Lease> {
         let answer = self.withdraw(ticket.id, now)?.clone();
-        Some(Lease::new(answer, ticket.limiter, Vec::new()))
+        Some(self.lease(answer, ticket.limiter, Vec::new()))
     }
 
-    fn lease_for(&self, limiter: LimiterId, request: &Request) -> Lease {
-        let shares = if self.answer.is_granted() { self.shares(limiter, request) } else { Vec::new() };
-        Lease::new(self.answer.clone(), limiter, shares)
+    fn lease(&mut self, answer: Answer, limiter: LimiterId, mut shares: Vec<Share<'static>>) -> Lease {
+        let is_pinning = answer.serial > 0 && !answer.partitions.is_empty();
+        if is_pinning {
+            answer.partitions.iter().for_each(|&partition| self.pin_partition(partition, true));
+        } else if !answer.is_granted() {
+            shares.clear();
+        }
+        Lease { answer, limiter, shares, is_pinning, released: false, settled: false, reported: false }
     }
 
+    /// Each member's part in the request that was just decided.
     fn shares(&self, limiter: LimiterId, request: &Request) -> Vec<Share<'static>> {
-        let members = self.chains[limiter.0.index].members();
+        let chain = &self.chains[limiter.0.index];
+        let routed = if chain.is_routed { indices_of(&self.demands) } else { Vec::new() };
+        let members = if chain.is_routed { &routed } else { chain.members() };
         let mut shares = Vec::with_capacity(members.len());
         memory::note_lease(2 * size_of::<Lease>());
         for &member in members {
-            if let Some(share) = self.share(MemberId(self.limits.handle(member)), request) {
+            if let Some(share) = self.share(self.member_id(member), request) {
                 memory::note_lease(2 * size_of::<Share>() + share.key().len());
                 shares.push(share.into_owned());
             }
@@ -106,11 +138,10 @@ impl Engine {
 }
 
 impl Lease {
-    fn new(answer: Answer, limiter: LimiterId, mut shares: Vec<Share<'static>>) -> Self {
-        if !answer.is_granted() {
-            shares.clear();
-        }
-        Self { answer, limiter, shares, released: false, settled: false, reported: false }
+    /// Whether it keeps partitions from being dropped. It does until it is both settled and released, or is
+    /// [discarded](Self::discard) or [abandoned](Self::abandon).
+    pub fn holds_partitions(&self) -> bool {
+        self.is_pinning
     }
 
     /// Moves the readings out, for a binding that passes them on.
@@ -130,13 +161,19 @@ impl Lease {
         if !mem::replace(&mut self.released, true) {
             self.shares.iter().for_each(|share| engine.release_share(share, self.serial, now));
         }
+        if self.settled {
+            self.unpin(engine);
+        }
     }
 
     /// Replaces the estimate with the real cost. Units that it does not name stay as charged.
     pub fn settle(&mut self, engine: &mut Engine, real: Cost, now: Nanos) -> Result<()> {
-        engine.check_cost(self.limiter, real)?;
+        engine.check_cost_through(self.limiter, &self.partitions, real)?;
         if !mem::replace(&mut self.settled, true) {
             self.shares.iter().for_each(|share| engine.settle_share(share, self.serial, real, now));
+        }
+        if self.released {
+            self.unpin(engine);
         }
         Ok(())
     }
@@ -161,6 +198,19 @@ impl Lease {
     pub fn discard(&mut self, engine: &mut Engine, now: Nanos) {
         if !self.released {
             self.report(engine, Outcome::Failure, now);
+        }
+        self.unpin(engine);
+    }
+
+    /// Ends a lease that its holder let go of, and reports nothing.
+    pub fn abandon(&mut self, engine: &mut Engine, now: Nanos) {
+        self.release(engine, now);
+        self.unpin(engine);
+    }
+
+    fn unpin(&mut self, engine: &mut Engine) {
+        if mem::take(&mut self.is_pinning) {
+            self.partitions.iter().for_each(|&partition| engine.pin_partition(partition, false));
         }
     }
 }

@@ -18,8 +18,9 @@ impl Engine {
         since: Option<Nanos>,
         now: Nanos,
     ) -> Option<Loan> {
-        let has_tickets = self.chains.get(limiter.0)?.tickets > 0;
-        if self.watched.contains(&limiter) || self.is_crowded(limiter) {
+        let chain = self.chains.get(limiter.0)?;
+        let has_tickets = chain.last_waiter.is_some();
+        if chain.is_watched || self.is_crowded(limiter) {
             return None;
         }
         let serial = self.next_serial();
@@ -83,7 +84,7 @@ impl Engine {
     /// Whether its table is half full. A key on loan cannot be evicted, so loans must end well before
     /// evictions begin.
     pub(crate) fn is_crowded(&mut self, limiter: LimiterId) -> bool {
-        self.lone_limit(limiter).is_some_and(|limit| limit.keys.len() > limit.definition.max_keys / 2)
+        self.lone_limit(limiter).is_some_and(|limit| limit.keys.len() > limit.definition.key_cap.max / 2)
     }
 
     fn lone_limit(&mut self, limiter: LimiterId) -> Option<&mut Limit> {

@@ -8,69 +8,40 @@ mod deciding;
 mod events;
 mod fast_path;
 mod feedback;
+mod idle;
 mod leases;
 #[cfg(feature = "std")]
 mod lending;
+mod outside;
+mod partitions;
 mod queue;
+mod route;
 mod settling;
 mod statistics;
 
 use alloc::{collections::VecDeque, vec::Vec};
 
-pub use building::Member;
+pub use building::{Member, MemberKind};
 pub(crate) use chain::Chain;
-use chain::{Demand, Limits};
+use chain::Limits;
 pub use deciding::Mode;
-pub use events::{Event, EventKind};
+pub use events::{Event, EventKind, Notice};
 pub use fast_path::FastAnswer;
 pub use feedback::Sample;
 pub use leases::{Acquired, Lease, Ticket};
+pub use outside::{Reply, Step};
+use partitions::Supply;
 use queue::Waiter;
 pub use settling::Share;
 pub use statistics::{Statistics, Totals};
 
 use crate::answer::Answer;
-use crate::collections::{Handle, Lines, Slab};
+use crate::collections::{Lines, Slab};
 use crate::error::{Result, error};
+pub(crate) use crate::ids::{LimiterId, MemberId, TicketId};
 use crate::keys::Seed;
+use crate::limit::Demand;
 use crate::units::{MAX_TIME, NEVER, Nanos};
-
-macro_rules! id {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        ///
-        /// It means something only to the engine that gave it out, and is never mistaken for a later one.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(Handle);
-
-        impl $name {
-            /// The id as a number, to carry it across a language boundary. The low half is a small index.
-            #[doc(hidden)]
-            pub const fn to_bits(self) -> u64 {
-                (self.0.generation as u64) << 32 | self.0.index as u64
-            }
-
-            /// The reverse of [`to_bits`](Self::to_bits).
-            #[doc(hidden)]
-            pub const fn from_bits(bits: u64) -> Self {
-                Self(Handle { index: bits as u32, generation: (bits >> 32) as u32 })
-            }
-        }
-    };
-}
-
-id! {
-    /// Names a limiter: a lone one or a chain.
-    LimiterId
-}
-id! {
-    /// Names one limit, which lives for as long as any limiter has it as a member.
-    MemberId
-}
-id! {
-    /// Names a request that had to wait.
-    TicketId
-}
 
 /// Holds limiters that share a clock, and so can be chained.
 ///
@@ -87,9 +58,11 @@ pub struct Engine {
     woken: Lines,
     /// No waiter needs a look before this.
     quiet_until: Nanos,
-    /// Tickets that have their answer and have not been polled.
-    finished: VecDeque<TicketId>,
-    watched: Vec<LimiterId>,
+    /// Tickets that have their answer, or a step for their host, and have not been polled.
+    announced: VecDeque<TicketId>,
+    notices: VecDeque<Notice>,
+    /// What the host has worked out for the call in hand.
+    supplies: Vec<Supply>,
     events: VecDeque<Event>,
     samples: VecDeque<Sample>,
     pub(crate) seed: Seed,
@@ -115,8 +88,9 @@ impl Engine {
             timers: Lines::default(),
             woken: Lines::default(),
             quiet_until: NEVER,
-            finished: VecDeque::new(),
-            watched: Vec::new(),
+            announced: VecDeque::new(),
+            notices: VecDeque::new(),
+            supplies: Vec::new(),
             events: VecDeque::new(),
             samples: VecDeque::new(),
             seed: Seed::new(0),
@@ -130,6 +104,19 @@ impl Engine {
     /// can choose. It never affects a decision.
     pub fn seed(&mut self, seed: u64) {
         self.seed = Seed::new(seed);
+    }
+
+    fn limiter_id(&self, chain: u32) -> LimiterId {
+        LimiterId(self.chains.handle(chain))
+    }
+
+    fn member_id(&self, limit: u32) -> MemberId {
+        MemberId(self.limits.handle(limit))
+    }
+
+    /// The same as [`held_time`](Self::held_time), for the limits of one request.
+    fn time_for(&self, demands: &[Demand], now: Nanos) -> Nanos {
+        demands.iter().fold(now.min(MAX_TIME), |now, demand| now.max(self.limits[demand.limit].latest))
     }
 
     pub(crate) fn next_serial(&mut self) -> u64 {

@@ -1,8 +1,9 @@
 //! What a granted lease can do, one member at a time. Going by member, not by limiter, lets a lease
 //! outlive the chain that granted it.
 
-use alloc::borrow::Cow;
+use alloc::{borrow::Cow, vec::Vec};
 
+use super::checks::{Readers, check_size};
 use super::{Engine, LimiterId, MemberId};
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
@@ -38,9 +39,9 @@ impl Share<'_> {
 /// does all this for Rust programs.
 #[doc(hidden)]
 impl Engine {
-    /// A member's part in a request that it has seen, unless the member is gone.
+    /// A member's part in a request that it has seen, unless the member is gone or is not built in.
     pub fn share<'a>(&self, member: MemberId, request: &Request<'a>) -> Option<Share<'a>> {
-        let limit = self.limits.get(member.0)?;
+        let limit = self.limits.get(member.0).filter(|limit| limit.is_metered())?;
         Some(Share {
             member,
             key: limit.key_of(request.key).ok()?,
@@ -50,7 +51,22 @@ impl Engine {
 
     /// Checks a real cost before it is settled. A closed limiter no longer knows its units, and takes any.
     pub fn check_cost(&self, limiter: LimiterId, cost: Cost) -> Result<()> {
-        self.chain_of(limiter).map_or(Ok(()), |chain| chain.check_cost(&self.limits, cost))
+        self.check_cost_through(limiter, &[], cost)
+    }
+
+    /// The same, for a grant that went through these partitions.
+    pub fn check_cost_through(&self, limiter: LimiterId, partitions: &[LimiterId], cost: Cost) -> Result<()> {
+        let mut indices = Vec::new();
+        for &id in partitions.iter().chain([&limiter]) {
+            let Ok(chain) = self.chain_of(id) else {
+                return if let Cost::Permits(permits) = cost { check_size(permits) } else { Ok(()) };
+            };
+            if partitions.is_empty() {
+                return chain.check_cost(&self.limits, cost);
+            }
+            indices.extend_from_slice(chain.members());
+        }
+        Readers { limits: &self.limits, indices: &indices }.check_cost(cost)
     }
 
     /// Hands back what the grant holds of one member.
@@ -96,7 +112,7 @@ impl Engine {
     pub(super) fn undo_grant(&mut self, index: u32, row: Row, charged: u64, grant: u64, now: Nanos) {
         let serial = self.next_serial();
         let limit = &mut self.limits[index];
-        if !limit.is_gate() {
+        if limit.is_metered() {
             let now = limit.touch(now.min(MAX_TIME), serial).now;
             limit.meter.refund(row, charged, grant, now);
             limit.meter.release(row, grant, now);

@@ -3,13 +3,18 @@
 use alloc::{string::String, vec::Vec};
 use core::time::Duration;
 
+use super::route::Lookup;
 use super::{Engine, LimiterId};
 use crate::collections::memory;
 use crate::error::Result;
 use crate::keys::ABSENT;
 use crate::limit::Limit;
 use crate::request::Key;
-use crate::units::{NEVER, Nanos, SECOND, saturate};
+use crate::units::{Nanos, SECOND, saturate};
+
+/// How many rows are looked at to tell live keys from fresh ones. A call for one key must stay cheap.
+const COUNTED_ROWS: u32 = 1024;
+const COUNTED_ROWS_WITH_KEY: u32 = 8;
 
 /// A limiter's counts. A chain gives the least availability of its members and the sum of the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,10 +32,44 @@ pub struct Statistics {
     pub waiting: u64,
     /// Granted requests that still hold something.
     pub running: u64,
-    /// Live keys. Past 1,024 it may include fresh ones that are yet to be forgotten.
+    /// Live keys. Past 1,024, or past 8 if a key was given, it may include fresh ones that are yet to be forgotten.
     pub keys: u64,
     /// Live keys that were dropped to make room.
     pub evicted: u64,
+}
+
+impl Statistics {
+    /// Adds what an outside member reports of itself. The engine has counted its own waiters already.
+    pub fn add_outside(&mut self, outside: &Self) {
+        self.available = self.available.min(outside.available);
+        self.succeeded = self.succeeded.saturating_add(outside.succeeded);
+        self.failed = self.failed.saturating_add(outside.failed);
+        self.running = self.running.saturating_add(outside.running);
+        self.keys = self.keys.saturating_add(outside.keys);
+        self.evicted = self.evicted.saturating_add(outside.evicted);
+    }
+
+    fn add_limit(&mut self, limit: &Limit, key: Key, counts_keys: bool, now: Nanos) -> Result<()> {
+        let row = match limit.given_key(key)? {
+            Some(key) => limit.find(&key),
+            None if limit.is_keyed() => ABSENT,
+            None => 0,
+        };
+        self.available = self.available.min(limit.usage(row, now).remaining);
+        self.queued = self.queued.saturating_add(saturate(limit.counts.queued));
+        self.succeeded += limit.counts.succeeded;
+        self.failed += limit.counts.failed;
+        self.waiting += limit.counts.waiting;
+        self.running += limit.meter.running(limit.policy_time(now)).requests;
+        self.evicted += limit.counts.evicted;
+        let rows = match key {
+            _ if limit.is_table() => 0,
+            Key::None => COUNTED_ROWS,
+            _ => COUNTED_ROWS_WITH_KEY,
+        };
+        self.keys += if counts_keys && limit.is_member() { limit.live_keys(rows, now).into() } else { 0 };
+        Ok(())
+    }
 }
 
 /// Time lost, over all grants so far.
@@ -46,26 +85,26 @@ pub struct Totals {
 }
 
 impl Engine {
-    /// The limiter's counts, with the availability of `key`.
+    /// The limiter's counts, with the availability of `key`. A partitioned member gives those of the key's
+    /// partition or, if the key chooses none, the sum over all.
     pub fn statistics(&self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Statistics> {
         let chain = self.chain_of(limiter)?;
         chain.check_request_key(&self.limits, key)?;
-        let now = self.held_time(chain, now);
         let mut sum = Statistics { available: u64::MAX, ..Statistics::default() };
-        for limit in chain.limits.iter().map(|&limit| &self.limits[limit]) {
-            let row = match limit.given_key(key)? {
-                Some(key) => limit.find(&key),
-                None if limit.is_keyed() => ABSENT,
-                None => 0,
-            };
-            sum.available = sum.available.min(limit.usage(row, now).remaining);
-            sum.queued = sum.queued.saturating_add(saturate(limit.counts.queued));
-            sum.succeeded += limit.counts.succeeded;
-            sum.failed += limit.counts.failed;
-            sum.waiting += limit.counts.waiting;
-            sum.running += limit.meter.running(limit.policy_time(now)).requests;
-            sum.keys += if limit.is_gate() { 0 } else { limit.live_keys(now).into() };
-            sum.evicted += limit.counts.evicted;
+        if !chain.is_routed {
+            let now = self.held_time(chain, now);
+            chain.limits.iter().try_for_each(|&limit| sum.add_limit(&self.limits[limit], key, true, now))?;
+            return Ok(sum);
+        }
+        let route = self.route(limiter, key, Lookup::ChosenOrAll)?;
+        for (at, index) in self.limits_met(&route).into_iter().enumerate() {
+            let limit = &self.limits[index];
+            if limit.is_table() && route.demands.get(at).is_some() && !route.whole_tables.contains(&index) {
+                // Its other counts are of other partitions.
+                sum.waiting += limit.counts.waiting;
+            } else {
+                sum.add_limit(limit, key, at < route.demands.len(), now.max(limit.latest))?;
+            }
         }
         Ok(sum)
     }
@@ -93,7 +132,7 @@ impl Engine {
         let mut keys = Vec::new();
         let keyed: Vec<&Limit> =
             chain.limits.iter().map(|&limit| &self.limits[limit]).filter(|limit| limit.is_keyed()).collect();
-        let is_live = |limit: &Limit, row| row != ABSENT && !limit.is_fresh(row, now);
+        let is_live = |limit: &Limit, row| row != ABSENT && (limit.is_table() || !limit.is_fresh(row, now));
         for (index, limit) in keyed.iter().enumerate() {
             let live = limit.keys.rows().filter(|&row| is_live(limit, row)).map(|row| limit.keys.key(row));
             for key in
@@ -105,19 +144,6 @@ impl Engine {
             }
         }
         Ok(keys)
-    }
-
-    /// When nothing will wait or run, if no new request comes: `now` if that is so already, and `None`
-    /// while that takes a grant or a release.
-    pub fn idle_at(&self, limiter: LimiterId, now: Nanos) -> Result<Option<Nanos>> {
-        let chain = self.chain_of(limiter)?;
-        let held = self.held_time(chain, now);
-        let busy_until = |limit: &Limit| match limit.counts.waiting {
-            0 => limit.clock_time(limit.meter.running(limit.policy_time(held)).until),
-            _ => NEVER,
-        };
-        let until = chain.limits.iter().map(|&limit| busy_until(&self.limits[limit])).max().unwrap_or(0);
-        Ok(if until <= held { Some(now) } else { Some(until).filter(|&until| until != NEVER) })
     }
 
     /// Whether the whole limiter, or any of its members, is paused.
@@ -142,8 +168,8 @@ impl Engine {
         let is_fresh = |limit: &Limit| {
             limit.counts.waiting == 0
                 && limit.pauses.all_until <= now
-                && limit.rows().all(|row| limit.is_fresh(row, now))
+                && limit.rows().all(|row| !limit.is_table() && limit.is_fresh(row, now))
         };
-        Ok(chain.tickets == 0 && chain.limits.iter().all(|&limit| is_fresh(&self.limits[limit])))
+        Ok(chain.last_waiter.is_none() && chain.limits.iter().all(|&limit| is_fresh(&self.limits[limit])))
     }
 }

@@ -4,7 +4,7 @@ use alloc::{borrow::Cow, vec::Vec};
 
 use super::{Quota, RateHeaders};
 use crate::definition::Counting;
-use crate::engine::{Engine, LimiterId};
+use crate::engine::{Chain, Engine, LimiterId};
 use crate::error::Result;
 use crate::keys::ABSENT;
 use crate::limit::Limit;
@@ -36,14 +36,17 @@ impl RateHeaders {
     /// server's exhausted limit is below a member's own, the member lets only that many through in the
     /// window after the pause, so that the backlog does not all rush in and get refused again.
     pub fn apply(&self, engine: &mut Engine, limiter: LimiterId, key: Key, now: Nanos) -> Result<()> {
-        let (key, corrections) = self.corrections(engine, limiter, key)?;
         let chain = engine.chain_of(limiter)?;
-        let (members, now) = (chain.members().to_vec(), engine.held_time(chain, now));
+        let now = engine.held_time(chain, now);
+        let parts = engine.parts(limiter, key_for(engine, chain, key), Some(now))?;
         if self.pause() > 0 {
-            engine.pause(limiter, self.pause(), key, now)?;
+            engine.pause_parts(&parts, self.pause(), now)?;
         }
-        for (member, correction) in members.into_iter().zip(corrections) {
-            correct(engine, member, correction, now);
+        for (part, key) in parts {
+            let members = engine.chain_of(part)?.members().to_vec();
+            for (&member, correction) in members.iter().zip(self.corrections_of(engine, &members, key)?) {
+                correct(engine, member, correction, now);
+            }
         }
         Ok(())
     }
@@ -58,13 +61,22 @@ impl RateHeaders {
         key: Key<'a>,
     ) -> Result<(Key<'a>, Vec<Correction<'a>>)> {
         let chain = engine.chain_of(limiter)?;
-        // A fair queue's keys only take turns; they have no budget or pause of their own.
-        let key = if chain.fair && !chain.reads_keys { Key::None } else { key };
+        let key = key_for(engine, chain, key);
         chain.check_key(&engine.limits, key)?;
+        Ok((key, self.corrections_of(engine, chain.members(), key)?))
+    }
+
+    fn corrections_of<'a>(
+        &self,
+        engine: &Engine,
+        members: &[u32],
+        key: Key<'a>,
+    ) -> Result<Vec<Correction<'a>>> {
         let mut corrections = Vec::new();
-        for limit in chain.members().iter().map(|&member| &engine.limits[member]) {
+        for limit in members.iter().map(|&member| &engine.limits[member]) {
             let is_shared = key.is_none() && !limit.is_keyed();
-            let stored = limit.given_key(key)?.or(is_shared.then(Default::default));
+            let stored =
+                limit.given_key(key)?.or(is_shared.then(Default::default)).filter(|_| limit.is_metered());
             let mut correction = Correction { key: stored, remaining: None, hold: None, ration: None };
             for quota in &self.quotas {
                 if correction.key.is_some() && limit.counts_unit(&quota.unit) {
@@ -77,8 +89,15 @@ impl RateHeaders {
             }
             corrections.push(correction);
         }
-        Ok((key, corrections))
+        Ok(corrections)
     }
+}
+
+/// A fair queue's keys only take turns; they have no budget or pause of their own. An outside member's key is its
+/// own business. In both cases the headers are about everyone.
+fn key_for<'a>(engine: &Engine, chain: &Chain, key: Key<'a>) -> Key<'a> {
+    let has_outside = chain.members().iter().any(|&member| engine.limits[member].is_outside());
+    if (chain.fair || has_outside) && !chain.reads_keys { Key::None } else { key }
 }
 
 fn correct(engine: &mut Engine, index: u32, correction: Correction, now: Nanos) {

@@ -1,5 +1,6 @@
 //! Keys: their bounded form, and the table that gives each live one a row.
 
+mod eviction;
 mod table;
 
 use alloc::{borrow::Cow, string::String};
@@ -7,6 +8,7 @@ use core::hash::Hasher;
 
 use sha2::{Digest, Sha256};
 
+pub(crate) use eviction::{Debt, KeyCap, KeyOwner, KeyState, Sweeper};
 pub(crate) use table::KeyTable;
 
 use crate::error::{Result, error};

@@ -14,6 +14,7 @@ const INLINE_BYTES: usize = 15;
 /// A small table can afford to be sparse, and a look-up then seldom meets another key.
 const SPARE_BUCKETS: u32 = 1 << 15;
 const SPILLED: u8 = 0xfe;
+const NEWCOMER: u32 = 1 << 31;
 const VACANT: Packed = Packed(0, u64::MAX);
 
 /// A short key's bytes, or a long key's hash and index. The top byte is the length, or a marker.
@@ -57,7 +58,7 @@ struct Entry {
     key: Packed,
     /// The next row in the same bucket, or the next vacant one.
     next: Row,
-    /// How many waiters refer to this row.
+    /// How many waiters and leases refer to this row, beside the bit [`NEWCOMER`].
     pins: u32,
 }
 
@@ -197,7 +198,16 @@ impl KeyTable {
     }
 
     pub fn is_pinned(&self, row: Row) -> bool {
-        self.entries.get(row).is_some_and(|entry| entry.pins > 0)
+        self.entries.get(row).is_some_and(|entry| entry.pins & !NEWCOMER > 0)
+    }
+
+    pub fn is_newcomer(&self, row: Row) -> bool {
+        self.entries[row].pins & NEWCOMER > 0
+    }
+
+    pub fn set_newcomer(&mut self, row: Row, is_newcomer: bool) {
+        let pins = &mut self.entries[row].pins;
+        *pins = *pins & !NEWCOMER | if is_newcomer { NEWCOMER } else { 0 };
     }
 
     pub fn pin(&mut self, row: Row) {

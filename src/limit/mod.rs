@@ -1,5 +1,6 @@
 //! One limit: a policy, with the keys, pauses and claims that belong to it.
 
+mod charging;
 mod key_lifetime;
 mod pauses;
 mod rank;
@@ -9,16 +10,16 @@ mod wait_queue;
 
 use alloc::boxed::Box;
 
-use key_lifetime::Sweeper;
+pub(crate) use charging::{Demand, Scope, charge_chain};
 use pauses::Pauses;
 pub(crate) use rank::Rank;
 use wait_queue::WaitQueue;
 
 use crate::answer::{Reading, Reason};
-use crate::collections::Lines;
+use crate::collections::{Lines, Paged, Place};
 use crate::definition::{Definition, Role};
 use crate::error::Result;
-use crate::keys::{ABSENT, KeyTable, Row};
+use crate::keys::{ABSENT, KeyTable, Row, Sweeper};
 use crate::options::Options;
 use crate::policy::{HeldMeter, Meter, Profile, Stamp, Usage};
 use crate::units::{MAX_PERIOD, MAX_TIME, NEVER, Nanos, time_until};
@@ -34,6 +35,9 @@ pub(crate) struct Counts {
     pub waiting: u64,
     pub queued: u128,
     pub evicted: u64,
+    /// Of an outside member: the requests that are being put to it, and those that it has granted.
+    pub asking: u32,
+    pub granted_outside: u64,
     pub waited: u128,
     pub lag: u128,
 }
@@ -48,6 +52,15 @@ pub(crate) struct Obstacle {
     pub behind: Option<u32>,
 }
 
+/// What the rows of a partition table stand for.
+#[derive(Default)]
+pub(crate) struct Partitions {
+    /// The engine's index of each row's limiter.
+    pub chains: Paged<u32>,
+    /// The rows that have had a request since they were last found idle.
+    pub active: Lines,
+}
+
 pub(crate) struct Limit {
     pub definition: Definition,
     pub meter: HeldMeter,
@@ -57,6 +70,13 @@ pub(crate) struct Limit {
     pub claims: Lines,
     /// For each key, its waiters' claims on limits that have no keys.
     pub shared_claims: Lines,
+    /// For each row of a breaker or a partition table, the waiters that need it, wherever they wait.
+    pub dependents: Lines,
+    /// For each row, as a place's turn, the permits kept for requests that an outside member is deciding on.
+    reserved: Lines,
+    /// The limiters that want its events, or to know when it may be idle.
+    pub watchers: Lines,
+    pub partitions: Option<Box<Partitions>>,
     pub queue: WaitQueue,
     pub pauses: Pauses,
     pub counts: Counts,
@@ -64,10 +84,12 @@ pub(crate) struct Limit {
     pub latest: Nanos,
     /// How many limiters have it as a member.
     pub users: u32,
+    /// How many of those are partitions in a table.
+    pub partition_users: u32,
     /// The policy's time, where only `replenish` moves it.
     manual_time: Option<Nanos>,
     started: bool,
-    sweeper: Sweeper,
+    pub sweeper: Sweeper,
 }
 
 impl Limit {
@@ -79,11 +101,16 @@ impl Limit {
             keys: KeyTable::default(),
             claims: Lines::default(),
             shared_claims: Lines::default(),
+            dependents: Lines::default(),
+            reserved: Lines::default(),
+            watchers: Lines::default(),
+            partitions: (role == Role::Partitions).then(Box::default),
             queue: WaitQueue::new(definition.queue),
             pauses: Pauses::default(),
             counts: Counts::default(),
             latest: 0,
             users: 0,
+            partition_users: 0,
             manual_time: definition.manual.then_some(0),
             started: false,
             sweeper: Sweeper::default(),
@@ -96,10 +123,32 @@ impl Limit {
         self.definition.by.is_some()
     }
 
-    /// Whether it is one of a chain's own limits, which meter nothing.
+    /// Whether it has a policy that is charged.
     #[inline]
-    pub fn is_gate(&self) -> bool {
-        !matches!(self.definition.role, Role::Member(_))
+    pub fn is_metered(&self) -> bool {
+        matches!(self.definition.role, Role::Member(_))
+    }
+
+    /// Whether it is not one of a chain's own limits, which hold the chain's pauses and queue.
+    pub fn is_member(&self) -> bool {
+        !matches!(self.definition.role, Role::Chain | Role::KeyPauses)
+    }
+
+    /// Whether every waiter that goes through it counts against its queue, and not only those that it holds up.
+    pub fn has_all_waiters(&self) -> bool {
+        matches!(self.definition.role, Role::Chain | Role::Partitions)
+    }
+
+    pub fn is_table(&self) -> bool {
+        self.definition.role == Role::Partitions
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.definition.role == Role::Outside
+    }
+
+    pub fn is_breaker(&self) -> bool {
+        self.profile.refusal == Reason::CircuitOpen
     }
 
     /// The row of a key in its stored form.
@@ -149,7 +198,7 @@ impl Limit {
         if cost > self.profile.capacity {
             return for_good(Reason::Impossible);
         }
-        if row == ABSENT && !self.is_gate() && !self.has_room_for_key(now) {
+        if row == ABSENT && self.is_metered() && !self.has_room_for_key(now) {
             return for_good(Reason::KeysFull);
         }
         let paused_until = self.pauses.until(row).max(self.pauses.rationed_until(row, cost));
@@ -159,7 +208,42 @@ impl Limit {
             self.claims.head(row.into()).filter(|&head| Rank::of(head) < rank).map(|head| head.occupant);
         let own = if ready_at > now { self.profile.refusal } else { Reason::Limited };
         let reason = if paused_until > now { own.min(Reason::Paused) } else { own };
+        let until = until.max(self.free_of_reservations_at(row, cost, now));
         (until > now || behind.is_some()).then_some(Obstacle { reason, until, behind })
+    }
+
+    /// When `cost` fits beside the row's reserved permits, if those are all charged.
+    #[inline]
+    fn free_of_reservations_at(&self, row: Row, cost: u64, now: Nanos) -> Nanos {
+        let Some(reserved) = self.reserved.head(row.into()) else { return 0 };
+        let total = cost.saturating_add(reserved.turn);
+        if total <= self.usage(row, now).remaining {
+            return 0;
+        }
+        let ready_at = (total <= self.profile.capacity)
+            .then(|| self.clock_time(self.meter.ready_at(row, total, self.policy_time(now))));
+        // Else it takes the end of a reservation, which wakes the row's waiters.
+        ready_at.filter(|&ready_at| ready_at > now).unwrap_or(NEVER)
+    }
+
+    /// Keeps permits from other requests without charging them, or stops doing so.
+    pub fn reserve(&mut self, row: Row, permits: u64, is_kept: bool) {
+        let before = self.reserved.head(row.into()).inspect(|&place| self.reserved.remove(place));
+        let before = before.map_or(0, |place| place.turn);
+        let turn = if is_kept { before.saturating_add(permits) } else { before.saturating_sub(permits) };
+        if turn > 0 {
+            self.reserved.insert(Place { turn, ..Place::at(row.into(), 0) });
+        }
+    }
+
+    /// Whether only its policy could stand in a request's way, and nobody is to be told.
+    #[inline]
+    pub fn is_unopposed(&self, now: Nanos) -> bool {
+        self.claims.is_empty()
+            && self.shared_claims.is_empty()
+            && self.reserved.is_empty()
+            && self.watchers.is_empty()
+            && self.pauses.none_at(now)
     }
 
     /// The time before which `cost` cannot be admitted, even if every lease is released now.

@@ -30,6 +30,11 @@ impl Pauses {
         self.all_until <= now && self.by_row.is_empty() && self.rations.is_empty()
     }
 
+    #[inline]
+    pub fn has_rations(&self) -> bool {
+        !self.rations.is_empty()
+    }
+
     /// Admits only `permits` more until `until`, or until an earlier ration would have lapsed.
     pub fn ration(&mut self, row: Row, permits: u64, until: Nanos) {
         let Ok(occupant) = permits.try_into() else { return };

@@ -14,6 +14,9 @@ pub(crate) struct Rank {
 }
 
 impl Rank {
+    /// Ahead of every claim.
+    pub const FIRST: Self = Self { class: 0, turn: 0 };
+
     pub fn new(priority: i32, order: Order, serial: u64) -> Self {
         let turn = match order {
             Order::OldestFirst => MIDDLE_TURN + serial,

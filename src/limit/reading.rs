@@ -4,7 +4,7 @@ use alloc::borrow::Cow;
 
 use super::Limit;
 use crate::definition::Counting;
-use crate::error::{Quoted, Result, error};
+use crate::error::{Error, Quoted, Result, error};
 use crate::keys::stored_form;
 use crate::request::{Cost, Key, find_named};
 
@@ -15,7 +15,7 @@ impl Limit {
         match (cost, self.definition.counting) {
             (Cost::Permits(permits), _) => Some(self.bare_cost(permits)),
             // A chain's own cap on queued permits goes by the largest of the costs.
-            (Cost::Units(costs), _) if self.is_gate() => {
+            (Cost::Units(costs), _) if !self.is_metered() => {
                 Some(costs.iter().fold(1, |most, &(_, cost)| most.max(cost)))
             }
             (Cost::Units(_), Counting::Other) => self.real_cost_of(cost),
@@ -36,6 +36,12 @@ impl Limit {
         }
     }
 
+    /// Whether any part of this key is meant for it.
+    pub fn reads(&self, key: Key) -> bool {
+        let by = self.definition.by.as_deref();
+        !key.is_none() && (self.definition.by_function || by.is_some_and(|by| key.serving(by).is_some()))
+    }
+
     /// Its key in stored form, if it has `by` and the key is given.
     #[inline]
     pub fn given_key<'a>(&self, key: Key<'a>) -> Result<Option<Cow<'a, str>>> {
@@ -46,12 +52,21 @@ impl Limit {
     #[inline]
     pub fn key_of<'a>(&self, key: Key<'a>) -> Result<Cow<'a, str>> {
         let Some(by) = &self.definition.by else { return Ok(Cow::Borrowed("")) };
-        stored_form(key.serving(by).ok_or_else(|| {
-            error!(
+        stored_form(key.serving(by).ok_or_else(|| self.missing_key())?)
+    }
+
+    #[cold]
+    pub fn missing_key(&self) -> Error {
+        match self.definition.by.as_deref().unwrap_or_default() {
+            "" => error!(
+                InvalidRequest,
+                "the key is missing: a partitioned limiter needs one key to choose the partition"
+            ),
+            by => error!(
                 InvalidRequest,
                 "the key is missing: a limit counts by {}, so the call needs that key",
                 Quoted(by)
-            )
-        })?)
+            ),
+        }
     }
 }

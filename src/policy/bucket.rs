@@ -10,6 +10,12 @@ use crate::error::Result;
 use crate::options::OptionReader;
 use crate::units::{MAX_COUNT, MILLISECOND, Nanos, div_up, wide};
 
+/// A full bucket loses its refill while a waiter's timer is late. Up to this much is made good, which covers
+/// a timer's tick. Anything longer is a stall, and none of that is.
+const TIMER_SLACK: Nanos = 5 * MILLISECOND;
+/// Grants that are this far apart lose little to a tick, so they keep their spacing to the letter.
+const STRICT_SPACING: Nanos = 100 * MILLISECOND;
+
 pub(super) struct Bucket {
     pub limit: u64,
     pub per: Nanos,
@@ -58,6 +64,35 @@ impl Bucket {
         state.full_at = wide(now, self.limit).saturating_add(owed);
     }
 
+    /// When the bucket is full again after a charge.
+    fn full_after(&self, state: &State, cost: u64, now: Nanos) -> u128 {
+        let from = if self.is_catching_up(state, now) {
+            state.full_at
+        } else {
+            wide(now, self.limit).saturating_add(self.owed(state, now))
+        };
+        from.saturating_add(wide(cost, self.per))
+    }
+
+    pub fn is_catching_up(&self, state: &State, now: Nanos) -> bool {
+        state.last_charge.is_catching_up() && self.is_within_slack(state, now)
+    }
+
+    fn is_within_slack(&self, state: &State, now: Nanos) -> bool {
+        (wide(now.saturating_sub(TIMER_SLACK), self.limit)..=wide(now, self.limit)).contains(&state.full_at)
+    }
+
+    /// Apart from `try_charge`, which is inlined.
+    #[cold]
+    #[inline(never)]
+    fn charge_while_catching_up(&mut self, state: &mut State, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+        let ready_at = self.ready_at(state, cost, stamp.now);
+        if ready_at <= stamp.now {
+            self.charge(state, cost, stamp);
+        }
+        (ready_at, self.usage(state, stamp.now, 0))
+    }
+
     pub fn refund_ticks(&mut self, state: &mut State, ticks: u128, grant: u64, now: Nanos) {
         let wanted = ticks.min(self.owed(state, now));
         state.full_at -= self.low_water.withdraw(state.last_charge, grant, wanted);
@@ -89,9 +124,22 @@ impl Policy for Bucket {
 
     #[inline]
     fn charge(&mut self, state: &mut State, cost: u64, stamp: Stamp) {
-        let owed = self.owed(state, stamp.now);
-        state.last_charge = self.low_water.record(state.last_charge, owed, stamp.serial);
-        self.set_owed(state, owed.saturating_add(wide(cost, self.per)), stamp.now);
+        let (owed, full_at) = (self.owed(state, stamp.now), self.full_after(state, cost, stamp.now));
+        state.last_charge = if full_at <= wide(stamp.now, self.limit) && state.last_charge.is_catching_up() {
+            MarkRef::catching_up(stamp.serial)
+        } else {
+            self.low_water.record(state.last_charge, owed, stamp.serial)
+        };
+        state.full_at = full_at;
+    }
+
+    fn make_up_for_timer(&mut self, state: &mut State, cost: u64, waited: Nanos, now: Nanos) {
+        let is_fast = wide(cost, self.per) < wide(STRICT_SPACING, self.limit);
+        if is_fast && self.is_within_slack(state, now) && !state.last_charge.is_catching_up() {
+            state.full_at = state.full_at.max(wide(now.saturating_sub(waited), self.limit));
+            // It owes nothing, so no earlier grant has anything left to refund.
+            state.last_charge = MarkRef::catching_up(state.last_charge.serial());
+        }
     }
 
     #[inline]
@@ -110,6 +158,9 @@ impl Policy for Bucket {
     /// The same steps as the default's, working out what is owed only once.
     #[inline(always)]
     fn try_charge(&mut self, state: &mut State, cost: u64, Stamp { now, serial }: Stamp) -> (Nanos, Usage) {
+        if state.last_charge.is_catching_up() {
+            return self.charge_while_catching_up(state, cost, Stamp { now, serial });
+        }
         let refilled = wide(now, self.limit);
         let mut owed = state.full_at.saturating_sub(refilled);
         let charged = owed.saturating_add(if cost == 1 { self.per.into() } else { wide(cost, self.per) });
@@ -125,7 +176,12 @@ impl Policy for Bucket {
     }
 
     fn fresh_after(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
-        self.after_refilling(self.owed(state, now) + wide(cost, self.per), now)
+        div_up(self.full_after(state, cost, now), self.limit)
+    }
+
+    fn remaining_after(&self, state: &State, cost: u64, now: Nanos) -> u64 {
+        let owed = self.full_after(state, cost, now).saturating_sub(wide(now, self.limit));
+        self.capacity().saturating_sub(div_up(owed, self.per))
     }
 
     fn refund(&mut self, state: &mut State, permits: u64, grant: u64, now: Nanos) {

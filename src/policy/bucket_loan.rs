@@ -94,6 +94,9 @@ impl dyn Meter {
     /// Lends a row, if this is a bucket whose numbers fit in a word.
     pub fn lend(&mut self, row: Row, since: Nanos, Stamp { now, serial }: Stamp) -> Option<Loan> {
         let (bucket, state) = self.as_policy::<Bucket>(row)?;
+        if bucket.is_catching_up(state, now) {
+            return None;
+        }
         let tick = greatest_common_divisor(bucket.limit, bucket.per);
         let (refill, permit, owed) = (bucket.limit / tick, bucket.per / tick, bucket.owed(state, now));
         let terms = Terms {

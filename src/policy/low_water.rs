@@ -32,7 +32,16 @@ impl MarkRef {
         Self { serial, index: u32::MAX }
     }
 
-    #[cfg(feature = "std")]
+    /// The same, for a bucket that is making up for a late timer.
+    pub fn catching_up(serial: u64) -> Self {
+        Self { serial, index: u32::MAX - 1 }
+    }
+
+    #[inline]
+    pub fn is_catching_up(self) -> bool {
+        self.index == u32::MAX - 1
+    }
+
     pub fn serial(self) -> u64 {
         self.serial
     }

@@ -38,6 +38,7 @@ pub(crate) trait Meter: Any + Send {
     /// Makes sure that a row new to the key table has a state.
     fn open(&mut self, row: Row);
     fn start(&mut self, stamp: Stamp);
+    fn make_up_for_timer(&mut self, row: Row, cost: u64, waited: Nanos, now: Nanos);
     fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage;
     /// `ready_at`, and `charge` if that is now, in one call.
     fn try_charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage);
@@ -94,6 +95,15 @@ impl HeldMeter {
         match self.0 {
             Held::Bucket(bucket) => bucket,
             Held::Other(meter) => meter,
+        }
+    }
+
+    /// Charges a cost that is ready.
+    #[inline]
+    pub fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
+        match &mut self.0 {
+            Held::Bucket(bucket) => bucket.try_charge(row, cost, stamp).1,
+            Held::Other(meter) => meter.charge(row, cost, stamp),
         }
     }
 
@@ -162,7 +172,7 @@ impl<P: Policy> Meter for PerKey<P> {
     fn usage_after(&self, row: Row, cost: u64, now: Nanos) -> Usage {
         let usage = self.usage(row, now);
         let fresh_at = self.policy.fresh_after(self.state(row), cost, now);
-        Usage { remaining: usage.remaining.saturating_sub(cost), fresh_at, ..usage }
+        Usage { remaining: self.policy.remaining_after(self.state(row), cost, now), fresh_at, ..usage }
     }
 
     fn is_holding(&self, row: Row, now: Nanos) -> bool {
@@ -192,6 +202,10 @@ impl<P: Policy> Meter for PerKey<P> {
 
     fn start(&mut self, stamp: Stamp) {
         self.policy.start(&mut self.states[0], stamp);
+    }
+
+    fn make_up_for_timer(&mut self, row: Row, cost: u64, waited: Nanos, now: Nanos) {
+        self.policy.make_up_for_timer(&mut self.states[row], cost, waited, now);
     }
 
     fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {

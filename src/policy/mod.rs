@@ -148,6 +148,14 @@ pub(crate) trait Policy: Send + Sized + 'static {
         (ready_at, self.usage(state, stamp.now, lag))
     }
 
+    /// What `remaining` would be after charging a cost that is ready.
+    fn remaining_after(&self, state: &Self::State, cost: u64, now: Nanos) -> u64 {
+        self.remaining(state, now).saturating_sub(cost)
+    }
+
+    /// Hears that a request, which it has held up for `waited`, is about to be charged.
+    fn make_up_for_timer(&mut self, _state: &mut Self::State, _cost: u64, _waited: Nanos, _now: Nanos) {}
+
     /// Called once, before the first change, on a limit without keys.
     fn start(&mut self, _state: &mut Self::State, _stamp: Stamp) {}
 

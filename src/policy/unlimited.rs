@@ -1,5 +1,5 @@
 //! The policy that admits everything. A chain keeps its own pauses and queue on limits with this
-//! policy, so that they work as a member's do and leave the members as they are.
+//! policy, so that they work as a member's do. So do partition tables and outside members.
 
 use super::{Policy, Profile, Stamp};
 use crate::codec::{Reader, Writer};

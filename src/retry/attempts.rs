@@ -17,7 +17,7 @@ pub enum GiveUp {
     /// The wait would reach the deadline.
     Deadline,
     /// The retry budget is spent.
-    RetryBudget,
+    Budget,
 }
 
 impl GiveUp {
@@ -27,7 +27,7 @@ impl GiveUp {
             Self::Attempts => "attempts",
             Self::RetryAfter => "retry-after",
             Self::Deadline => "deadline",
-            Self::RetryBudget => "budget",
+            Self::Budget => "budget",
         }
     }
 }
@@ -112,7 +112,7 @@ impl RetryPolicy {
         } else if call.time_left(now).is_some_and(|left| delay >= left) {
             Err(GiveUp::Deadline)
         } else if self.budget.as_mut().is_some_and(|budget| !budget.withdraw(now)) {
-            Err(GiveUp::RetryBudget)
+            Err(GiveUp::Budget)
         } else {
             Ok(delay)
         }

@@ -72,8 +72,8 @@ pub fn member_settings(engine: &Engine, limiter: LimiterId) -> Result<Vec<Member
             segments: options.whole("segments", 0..=MAX_COUNT)?,
             expire_after: options.period("expireAfter")?,
             is_manual: definition.manual,
-            max_keys: definition.max_keys,
-            evicts: definition.evicts,
+            max_keys: definition.key_cap.max,
+            evicts: definition.key_cap.evicts,
         });
     }
     Ok(settings)
@@ -98,7 +98,7 @@ pub fn queue_settings(engine: &Engine, limiter: LimiterId) -> Result<QueueSettin
             Overflow::DropOldest => "drop-oldest",
             Overflow::DropLowestPriority => "drop-lowest-priority",
         },
-        is_newest_first: chain.order == Order::NewestFirst,
+        is_newest_first: engine.limits[chain.home()].definition.queue.order == Order::NewestFirst,
         is_fair: chain.fair,
     })
 }

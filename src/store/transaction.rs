@@ -1,12 +1,12 @@
 //! Limits whose state the host keeps, in one record for each key of each limit.
 
 use alloc::vec::Vec;
+use core::ops::{Index, IndexMut};
 
 use super::record::Record;
-use crate::answer::{Reading, Reason};
-use crate::definition::Order;
+use crate::answer::{Answer, Reading, Reason};
 use crate::error::{Result, error};
-use crate::limit::{Limit, Rank};
+use crate::limit::{Demand, Limit, Rank, Scope, charge_chain};
 use crate::options::Options;
 use crate::policy::{Kind, Stamp};
 use crate::units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos, time_until};
@@ -95,13 +95,11 @@ impl Transaction {
         if (0..self.records.len()).any(|at| self.position(at).is_some_and(|it| it.reason.is_some())) {
             return None;
         }
-        self.change(&|limit, cost, stamp| {
-            if cost > 0 {
-                limit.pauses.spend_ration(0, cost, stamp.now);
-                limit.meter.charge(0, cost, stamp);
-            }
-            cost > 0
-        });
+        let demand = |(at, record): (u32, &Record)| Demand::new(at, 0, record.cost, Scope::Everyone);
+        let demands: Vec<Demand> = (0..).zip(&self.records).map(demand).collect();
+        let Stamp { now, serial } = self.stamp;
+        charge_chain(&mut Limits(&mut self.records), &demands, (serial, 0), now, &mut Answer::default());
+        self.change(&|_, cost, _| cost > 0);
         Some(self.stamp.serial)
     }
 
@@ -109,9 +107,9 @@ impl Transaction {
     pub fn position(&self, at: usize) -> Option<Position> {
         let (Record { limit, cost, .. }, now) = (self.records.get(at)?, self.stamp.now);
         let obstacle = match *cost {
-            Some(cost) => limit
-                .obstacle(0, cost, Rank::new(0, Order::OldestFirst, 0), now)
-                .map(|obstacle| (obstacle.until, obstacle.reason)),
+            Some(cost) => {
+                limit.obstacle(0, cost, Rank::FIRST, now).map(|obstacle| (obstacle.until, obstacle.reason))
+            }
             None => Some((limit.pauses.of_key(0), Reason::Paused)).filter(|&(until, _)| until > now),
         };
         Some(Position {
@@ -252,3 +250,20 @@ impl Transaction {
 
 /// Acts on a limit, given its cost. Returns whether that may have changed it.
 type Change<'a> = dyn Fn(&mut Limit, u64, Stamp) -> bool + 'a;
+
+/// The records, as the limits of a chain.
+struct Limits<'a>(&'a mut [Record]);
+
+impl Index<u32> for Limits<'_> {
+    type Output = Limit;
+
+    fn index(&self, at: u32) -> &Limit {
+        &self.0[at as usize].limit
+    }
+}
+
+impl IndexMut<u32> for Limits<'_> {
+    fn index_mut(&mut self, at: u32) -> &mut Limit {
+        &mut self.0[at as usize].limit
+    }
+}

@@ -18,7 +18,6 @@ impl Engine {
     pub fn chain(&mut self, members: &[u64], partitions: usize, options: JsValue) -> JsResult<u64> {
         let members: Vec<LimiterId> = members.iter().copied().map(LimiterId::from_bits).collect();
         let chain = self.core.chain(&members, convert::options(options))?;
-        self.core.set_partitions(chain, members.get(..partitions).unwrap_or_default())?;
         Ok(chain.to_bits())
     }
 

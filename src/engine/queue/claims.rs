@@ -4,15 +4,15 @@ use core::mem;
 
 use crate::collections::{Lines, Place};
 use crate::engine::Engine;
-use crate::engine::chain::{Demand, Scope};
 use crate::engine::deciding::Bottleneck;
 use crate::keys::Row;
+use crate::limit::{Demand, Scope};
 use crate::units::Nanos;
 
 impl Engine {
     /// Whether the waiter may compete. In a fair queue that waits until it is the first of its key,
     /// and it then goes behind the other keys.
-    pub(super) fn take_turn(&mut self, index: u32) -> bool {
+    pub(in crate::engine) fn take_turn(&mut self, index: u32) -> bool {
         let waiter = &mut self.waiters[index];
         let Some(turn) = waiter.turn.as_mut().filter(|turn| !turn.has_come) else { return true };
         turn.has_come =
@@ -25,7 +25,7 @@ impl Engine {
     }
 
     /// Claims what holds the waiter up.
-    pub(super) fn park(&mut self, index: u32, demands: &mut [Demand], bottleneck: &Bottleneck) {
+    pub(in crate::engine) fn park(&mut self, index: u32, demands: &mut [Demand], bottleneck: &Bottleneck) {
         if self.waiters[index].held_by != bottleneck.claim {
             self.count(index, demands, false, false);
             self.waiters[index].held_by = bottleneck.claim;
@@ -40,7 +40,7 @@ impl Engine {
         self.add_claim(index, demands, bottleneck.claim);
     }
 
-    fn add_claim(&mut self, index: u32, demands: &mut [Demand], at: usize) {
+    pub(in crate::engine) fn add_claim(&mut self, index: u32, demands: &mut [Demand], at: usize) {
         if mem::replace(&mut demands[at].claimed, true) {
             return;
         }
@@ -53,7 +53,7 @@ impl Engine {
         self.note_shared_claim(index, demands, at, Lines::insert);
     }
 
-    pub(super) fn drop_claim(&mut self, index: u32, demands: &mut [Demand], at: usize) {
+    pub(in crate::engine) fn drop_claim(&mut self, index: u32, demands: &mut [Demand], at: usize) {
         if !mem::take(&mut demands[at].claimed) {
             return;
         }
@@ -73,16 +73,13 @@ impl Engine {
         let claimed = demands[at];
         for demand in demands.iter().filter(|demand| demand.applies && demand.scope > claimed.scope) {
             let line = shared_line(demand.row, claimed.limit);
-            note(
-                &mut self.limits[demand.limit].shared_claims,
-                Place { line, occupant: index, ..Place::default() },
-            );
+            note(&mut self.limits[demand.limit].shared_claims, Place::at(line, index));
         }
     }
 
     /// Wakes the heads of the shared limits that this key's waiters claim. If the key now holds one of
     /// them up, it must let go.
-    pub(super) fn wake_shared_claims(&mut self, limit: u32, row: Row) {
+    pub(in crate::engine) fn wake_shared_claims(&mut self, limit: u32, row: Row) {
         let (mut from, last) = (shared_line(row, 0), shared_line(row, u32::MAX));
         while let Some(place) = self.limits[limit].shared_claims.head_from(from)
             && place.line < last
@@ -95,6 +92,9 @@ impl Engine {
     /// The soonest that time alone could take a waiter out of the way.
     pub(in crate::engine) fn gone_by(&self, index: u32, now: Nanos) -> Nanos {
         let waiter = &self.waiters[index];
+        if waiter.asking.as_ref().is_some_and(|asking| asking.member.is_some()) {
+            return waiter.deadline;
+        }
         let ready_at = |demand: &Demand| {
             let limit = &self.limits[demand.limit];
             limit
@@ -111,6 +111,6 @@ fn shared_line(row: Row, shared: u32) -> u64 {
     u64::from(row) << 32 | u64::from(shared)
 }
 
-pub(super) fn row_of_shared_claim(place: Place) -> Row {
+pub(in crate::engine) fn row_of_shared_claim(place: Place) -> Row {
     (place.line >> 32) as Row
 }

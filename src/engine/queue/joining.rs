@@ -5,13 +5,12 @@ use core::mem;
 
 use super::waiter::{Turn, Waiter};
 use crate::answer::{Reason, Status};
-use crate::collections::memory;
-use crate::definition::Role;
-use crate::engine::chain::Demand;
+use crate::collections::{Lines, Place, memory};
 use crate::engine::deciding::Bottleneck;
-use crate::engine::{Engine, TicketId};
+use crate::engine::outside::Asking;
+use crate::engine::{Engine, Mode, TicketId};
 use crate::keys::Seed;
-use crate::limit::Rank;
+use crate::limit::{Demand, Rank};
 use crate::request::{Key, Request};
 use crate::units::{NEVER, Nanos};
 
@@ -19,104 +18,131 @@ impl Engine {
     pub(in crate::engine) fn reason_not_to_wait(
         &self,
         demands: &[Demand],
-        bottleneck: &Bottleneck,
+        held_by: usize,
         rank: Rank,
-        timeout: Option<Nanos>,
+        deadline: Nanos,
         now: Nanos,
     ) -> Option<Reason> {
         let has_room = |demand: &Demand| {
             let permits_of = |waiter: u32| {
-                self.waiters[waiter]
-                    .demands
-                    .iter()
-                    .find(|other| other.limit == demand.limit)
-                    .map_or(0, |other| other.cost)
+                let mut demands = self.waiters[waiter].demands.iter();
+                demands.find(|other| other.limit == demand.limit).map_or(0, |other| other.cost)
             };
             let queue = &self.limits[demand.limit].queue;
             queue.can_take(rank, demand.cost, permits_of) && memory::can_add_to(queue.len())
         };
         if !(0..demands.len())
-            .filter(|&index| self.queues_on(demands, index, bottleneck.claim))
-            .all(|index| has_room(&demands[index]))
+            .filter(|&at| self.queues_on(demands, at, held_by))
+            .all(|at| has_room(&demands[at]))
         {
             return Some(Reason::QueueFull);
         }
         // Waiters ahead may yet cancel, so only the request's own permits make a wait known.
-        let deadline = now.saturating_add(timeout?);
         let too_late = |demand: &Demand| {
             demand.applies && self.limits[demand.limit].soonest(demand.row, demand.cost, now) > deadline
         };
-        (deadline == now || demands.iter().any(too_late)).then_some(Reason::Timeout)
+        (deadline != NEVER && (deadline <= now || demands.iter().any(too_late))).then_some(Reason::Timeout)
     }
 
-    pub(in crate::engine) fn enqueue(
+    /// Gives a request a ticket, and keeps its keys and partitions. It is in no queue yet.
+    pub(in crate::engine) fn add_waiter(
         &mut self,
         chain: u32,
         demands: &[Demand],
         request: &Request,
-        rank: Rank,
-        bottleneck: &Bottleneck,
+        (mode, rank): (Mode, Rank),
         now: Nanos,
     ) -> TicketId {
-        let turn = self.chains[chain]
-            .fair
-            .then(|| Turn { line: turn_line(request.key, &self.seed), has_come: false });
+        let is_routed = self.chains[chain].is_routed;
+        let is_fair = self.chains[chain].fair
+            || (is_routed && demands.iter().any(|demand| self.limits[demand.limit].definition.queue.fair));
+        let has_outside = is_routed && self.next_outside(demands, &[]).is_some();
+        let timeout = request.timeout.filter(|_| mode == Mode::Acquire);
+        let earlier = self.chains[chain].last_waiter;
         let ticket = self.waiters.insert(Waiter {
             chain,
-            demands: Vec::new(),
-            held_by: bottleneck.claim,
+            earlier,
+            later: None,
+            demands: demands.to_vec(),
+            held_by: 0,
+            is_queued: false,
             arrival: rank,
             rank,
-            turn,
+            turn: is_fair.then(|| Turn { line: key_line(request.key, &self.seed), has_come: false }),
             since: now,
-            deadline: request.timeout.map_or(NEVER, |timeout| now.saturating_add(timeout)),
+            deadline: timeout.map_or(NEVER, |timeout| now.saturating_add(timeout)),
             wake_at: NEVER,
+            asking: has_outside.then(|| Asking::new(mode)),
             answer: None,
-            _to_finish: memory::Promise::new(32 + 96 * demands.len()),
+            _to_finish: memory::Promise::new(64 + 96 * demands.len()),
         });
-        let (index, mut demands) = (ticket.index, demands.to_vec());
-        demands.iter().for_each(|demand| self.limits[demand.limit].pin(demand.row));
-        self.chains[chain].tickets += 1;
-        if let Some(turn) = turn {
-            self.chains[chain].turns.insert(rank.place(turn.line, index));
+        self.chains[chain].last_waiter = Some(ticket.index);
+        if let Some(earlier) = earlier {
+            self.waiters[earlier].later = Some(ticket.index);
         }
-        self.count(index, &demands, true, true);
-        if self.take_turn(index) {
-            self.park(index, &mut demands, bottleneck);
-        }
-        self.set_timer(index);
-        let crowded: Vec<u32> = demands
-            .iter()
-            .map(|demand| demand.limit)
-            .filter(|&limit| self.limits[limit].queue.surplus().is_some())
-            .collect();
-        self.waiters[index].demands = demands;
-        for limit in crowded {
-            self.drop_surplus(limit, index, now);
+        for demand in demands {
+            self.limits[demand.limit].pin(demand.row);
+            self.note_dependent(ticket.index, demand, Lines::insert);
         }
         TicketId(ticket)
     }
 
-    fn drop_surplus(&mut self, limit: u32, newcomer: u32, now: Nanos) {
-        let Waiter { demands, held_by, .. } = &self.waiters[newcomer];
-        let joined = (0..demands.len())
-            .any(|index| demands[index].limit == limit && self.queues_on(demands, index, *held_by));
-        while let Some(dropped) =
-            self.limits[limit].queue.surplus().filter(|&dropped| joined && dropped != newcomer)
-        {
-            let demands = mem::take(&mut self.waiters[dropped].demands);
-            let bottleneck = self.bottleneck(&demands, self.waiters[dropped].rank, now);
-            self.finish(dropped, demands, Status::Denied(Reason::Evicted), bottleneck, now);
+    /// A breaker that opens, or a partition that is deleted, must find its waiters wherever they wait.
+    pub(super) fn note_dependent(&mut self, waiter: u32, demand: &Demand, note: fn(&mut Lines, Place)) {
+        let limit = &mut self.limits[demand.limit];
+        if limit.is_breaker() || limit.is_table() {
+            note(&mut limit.dependents, Place::at(demand.row.into(), waiter));
         }
     }
 
-    /// Whether a waiter counts against the caps of this demand: its holder's, and each chain's own.
-    fn queues_on(&self, demands: &[Demand], index: usize, held_by: usize) -> bool {
-        match self.limits[demands[index].limit].definition.role {
-            Role::Member(_) => index == held_by,
-            Role::Chain => true,
-            Role::KeyPauses => false,
+    /// Puts a waiter for which there is room in the queue.
+    pub(in crate::engine) fn join_queue(
+        &mut self,
+        index: u32,
+        demands: &mut [Demand],
+        bottleneck: &Bottleneck,
+        now: Nanos,
+    ) {
+        let waiter = &mut self.waiters[index];
+        (waiter.held_by, waiter.is_queued, waiter.wake_at) = (bottleneck.claim, true, NEVER);
+        if let Some(turn) = &mut waiter.turn {
+            self.chains[waiter.chain].turns.insert(waiter.arrival.place(turn.line, index));
+            // One that an outside member is deciding on competes already.
+            turn.has_come = waiter.asking.as_ref().is_some_and(|asking| asking.member.is_some());
         }
+        self.count(index, demands, true, true);
+        if self.take_turn(index) {
+            self.park(index, demands, bottleneck);
+        }
+        self.set_timer(index);
+        for at in 0..demands.len() {
+            if self.queues_on(demands, at, bottleneck.claim) {
+                self.drop_surplus(demands[at].limit, index, now);
+            }
+        }
+    }
+
+    fn drop_surplus(&mut self, limit: u32, newcomer: u32, now: Nanos) {
+        while let Some(dropped) = self.limits[limit].queue.surplus().filter(|&dropped| dropped != newcomer) {
+            self.with_demands(dropped, |engine, demands| {
+                let bottleneck = engine.bottleneck(demands, engine.waiters[dropped].rank, now);
+                engine.finish(dropped, demands, Status::Denied(Reason::Evicted), bottleneck, now);
+            });
+        }
+    }
+
+    /// Lends a waiter's demands to something that also changes the engine.
+    #[inline]
+    pub(in crate::engine) fn with_demands(&mut self, index: u32, act: impl FnOnce(&mut Self, &mut [Demand])) {
+        let mut demands: Vec<Demand> = mem::take(&mut self.waiters[index].demands);
+        act(self, &mut demands);
+        self.waiters[index].demands = demands;
+    }
+
+    /// Whether a waiter counts against the caps of this demand: its holder's, and each chain's own.
+    fn queues_on(&self, demands: &[Demand], at: usize, held_by: usize) -> bool {
+        let limit = &self.limits[demands[at].limit];
+        limit.has_all_waiters() || (at == held_by && limit.is_member())
     }
 
     /// Adds a waiter to the counts of its holder, or takes it off; and of its chains, if asked.
@@ -129,8 +155,12 @@ impl Engine {
         } else {
             (counts.waiting - 1, counts.queued - permits)
         };
+        if !joins {
+            self.note_progress(demands[held_by].limit);
+        }
         for (at, demand) in demands.iter().enumerate() {
-            if self.queues_on(demands, at, held_by) && (in_chains_too || !self.limits[demand.limit].is_gate())
+            if self.queues_on(demands, at, held_by)
+                && (in_chains_too || !self.limits[demand.limit].has_all_waiters())
             {
                 let queue = &mut self.limits[demand.limit].queue;
                 if joins {
@@ -147,8 +177,8 @@ impl Engine {
     }
 }
 
-/// Which line of a fair queue a key has. Keys that collide would only share their turns.
-fn turn_line(key: Key, seed: &Seed) -> u64 {
+/// Which line a key has, in a fair queue or before an outside member. Keys that collide would only share their turns.
+pub(in crate::engine) fn key_line(key: Key, seed: &Seed) -> u64 {
     match key {
         Key::None => 0,
         Key::One(key) | Key::Named(&[(_, key)]) => seed.hash_text(key),

@@ -1,14 +1,15 @@
 //! Leaving the queue with an answer, and ending the ticket.
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::boxed::Box;
 use core::mem;
 
 use super::Waiter;
 use crate::answer::{Answer, Reason, Status};
-use crate::engine::chain::Demand;
+use crate::collections::Lines;
 use crate::engine::deciding::Bottleneck;
 use crate::engine::{Engine, EventKind, TicketId};
-use crate::units::{MAX_TIME, Nanos};
+use crate::limit::Demand;
+use crate::units::Nanos;
 
 impl Engine {
     /// Ends a ticket that has its answer, and makes that the engine's [`answer`](Self::answer).
@@ -30,78 +31,102 @@ impl Engine {
     }
 
     /// Takes a waiter out of every line, and keeps its answer for collection.
-    pub(super) fn finish(
+    pub(in crate::engine) fn finish(
         &mut self,
         index: u32,
-        mut demands: Vec<Demand>,
+        demands: &mut [Demand],
         status: Status,
         bottleneck: Option<Bottleneck>,
         now: Nanos,
     ) {
         self.clear_timer(index);
-        let Waiter { chain, rank, arrival, turn, since, held_by, .. } = self.waiters[index];
+        let Waiter { chain, rank, arrival, turn, since, held_by, is_queued, .. } = self.waiters[index];
         self.woken.remove(rank.place(0, index));
-        (0..demands.len()).for_each(|at| self.drop_claim(index, &mut demands, at));
-        if let Some(turn) = turn {
+        (0..demands.len()).for_each(|at| self.drop_claim(index, demands, at));
+        if let Some(turn) = turn.filter(|_| is_queued) {
             self.chains[chain].turns.remove(arrival.place(turn.line, index));
             if let Some(next) = self.chains[chain].turns.head(turn.line) {
                 self.wake(next.occupant);
             }
         }
-        self.count(index, &demands, false, true);
+        if is_queued {
+            self.count(index, demands, false, true);
+        }
+        let has_outside = self.waiters[index].asking.is_some();
+        if has_outside {
+            self.stop_asking(index, demands);
+        }
         let waited = now.saturating_sub(since);
         match status {
-            Status::Granted => self.grant(&demands, waited, now),
-            Status::Denied(reason) => self.deny(&demands, reason, bottleneck, held_by, now),
-            Status::Abandoned(_) => self.refuse(&demands, status, None, now),
+            Status::Granted => self.grant(demands, waited, now),
+            Status::Denied(reason) => self.deny(demands, reason, bottleneck, held_by, now),
+            Status::Abandoned(_) => self.refuse(demands, status, None, now),
         }
-        self.report(&demands, Some(demands[held_by].limit), EventKind::Wait, waited, status.reason());
-        let waiter = &mut self.waiters[index];
-        waiter.answer = Some(Box::new(Answer { waited, ..self.answer.clone() }));
-        waiter.demands = demands;
-        self.finished.push_back(TicketId(self.waiters.handle(index)));
+        if has_outside {
+            self.add_outside_readings(index, demands);
+        }
+        if is_queued {
+            self.report(demands, Some(demands[held_by].limit), EventKind::Wait, waited, status.reason());
+        }
+        self.waiters[index].answer = Some(Box::new(Answer { waited, ..self.answer.clone() }));
+        self.announce_ticket(index);
+    }
+
+    /// Has [`poll`](Self::poll) name a ticket.
+    pub(in crate::engine) fn announce_ticket(&mut self, index: u32) {
+        self.announced.push_back(TicketId(self.waiters.handle(index)));
     }
 
     /// Ends a waiter without a grant, undoing one that it has not collected.
     fn abandon(&mut self, index: u32, reason: Reason, now: Nanos) {
-        let waiter = &mut self.waiters[index];
-        let demands = mem::take(&mut waiter.demands);
-        let now =
-            demands.iter().fold(now.min(MAX_TIME), |now, demand| now.max(self.limits[demand.limit].latest));
-        let Some(answer) = &mut waiter.answer else {
-            return self.finish(index, demands, Status::Abandoned(reason), None, now);
-        };
-        if answer.is_granted() {
-            answer.status = Status::Abandoned(reason);
-            let grant = mem::take(&mut answer.serial);
-            for demand in demands.iter().filter(|demand| demand.cost > 0) {
-                self.undo_grant(demand.limit, demand.row, demand.cost, grant, now);
+        self.with_demands(index, |engine, demands| {
+            let now = engine.time_for(demands, now);
+            let Some(answer) = &mut engine.waiters[index].answer else {
+                return engine.finish(index, demands, Status::Abandoned(reason), None, now);
+            };
+            if answer.is_granted() {
+                answer.status = Status::Abandoned(reason);
+                let grant = mem::take(&mut answer.serial);
+                for demand in demands.iter().filter(|demand| demand.cost > 0) {
+                    engine.undo_grant(demand.limit, demand.row, demand.cost, grant, now);
+                }
             }
-        }
-        self.waiters[index].demands = demands;
+        });
     }
 
+    /// Abandons a limiter's waiters, oldest first.
     pub(in crate::engine) fn abandon_waiters(&mut self, chain: u32, now: Nanos) {
-        if self.chains[chain].tickets == 0 {
-            return;
+        let mut next =
+            core::iter::successors(self.chains[chain].last_waiter, |&at| self.waiters[at].earlier).last();
+        while let Some(index) = next {
+            next = self.waiters[index].later;
+            self.close_waiter(index, now);
         }
-        let is_own = |waiter: &Waiter| waiter.chain == chain && !waiter.demands.is_empty();
-        let own: Vec<u32> =
-            self.waiters.iter().filter(|(_, waiter)| is_own(waiter)).map(|(index, _)| index).collect();
-        for index in own {
-            self.abandon(index, Reason::Closed, now);
-            self.unpin(index);
-        }
+    }
+
+    /// Abandons a waiter because something that it needs is going.
+    pub(in crate::engine) fn close_waiter(&mut self, index: u32, now: Nanos) {
+        self.abandon(index, Reason::Closed, now);
+        self.unpin(index);
     }
 
     /// Lets go of a finished waiter's keys and limiter, once.
     fn unpin(&mut self, index: u32) {
-        let waiter = &mut self.waiters[index];
-        if !waiter.demands.is_empty() {
-            self.chains[waiter.chain].tickets -= 1;
+        let Waiter { chain, earlier, later, .. } = self.waiters[index];
+        let demands = mem::take(&mut self.waiters[index].demands);
+        if demands.is_empty() {
+            return;
         }
-        for demand in mem::take(&mut waiter.demands) {
+        if let Some(earlier) = earlier {
+            self.waiters[earlier].later = later;
+        }
+        match later {
+            Some(later) => self.waiters[later].earlier = earlier,
+            None => self.chains[chain].last_waiter = earlier,
+        }
+        for demand in &demands {
             self.limits[demand.limit].unpin(demand.row);
+            self.note_dependent(index, demand, Lines::remove);
         }
     }
 }

@@ -2,8 +2,7 @@
 //!
 //! Each row of each limit has a line of claims. A waiter joins the line of whatever holds it up, and
 //! stays in it until it is granted. It is looked at again only when it comes to the head of a line,
-//! when that row gains permits, or when its timer is due. So nothing scans the queue, but for a
-//! breaker as it opens.
+//! when that row gains permits, or when its timer is due. So nothing scans the queue.
 
 mod claims;
 mod joining;
@@ -11,12 +10,13 @@ mod leaving;
 mod waiter;
 mod waking;
 
+pub(super) use joining::key_line;
 pub(super) use waiter::Waiter;
 
-use core::mem;
-
+use super::deciding::Bottleneck;
 use super::{Engine, TicketId};
 use crate::answer::{Reason, Status};
+use crate::limit::Demand;
 use crate::units::{MAX_TIME, NEVER, Nanos};
 
 impl Engine {
@@ -24,7 +24,7 @@ impl Engine {
     /// timer is needed.
     #[inline]
     pub fn next_deadline(&self) -> Option<Nanos> {
-        if !self.finished.is_empty() || !self.woken.is_empty() {
+        if !self.announced.is_empty() || !self.woken.is_empty() {
             return Some(0);
         }
         self.timers.first().map(|timer| timer.line)
@@ -34,14 +34,15 @@ impl Engine {
     #[doc(hidden)]
     #[inline]
     pub fn needs_poll(&self, now: Nanos) -> bool {
-        now >= self.quiet_until || !self.finished.is_empty()
+        now >= self.quiet_until || !self.announced.is_empty()
     }
 
-    /// Serves the waiters whose time has come, and returns the next ticket that has its answer.
+    /// Serves the waiters whose time has come, and returns the next ticket that has its answer or, with
+    /// outside members, a [step](Self::next_step) to take.
     /// Call it until it returns `None`. Calling it early, late or twice does no harm.
     pub fn poll(&mut self, now: Nanos) -> Option<TicketId> {
         self.serve(now);
-        core::iter::from_fn(|| self.finished.pop_front()).find(|ticket| self.waiters.get(ticket.0).is_some())
+        core::iter::from_fn(|| self.announced.pop_front()).find(|ticket| self.waiters.get(ticket.0).is_some())
     }
 
     #[inline]
@@ -59,35 +60,57 @@ impl Engine {
         }
         while let Some(place) = self.woken.first() {
             self.woken.remove(place);
-            self.visit(place.occupant, now);
+            self.with_demands(place.occupant, |engine, demands| engine.visit(place.occupant, demands, now));
         }
         self.quiet_until = self.timers.first().map_or(NEVER, |timer| timer.line);
     }
 
     /// Grants a waiter, ends it, or finds what it must wait for next.
-    fn visit(&mut self, index: u32, now: Nanos) {
+    fn visit(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         self.clear_timer(index);
+        let now = self.time_for(demands, now);
+        if self.waiters[index].asking.as_ref().is_some_and(|asking| asking.member.is_some()) {
+            return self.visit_while_asking(index, demands, now);
+        }
         let has_turn = self.take_turn(index);
-        let waiter = &mut self.waiters[index];
-        let (mut demands, rank, deadline, wake_at) =
-            (mem::take(&mut waiter.demands), waiter.rank, waiter.deadline, waiter.wake_at);
-        let now = demands.iter().fold(now, |now, demand| now.max(self.limits[demand.limit].latest));
-        self.touch(&demands, now);
-        let bottleneck = self.bottleneck(&demands, rank, now);
-        let status = match bottleneck {
+        let Waiter { rank, deadline, wake_at, held_by, since, .. } = self.waiters[index];
+        self.touch(demands, now);
+        match self.bottleneck(demands, rank, now) {
             // A late timer does not cost a waiter the permits that were due in time.
-            None if has_turn && now.min(wake_at) <= deadline => Status::Granted,
-            Some(bottleneck) if !bottleneck.reason.can_wait() => Status::Denied(bottleneck.reason),
-            _ if now >= deadline => Status::Denied(Reason::Timeout),
+            None if has_turn && now.min(wake_at) <= deadline => {
+                self.limits[demands[held_by].limit].make_up_for_timer(
+                    &demands[held_by],
+                    now.saturating_sub(since),
+                    now,
+                );
+                match self.waiters[index].asking {
+                    None => self.finish(index, demands, Status::Granted, None, now),
+                    Some(_) => self.ask_next(index, demands, now),
+                }
+            }
+            bottleneck => self.wait_on(index, demands, bottleneck, has_turn, now),
+        }
+    }
+
+    /// Has a queued waiter go on waiting, unless waiting cannot help or its time is up.
+    pub(in crate::engine) fn wait_on(
+        &mut self,
+        index: u32,
+        demands: &mut [Demand],
+        bottleneck: Option<Bottleneck>,
+        has_turn: bool,
+        now: Nanos,
+    ) {
+        let reason = match bottleneck {
+            Some(bottleneck) if !bottleneck.reason.can_wait() => bottleneck.reason,
+            _ if now >= self.waiters[index].deadline => Reason::Timeout,
             _ => {
                 if let Some(bottleneck) = bottleneck.filter(|_| has_turn) {
-                    self.park(index, &mut demands, &bottleneck);
+                    self.park(index, demands, &bottleneck);
                 }
-                self.set_timer(index);
-                self.waiters[index].demands = demands;
-                return;
+                return self.set_timer(index);
             }
         };
-        self.finish(index, demands, status, bottleneck, now);
+        self.finish(index, demands, Status::Denied(reason), bottleneck, now);
     }
 }

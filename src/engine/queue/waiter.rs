@@ -4,8 +4,8 @@ use alloc::{boxed::Box, vec::Vec};
 
 use crate::answer::Answer;
 use crate::collections::memory;
-use crate::engine::chain::Demand;
-use crate::limit::Rank;
+use crate::engine::outside::Asking;
+use crate::limit::{Demand, Rank};
 use crate::units::Nanos;
 
 /// A waiter's standing in a fair queue, where only the first waiter of each key competes.
@@ -17,12 +17,16 @@ pub(crate) struct Turn {
 }
 
 pub(crate) struct Waiter {
-    /// The limiter that it asked.
+    /// The limiter that it asked, and its neighbours among that limiter's waiters.
     pub chain: u32,
+    pub earlier: Option<u32>,
+    pub later: Option<u32>,
     /// What it needs of each member. Its keys are pinned until its answer is collected.
     pub demands: Vec<Demand>,
     /// Which of the demands holds it up, and so counts it.
     pub held_by: usize,
+    /// False while it has only been put to outside members, and nothing has made it wait.
+    pub is_queued: bool,
     /// The rank with which it came.
     pub arrival: Rank,
     /// The rank of its claims. It differs from `arrival` only in a fair queue.
@@ -30,8 +34,10 @@ pub(crate) struct Waiter {
     pub turn: Option<Turn>,
     pub since: Nanos,
     pub deadline: Nanos,
-    /// When its permits are due, if it is first in line for them.
+    /// When its permits are due, if it is first in line for them; or when an outside member has taken too long.
     pub wake_at: Nanos,
+    /// Set if it has outside members.
+    pub asking: Option<Box<Asking>>,
     /// Set once it has stopped waiting.
     pub answer: Option<Box<Answer>>,
     /// For its answer and its further claims, as a whole queue can be woken or ended in one call.
@@ -41,6 +47,9 @@ pub(crate) struct Waiter {
 impl Waiter {
     /// When it must next be looked at, if nothing else happens.
     pub fn timer(&self) -> Nanos {
+        if self.asking.as_ref().is_some_and(|asking| asking.is_past_deadline) {
+            return self.wake_at;
+        }
         self.wake_at.min(self.deadline)
     }
 }

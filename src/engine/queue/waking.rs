@@ -9,7 +9,7 @@ use crate::keys::Row;
 use crate::units::NEVER;
 
 impl Engine {
-    pub(super) fn wake(&mut self, waiter: u32) {
+    pub(in crate::engine) fn wake(&mut self, waiter: u32) {
         self.woken.insert(self.waiters[waiter].rank.place(0, waiter));
         self.quiet_until = 0;
     }
@@ -18,9 +18,10 @@ impl Engine {
     pub(crate) fn wake_line(&mut self, limit: u32, row: Row) {
         self.wake_head(limit, row);
         self.wake_shared_claims(limit, row);
+        self.note_progress(limit);
     }
 
-    pub(super) fn wake_head(&mut self, limit: u32, row: Row) {
+    pub(in crate::engine) fn wake_head(&mut self, limit: u32, row: Row) {
         if let Some(head) = self.limits[limit].claims.head(row.into()) {
             self.wake(head.occupant);
         }
@@ -34,31 +35,29 @@ impl Engine {
             let rows: Vec<Row> =
                 claimed.chain(limit.shared_claims.heads().map(row_of_shared_claim)).collect();
             rows.into_iter().for_each(|row| self.wake_line(index, row));
+            self.note_progress(index);
         }
     }
 
-    /// Wakes everyone who needs this row, whichever line they wait in. It scans the queue.
-    pub(in crate::engine) fn wake_all_needing(&mut self, limit: u32, row: Row) {
-        // Waiters pin their keys, so a key that nobody waits for costs no scan.
-        if self.limits[limit].is_keyed() && !self.limits[limit].keys.is_pinned(row) {
-            return;
-        }
-        for (index, waiter) in self.waiters.iter().filter(|(_, waiter)| waiter.answer.is_none()) {
-            if waiter.demands.iter().any(|demand| (demand.limit, demand.row) == (limit, row)) {
-                self.woken.insert(waiter.rank.place(0, index));
+    /// Wakes everyone who needs this row of a breaker, whichever line they wait in.
+    pub(in crate::engine) fn wake_dependents(&mut self, limit: u32, row: Row) {
+        for dependent in self.limits[limit].dependents.of(row.into()) {
+            let waiter = &self.waiters[dependent.occupant];
+            if waiter.answer.is_none() {
+                self.woken.insert(waiter.rank.place(0, dependent.occupant));
                 self.quiet_until = 0;
             }
         }
     }
 
-    pub(super) fn set_timer(&mut self, index: u32) {
+    pub(in crate::engine) fn set_timer(&mut self, index: u32) {
         if let Some(timer) = self.timer_place(index) {
             self.timers.insert(timer);
             self.quiet_until = self.quiet_until.min(timer.line);
         }
     }
 
-    pub(super) fn clear_timer(&mut self, index: u32) {
+    pub(in crate::engine) fn clear_timer(&mut self, index: u32) {
         if let Some(timer) = self.timer_place(index) {
             self.timers.remove(timer);
         }
@@ -66,6 +65,6 @@ impl Engine {
 
     fn timer_place(&self, index: u32) -> Option<Place> {
         let line = self.waiters[index].timer();
-        (line != NEVER).then_some(Place { line, occupant: index, ..Place::default() })
+        (line != NEVER).then_some(Place::at(line, index))
     }
 }

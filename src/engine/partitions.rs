@@ -1,0 +1,276 @@
+//! Partition tables: a limiter for each key, which the host builds and the engine keeps.
+
+use alloc::string::String;
+
+use super::chain::Partition;
+use super::events::{EventKind, Notice};
+use super::route::Route;
+use super::{Engine, LimiterId, MemberId};
+use crate::collections::{Place, memory};
+use crate::definition::Role;
+use crate::error::{Quoted, Result, error};
+use crate::keys::{ABSENT, KeyCap, KeyOwner, KeyState, KeyTable, Row, Sweeper, stored_form};
+use crate::limit::Partitions;
+use crate::options::Options;
+use crate::units::Nanos;
+
+/// Tables that are nested deeper than this are not looked into, so that a circle of them ends.
+pub(super) const MAX_DEPTH: u32 = 4;
+
+/// What the host has worked out for one table, for the call in hand.
+pub(super) struct Supply {
+    pub table: u32,
+    pub key: String,
+    pub partition: Option<u32>,
+}
+
+impl Engine {
+    /// Builds a limiter that has a limiter of its own for each key. Its options are `name`, `by`, `keys` and
+    /// `queue`, and `byFunction = true` where the host works out each request's partition.
+    ///
+    /// The engine calls no factory. A call that needs one changes nothing, and fails with an error whose
+    /// [`need`](crate::Error::need) says what to supply. The host does that, repeats the call, and then calls
+    /// [`clear_supplies`](Self::clear_supplies).
+    ///
+    /// ```
+    /// use paceline::{Engine, Kind, Need, Options, Request};
+    ///
+    /// let mut engine = Engine::new();
+    /// let plans = engine.partitioned(Options::new())?;
+    /// let request = Request::new().key("ann");
+    ///
+    /// let stopped = engine.attempt(plans, &request, 0).unwrap_err();
+    /// let Some(Need::Partition { table, key }) = stopped.need() else { unreachable!() };
+    /// let built = engine.create(Kind::TokenBucket, Options::new().with("limit", 10).with("per", "1m"))?;
+    /// engine.supply_partition(*table, key, built)?;
+    /// engine.close(built, 0);
+    ///
+    /// assert_eq!(engine.attempt(plans, &request, 0)?.reading().remaining, 9);
+    /// engine.clear_supplies();
+    /// # Ok::<(), paceline::Error>(())
+    /// ```
+    pub fn partitioned(&mut self, options: Options) -> Result<LimiterId> {
+        self.create_lone(Role::Partitions, options)
+    }
+
+    /// Answers a [`Need::Key`](crate::Need::Key).
+    pub fn supply_key(&mut self, table: MemberId, key: &str) {
+        self.supplies.push(Supply { table: table.0.index, key: key.into(), partition: None });
+    }
+
+    /// Answers a [`Need::Partition`](crate::Need::Partition), and returns the partition's id. The partition
+    /// shares the limiter's state, and is not affected if that is closed. [`Notice::Dropped`] tells when it ends.
+    pub fn supply_partition(&mut self, table: MemberId, key: &str, limiter: LimiterId) -> Result<LimiterId> {
+        self.check_memory()?;
+        let source = self.chain_of(limiter)?;
+        if source.limits.contains(&table.0.index) {
+            return Err(error!(
+                InvalidOption,
+                "a partition cannot be or contain its own partitioned limiter"
+            ));
+        }
+        let units = source.bucket_units.clone();
+        let partition = self.register(source.limits.clone(), source.member_count, source.own_from);
+        let chain = &mut self.chains[partition.0.index];
+        (chain.partition, chain.bucket_units) = (Some(Partition::default()), units);
+        self.supplies.push(Supply {
+            table: table.0.index,
+            key: key.into(),
+            partition: Some(partition.0.index),
+        });
+        Ok(partition)
+    }
+
+    /// Forgets what was supplied, and drops the partitions that no call has kept.
+    pub fn clear_supplies(&mut self) {
+        while let Some(supply) = self.supplies.pop() {
+            supply.partition.into_iter().for_each(|unkept| self.free_partition(unkept));
+        }
+    }
+
+    /// The id of a partition of a partitioned limiter, if it exists.
+    pub fn partition(&self, limiter: LimiterId, key: &str) -> Result<Option<LimiterId>> {
+        Ok(self
+            .find_partition(limiter, key)?
+            .map(|(table, row)| self.limiter_id(self.partition_at(table, row))))
+    }
+
+    /// Forgets a partition, and abandons the requests that wait on it. Returns whether it existed.
+    pub fn delete_partition(&mut self, limiter: LimiterId, key: &str, now: Nanos) -> Result<bool> {
+        let Some((table, row)) = self.find_partition(limiter, key)? else { return Ok(false) };
+        while let Some(waiter) = self.limits[table].dependents.head(row.into()) {
+            self.close_waiter(waiter.occupant, now);
+        }
+        self.drop_partition(table, row);
+        Ok(true)
+    }
+
+    /// Keeps a partition for a lease that is yet to be settled, or stops doing so. [`Lease`](crate::Lease)
+    /// does this for Rust programs.
+    #[doc(hidden)]
+    pub fn pin_partition(&mut self, partition: LimiterId, is_pinned: bool) {
+        if let Some((table, row)) = self.chains.get(partition.0).and_then(|chain| chain.partition?.place) {
+            if is_pinned { self.limits[table].pin(row) } else { self.limits[table].unpin(row) }
+        }
+    }
+
+    pub(super) fn partition_at(&self, table: u32, row: Row) -> u32 {
+        self.limits[table].partitions.as_ref().expect("a table").chains[row]
+    }
+
+    pub(super) fn partitions_of(&self, table: u32) -> impl Iterator<Item = u32> {
+        self.limits[table].keys.rows().map(move |row| self.partition_at(table, row))
+    }
+
+    pub(super) fn has_room_for_partition(&self, table: u32, now: Nanos) -> bool {
+        let (keys, sweeper, cap) = self.limits[table].table();
+        sweeper.has_room(keys, cap, &|row| self.partition_state(table, row, now, 0))
+            && memory::can_build_partition()
+    }
+
+    /// Puts the route's new partitions in their tables, and lists all of them as active.
+    pub(super) fn keep_partitions(&mut self, route: &mut Route, now: Nanos) -> Result<()> {
+        for &partition in &route.partitions {
+            if let Some(at) = self.supplies.iter().position(|supply| supply.partition == Some(partition)) {
+                let (table, key) =
+                    (self.supplies[at].table, stored_form(&self.supplies[at].key)?.into_owned());
+                if !self.has_room_for_partition(table, now) {
+                    return Err(no_room(&key));
+                }
+                self.supplies[at].partition = None;
+                let row = self.add_partition(table, &key, partition, now);
+                route
+                    .demands
+                    .iter_mut()
+                    .filter(|demand| demand.limit == table)
+                    .for_each(|demand| demand.row = row);
+            }
+            if let Some(Partition { place: Some((table, row)), is_active: is_active @ false }) =
+                &mut self.chains[partition].partition
+            {
+                *is_active = true;
+                let (table, place) = (*table, Place::at((*row).into(), partition));
+                self.partitions_mut(table).active.insert(place);
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the fresh keys or partitions among a limit's next few.
+    pub(super) fn sweep(&mut self, limit: u32, now: Nanos) {
+        if self.limits[limit].is_table() {
+            (&mut Table { engine: self, index: limit } as &mut dyn KeyOwner).sweep(now);
+        } else {
+            self.limits[limit].sweep(now);
+        }
+    }
+
+    pub(super) fn drop_all_partitions(&mut self, limit: u32) {
+        for row in 0..if self.limits[limit].is_table() { self.limits[limit].keys.span() } else { 0 } {
+            if self.limits[limit].keys.is_occupied(row) {
+                self.drop_partition(limit, row);
+            }
+        }
+    }
+
+    pub(super) fn partitions_mut(&mut self, table: u32) -> &mut Partitions {
+        self.limits[table].partitions.as_mut().expect("a table")
+    }
+
+    fn find_partition(&self, limiter: LimiterId, key: &str) -> Result<Option<(u32, Row)>> {
+        let table = self.chain_of(limiter)?.home();
+        if !self.limits[table].is_table() {
+            return Err(error!(InvalidRequest, "only a partitioned limiter has partitions"));
+        }
+        Ok(Some((table, self.limits[table].find(&stored_form(key)?))).filter(|&(_, row)| row != ABSENT))
+    }
+
+    fn add_partition(&mut self, table: u32, key: &str, partition: u32, now: Nanos) -> Row {
+        // Counted first, so that what it shares with the partitions that make room for it is seen as shared.
+        for &limit in &self.chains[partition].limits {
+            self.limits[limit].partition_users += 1;
+        }
+        let evicted = (&mut Table { engine: self, index: table } as &mut dyn KeyOwner).make_room(now);
+        self.limits[table].counts.evicted += evicted;
+        (0..evicted).for_each(|_| self.announce(table, EventKind::Eviction));
+        let row = self.limits[table].insert_key(key, &self.seed);
+        let chains = &mut self.partitions_mut(table).chains;
+        if row == chains.len() {
+            chains.push(partition);
+        }
+        chains[row] = partition;
+        self.chains[partition].partition = Some(Partition { place: Some((table, row)), is_active: false });
+        row
+    }
+
+    fn drop_partition(&mut self, table: u32, row: Row) {
+        let partition = self.partition_at(table, row);
+        // The table's totals outlive the partitions that they were counted in.
+        for &index in &self.chains[partition].limits {
+            let limit = &self.limits[index];
+            if limit.partition_users == 1 {
+                let (succeeded, failed) = (limit.counts.succeeded, limit.counts.failed);
+                self.limits[table].counts.succeeded += succeeded;
+                self.limits[table].counts.failed += failed;
+            }
+        }
+        self.limits[table].keys.remove(row);
+        self.partitions_mut(table).active.remove(Place::at(row.into(), partition));
+        self.free_partition(partition);
+    }
+
+    fn free_partition(&mut self, partition: u32) {
+        self.notices.push_back(Notice::Dropped(self.limiter_id(partition)));
+        // What its limits still do is no longer the table's business, though they may live on elsewhere.
+        for at in 0..self.chains[partition].limits.len() {
+            self.end_idle_watches(self.chains[partition].limits[at], 0);
+        }
+        self.free(partition);
+    }
+
+    /// What dropping a partition would lose. A limit that other partitions have too is not lost with it.
+    fn partition_state(&self, table: u32, row: Row, now: Nanos, depth: u32) -> KeyState {
+        if self.limits[table].keys.is_pinned(row) || depth > MAX_DEPTH {
+            return KeyState::InUse;
+        }
+        let state_of = |&index: &u32| {
+            let limit = &self.limits[index];
+            let now = now.max(limit.latest);
+            (limit.partition_users == 1).then(|| {
+                limit.state_of_all(now, &|row| match limit.is_table() {
+                    true => self.partition_state(index, row, now, depth + 1),
+                    false => limit.key_state(row, now),
+                })
+            })
+        };
+        let limits = &self.chains[self.partition_at(table, row)].limits;
+        limits.iter().filter_map(state_of).max().unwrap_or(KeyState::Fresh)
+    }
+}
+
+pub(super) fn no_room(key: &str) -> crate::Error {
+    error!(InvalidRequest, "keys-full: there is no room for the key {}; raise \"keys.max\"", Quoted(key))
+}
+
+struct Table<'a> {
+    engine: &'a mut Engine,
+    index: u32,
+}
+
+impl KeyOwner for Table<'_> {
+    fn table(&self) -> (&KeyTable, &Sweeper, KeyCap) {
+        self.engine.limits[self.index].table()
+    }
+
+    fn sweeper(&mut self) -> &mut Sweeper {
+        &mut self.engine.limits[self.index].sweeper
+    }
+
+    fn key_state(&self, row: Row, now: Nanos) -> KeyState {
+        self.engine.partition_state(self.index, row, now, 0)
+    }
+
+    fn drop_key(&mut self, row: Row) {
+        self.engine.drop_partition(self.index, row);
+    }
+}

@@ -1,0 +1,116 @@
+//! Charging a request to all the limits of a chain.
+
+use core::ops::IndexMut;
+
+use super::Limit;
+use crate::answer::{Answer, Status};
+use crate::keys::{ABSENT, Row};
+use crate::units::Nanos;
+
+/// Who shares a row, from the most requests to the fewest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Everyone,
+    SeveralPartitions,
+    Partition,
+    Key,
+}
+
+/// What one request needs of one limit. In a list, those on metered limits come first.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand {
+    pub limit: u32,
+    pub row: Row,
+    pub cost: u64,
+    pub scope: Scope,
+    /// False where the request names other units only.
+    pub applies: bool,
+    /// Whether the request, as a waiter, has a place in this row's line.
+    pub claimed: bool,
+    /// Whether the limit is a partition table that has no room for the request's partition.
+    pub is_full: bool,
+}
+
+impl Demand {
+    #[inline]
+    pub fn new(limit: u32, row: Row, cost: Option<u64>, scope: Scope) -> Self {
+        Self {
+            limit,
+            row,
+            cost: cost.unwrap_or(0),
+            scope,
+            applies: cost.is_some(),
+            claimed: false,
+            is_full: false,
+        }
+    }
+
+    /// Whether it takes permits of a row that exists.
+    pub fn takes_permits(&self) -> bool {
+        self.cost > 0 && self.row != ABSENT
+    }
+}
+
+impl Limit {
+    /// Lets the policy make up for a late timer, before a request that it has held up is charged.
+    pub fn make_up_for_timer(&mut self, demand: &Demand, waited: Nanos, now: Nanos) {
+        if self.is_metered() && !self.definition.manual && demand.takes_permits() {
+            self.meter.make_up_for_timer(demand.row, demand.cost, waited, now);
+        }
+    }
+}
+
+/// Charges every metered limit of a request that all are ready for, and makes `answer` the grant.
+/// Every chain is charged here: in memory or in a store, at once or after a wait.
+#[inline]
+pub(crate) fn charge_chain(
+    limits: &mut impl IndexMut<u32, Output = Limit>,
+    demands: &[Demand],
+    (serial, waited): (u64, Nanos),
+    now: Nanos,
+    answer: &mut Answer,
+) {
+    answer.begin(Status::Granted, None);
+    (answer.serial, answer.waited) = (serial, waited);
+    for demand in demands {
+        let limit = &mut limits[demand.limit];
+        if !limit.is_metered() {
+            break;
+        }
+        let stamp = limit.touch(now, serial);
+        let mut usage = match demand.cost {
+            0 => limit.meter.usage(demand.row, stamp.now),
+            cost => limit.meter.charge(demand.row, cost, stamp),
+        };
+        if limit.pauses.has_rations() {
+            limit.pauses.spend_ration(demand.row, demand.cost, now);
+            usage = limit.within_ration(usage, demand.row, 0, now);
+        }
+        answer.readings.push(limit.reading(usage, now));
+        answer.lag = answer.lag.max(usage.lag);
+        limit.count_grant(waited, usage.lag, now);
+    }
+    answer.decide_by_remaining(demands);
+}
+
+impl Answer {
+    #[inline]
+    pub(crate) fn begin(&mut self, status: Status, retry_after: Option<Nanos>) {
+        self.readings.clear();
+        self.members.clear();
+        self.partitions.clear();
+        (self.status, self.retry_after, self.refused_by) = (status, retry_after, None);
+        (self.waited, self.lag, self.decisive, self.serial) = (0, 0, 0, 0);
+    }
+
+    /// Lets the member with the least remaining speak for the whole.
+    #[inline]
+    pub(crate) fn decide_by_remaining(&mut self, demands: &[Demand]) {
+        let mut least = (true, u64::MAX);
+        for (index, (reading, demand)) in self.readings.iter().zip(demands).enumerate() {
+            if (!demand.applies, reading.remaining) < least {
+                (least, self.decisive) = ((!demand.applies, reading.remaining), index);
+            }
+        }
+    }
+}
