@@ -50,7 +50,7 @@ const view = (lease) => Object.fromEntries(LEASE_FIELDS.map((field) => [field, l
 
 /** Lets settled promises run. Real timers are not to be had in every runtime. */
 async function flush() {
-  for (let turn = 0; turn < 20; turn++) await undefined;
+  for (let turn = 0; turn < 100; turn++) await undefined;
 }
 
 class Run {
@@ -59,21 +59,58 @@ class Run {
   /** The requests made under each `as` name. */
   groups = new Map();
   heard = [];
+  log = [];
 
   constructor(paceline, clock, foreign, taken) {
     Object.assign(this, { paceline, clock: new ScenarioClock(clock), foreign, taken });
   }
 
   build(definition) {
-    const { id, members, options } = definition;
-    const { paceline, clock } = this;
-    const uses = clock.uses;
-    const parts = members?.map((member) => this.limiters.get(member));
-    const limiter = parts ? paceline.chain(parts, options) : create(paceline, definition, clock);
-    if (clock.uses !== uses) throw new Error("building touched the clock");
-    this.built.push(limiter);
-    this.limiters.set(id, limiter);
+    if (typeof definition === "string") return this.limiters.get(definition);
+    const uses = this.clock.uses;
+    const limiter = this.make(definition);
+    if (this.clock.uses !== uses) throw new Error("building touched the clock");
+    if (limiter.close) this.built.push(limiter);
+    this.limiters.set(definition.id, limiter);
     return limiter;
+  }
+
+  make(definition) {
+    const { paceline, clock } = this;
+    const parts = definition.members?.map((member) => this.build(member));
+    if (definition.policy === "own") return this.own(definition, parts[0]);
+    if (parts) {
+      const hasClock = parts.some((part) => part.clock === clock);
+      return paceline.chain(parts, hasClock ? definition.options : { ...definition.options, clock });
+    }
+    if (definition.policy !== "partitioned") return create(paceline, definition, clock);
+    const build = (key) => {
+      this.log.push(`built ${key}`);
+      return this.build(definition.partitions?.[key] ?? definition.create);
+    };
+    return paceline.partitioned({ ...definition.options, create: build });
+  }
+
+  own({ id, keyed, silent }, inner) {
+    const { granted, refused } = this.paceline;
+    const forward = ({ cost, key, signal }) => ({ cost, signal, ...(keyed && { key }) });
+    const ask = (call, request) => {
+      this.log.push(`${id} asked`);
+      return inner[call](forward(request));
+    };
+    const answer = (lease) =>
+      lease.granted
+        ? granted(() => {
+            this.log.push(`${id} released`);
+            lease.release();
+          })
+        : refused({ reason: lease.reason, retryAfterMs: lease.retryAfterMs });
+    return {
+      attempt: (request) => answer(ask("attempt", request)),
+      acquire: (request) => ask("acquire", request).then(answer),
+      statistics: (request = {}) => (silent ? {} : inner.statistics(forward(request))),
+      replenish: () => inner.replenish(),
+    };
   }
 
   /** Takes a step, and says what is wrong with its result. */
@@ -126,6 +163,10 @@ class Run {
         return limiter[step.do](key);
       case "member":
         return this.limiters.set(step.as, limiter.member(step.with)).get(step.as) !== undefined;
+      case "delete":
+        return limiter.delete(step.with);
+      case "log":
+        return this.log.splice(0);
       case "build":
         return void this.build(step.with);
       case "snapshot":

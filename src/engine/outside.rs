@@ -108,6 +108,11 @@ impl Engine {
         self.create_lone(Role::Outside, options)
     }
 
+    /// Whether a ticket has outside members, and so has steps that only its own caller should take.
+    pub fn has_steps(&self, ticket: TicketId) -> bool {
+        self.waiters.get(ticket.0).is_some_and(|waiter| waiter.asking.is_some())
+    }
+
     /// What to do next for a ticket. Each step is given once. After [`cancel`](Self::cancel), the host gives
     /// up its call and hands back its leases without being told.
     pub fn next_step(&mut self, ticket: TicketId) -> Step {

@@ -1,10 +1,10 @@
 //! Partition tables: a limiter for each key, which the host builds and the engine keeps.
 
-use alloc::string::String;
+use alloc::{string::String, vec::Vec};
 
 use super::chain::Partition;
 use super::events::{EventKind, Notice};
-use super::route::Route;
+use super::route::{Lookup, Route};
 use super::{Engine, LimiterId, MemberId};
 use crate::collections::{Place, memory};
 use crate::definition::Role;
@@ -12,6 +12,7 @@ use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, KeyCap, KeyOwner, KeyState, KeyTable, Row, Sweeper, stored_form};
 use crate::limit::Partitions;
 use crate::options::Options;
+use crate::request::Key;
 use crate::units::Nanos;
 
 /// Tables that are nested deeper than this are not looked into, so that a circle of them ends.
@@ -112,6 +113,15 @@ impl Engine {
         if let Some((table, row)) = self.chains.get(partition.0).and_then(|chain| chain.partition?.place) {
             if is_pinned { self.limits[table].pin(row) } else { self.limits[table].unpin(row) }
         }
+    }
+
+    /// The partitions that a key chooses, put back if they were dropped. It is for settling a lease that its
+    /// host could not [pin](Self::pin_partition), not knowing when it would end.
+    #[doc(hidden)]
+    pub fn revive_partitions(&mut self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Vec<LimiterId>> {
+        let mut route = self.route(limiter, key, Lookup::ChosenByRequest)?;
+        self.keep_partitions(&mut route, now)?;
+        Ok(route.partitions.into_iter().map(|partition| self.limiter_id(partition)).collect())
     }
 
     pub(super) fn partition_at(&self, table: u32, row: Row) -> u32 {

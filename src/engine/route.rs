@@ -20,6 +20,8 @@ pub(crate) type Part<'a> = (LimiterId, Key<'a>);
 pub(super) enum Lookup {
     /// It must choose a partition, for which there must be room at this time.
     Request(Nanos),
+    /// It has chosen one before, as a request.
+    ChosenByRequest,
     /// It may choose one.
     Chosen,
     /// It may choose one, and else means all.
@@ -126,7 +128,7 @@ impl Engine {
 
     fn follow_table(&self, route: &mut Route, index: u32, key: Key, lookup: Lookup) -> Result<()> {
         let (table, at) = (&self.limits[index], route.demands.len() - 1);
-        let is_request = matches!(lookup, Lookup::Request(_));
+        let is_request = matches!(lookup, Lookup::Request(_) | Lookup::ChosenByRequest);
         let supplied = || self.supplies.iter().filter(|supply| supply.table == index);
         let chosen = if table.definition.by_function && (is_request || !key.is_none()) {
             Some(&*supplied().next().ok_or_else(|| Need::Key { table: self.member_id(index) })?.key)

@@ -31,7 +31,7 @@ impl KeyCap {
     /// How many of the newest keys are spared. Without that, newcomers who take turns would evict each
     /// other and never be limited. It is also the most older keys that a flood of new ones displaces.
     fn newcomers(self) -> u32 {
-        (self.max / 8).max(16).min((self.max - 1) / 2)
+        (self.max / 5).max((self.max > 2).into())
     }
 }
 

@@ -13,6 +13,8 @@ use crate::units::{MAX_COUNT, MILLISECOND, Nanos, div_up, wide};
 /// A full bucket loses its refill while a waiter's timer is late. Up to this much is made good, which covers
 /// a timer's tick. Anything longer is a stall, and none of that is.
 const TIMER_SLACK: Nanos = 5 * MILLISECOND;
+/// Less than this is no late timer, but a due time that was rounded up.
+const LEAST_LATENESS: Nanos = 1_000;
 /// Grants that are this far apart lose little to a tick, so they keep their spacing to the letter.
 const STRICT_SPACING: Nanos = 100 * MILLISECOND;
 
@@ -135,7 +137,8 @@ impl Policy for Bucket {
 
     fn make_up_for_timer(&mut self, state: &mut State, cost: u64, waited: Nanos, now: Nanos) {
         let is_fast = wide(cost, self.per) < wide(STRICT_SPACING, self.limit);
-        if is_fast && self.is_within_slack(state, now) && !state.last_charge.is_catching_up() {
+        let is_late = state.full_at.saturating_add(wide(LEAST_LATENESS, self.limit)) <= wide(now, self.limit);
+        if is_fast && is_late && self.is_within_slack(state, now) && !state.last_charge.is_catching_up() {
             state.full_at = state.full_at.max(wide(now.saturating_sub(waited), self.limit));
             // It owes nothing, so no earlier grant has anything left to refund.
             state.last_charge = MarkRef::catching_up(state.last_charge.serial());

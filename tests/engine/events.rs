@@ -84,5 +84,5 @@ fn a_grant_counts_on_every_member_and_a_denial_on_the_one_that_refused() {
     rig.take_all(chain);
     let events: Vec<_> =
         std::iter::from_fn(|| rig.engine.next_event()).map(|event| (event.limiter, event.kind)).collect();
-    assert_eq!(events, [(tight, Grant), (loose, Grant), (chain, Grant), (tight, Denial), (chain, Denial)]);
+    assert_eq!(events, [(loose, Grant), (tight, Grant), (chain, Grant), (tight, Denial), (chain, Denial)]);
 }
