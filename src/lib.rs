@@ -72,7 +72,7 @@ pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 
 // For Paceline's own bindings, and not stable.
 #[doc(hidden)]
-pub use engine::{FastAnswer, Share};
+pub use engine::{FastAnswer, LeaseTable, Share};
 #[doc(hidden)]
 pub use http::Correction;
 #[doc(hidden)]

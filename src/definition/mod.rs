@@ -1,6 +1,8 @@
 //! What a limit is built from: the options that all policies share.
 
 mod buckets;
+#[cfg(feature = "json")]
+pub(crate) mod json;
 mod queue;
 
 use alloc::{boxed::Box, string::String};

@@ -138,6 +138,20 @@ impl Engine {
 }
 
 impl Lease {
+    /// A grant of one rate limit, without its figures.
+    pub(super) fn of_share(limiter: LimiterId, serial: u64, share: Option<Share<'static>>) -> Self {
+        let (answer, shares) = (Answer { serial, ..Answer::default() }, share.into_iter().collect());
+        Self { answer, limiter, shares, is_pinning: false, released: false, settled: false, reported: false }
+    }
+
+    /// Whether [`discard`](Self::discard) would change anything, for a binding whose clock is slow to read.
+    #[doc(hidden)]
+    pub fn must_be_discarded(&self, engine: &Engine) -> bool {
+        let holds =
+            |share: &Share| engine.limits.get(share.member().0).is_some_and(|limit| limit.profile.holds);
+        self.is_pinning || (!self.released && self.shares.iter().any(holds))
+    }
+
     /// Whether it keeps partitions from being dropped. It does until it is both settled and released, or is
     /// [discarded](Self::discard) or [abandoned](Self::abandon).
     pub fn holds_partitions(&self) -> bool {

@@ -5,10 +5,13 @@ mod chain;
 mod checks;
 mod control;
 mod deciding;
+#[cfg(feature = "json")]
+mod definitions;
 mod events;
 mod fast_path;
 mod feedback;
 mod idle;
+mod lease_table;
 mod leases;
 #[cfg(feature = "std")]
 mod lending;
@@ -28,6 +31,7 @@ pub use deciding::Mode;
 pub use events::{Event, EventKind, Notice};
 pub use fast_path::FastAnswer;
 pub use feedback::Sample;
+pub use lease_table::LeaseTable;
 pub use leases::{Acquired, Lease, Ticket};
 pub use outside::{Reply, Step};
 use partitions::Supply;

@@ -25,6 +25,10 @@ impl Share<'_> {
         Share { key: Cow::Owned(self.key.into_owned()), ..self }
     }
 
+    pub(super) fn member(&self) -> MemberId {
+        self.member
+    }
+
     pub(super) fn key(&self) -> &str {
         &self.key
     }

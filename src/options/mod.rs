@@ -23,6 +23,8 @@ pub enum Value {
     Number(String),
     /// The same, but where a duration is wanted it is seconds, as is the custom in Python.
     NumberOrSeconds(String),
+    /// The same, but it is no duration, as in a definition that every language must read alike.
+    Unitless(String),
     /// A name, a choice, a duration such as `"1.5m"`, or a number that was read as text.
     Text(String),
     /// On or off.

@@ -65,7 +65,7 @@ impl<'a> OptionReader<'a> {
             Value::Text(text) => {
                 typed_duration(&format!("\"{name}\""), text).map_err(|error| error.naming(&[name]))?
             }
-            Value::Flag(_) => None,
+            Value::Unitless(_) | Value::Flag(_) => None,
         };
         match length.filter(|length| (1..=MAX_PERIOD).contains(length)) {
             None => Err(value.refuse(name, "a duration above zero and up to 100 years: give it with a unit, such as \"250ms\", \"1s\" or \"2h\"")),
@@ -107,7 +107,10 @@ impl<'a> OptionReader<'a> {
         let given = match value {
             Value::Flag(true) => "true",
             Value::Flag(false) => "false",
-            Value::Number(text) | Value::NumberOrSeconds(text) | Value::Text(text) => text,
+            Value::Number(text)
+            | Value::NumberOrSeconds(text)
+            | Value::Unitless(text)
+            | Value::Text(text) => text,
         };
         match words.iter().position(|word| same_name(word, given)) {
             None => Err(value.refuse(name, &format!("one of: {}", words.join(", ")))),
@@ -143,7 +146,9 @@ impl<'a> OptionReader<'a> {
 impl Value {
     pub(crate) fn text(&self) -> Option<&str> {
         match self {
-            Self::Number(text) | Self::NumberOrSeconds(text) | Self::Text(text) => Some(text),
+            Self::Number(text) | Self::NumberOrSeconds(text) | Self::Unitless(text) | Self::Text(text) => {
+                Some(text)
+            }
             Self::Flag(_) => None,
         }
     }
@@ -151,7 +156,9 @@ impl Value {
     /// The value of the option `name` as a number, if it is one. Text with two meanings is an error.
     pub(crate) fn number(&self, name: &str) -> Result<Option<Decimal>> {
         match self {
-            Self::Number(number) | Self::NumberOrSeconds(number) => Ok(Decimal::parse(number)),
+            Self::Number(number) | Self::NumberOrSeconds(number) | Self::Unitless(number) => {
+                Ok(Decimal::parse(number))
+            }
             Self::Text(text) => {
                 typed_number(&format!("\"{name}\""), text).map_err(|error| error.naming(&[name]))
             }
@@ -161,7 +168,7 @@ impl Value {
 
     pub(crate) fn refuse(&self, name: &str, accepted: &str) -> Error {
         let given = match self {
-            Self::Number(number) | Self::NumberOrSeconds(number) => {
+            Self::Number(number) | Self::NumberOrSeconds(number) | Self::Unitless(number) => {
                 number[..number.floor_char_boundary(60)].into()
             }
             Self::Text(text) => format!("{}", Quoted(text)),

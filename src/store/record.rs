@@ -66,7 +66,11 @@ impl Record {
         for (name, value) in definition.options.iter() {
             out.text(name);
             out.number(matches!(value, Value::Text(_)).into());
-            out.text(if let Value::Number(text) | Value::Text(text) = value { text } else { "" });
+            out.text(if let Value::Number(text) | Value::Unitless(text) | Value::Text(text) = value {
+                text
+            } else {
+                ""
+            });
         }
         out.instant(paused_until, now);
         out.instant(ration_until, now);
