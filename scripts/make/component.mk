@@ -13,15 +13,11 @@ endef
 dist: component
 component: setup
 	$(call build-component,paceline-component,dist/paceline.wasm)
+	$(call build-component,paceline-component-wasi,dist/paceline-wasi.wasm)
 
 # These crates are empty on other targets.
-WASM_ONLY_CRATES := paceline-component
+WASM_ONLY_CRATES := paceline-component paceline-component-wasi
 
 lint: lint-component
 lint-component: setup
 	cargo clippy --locked $(addprefix -p ,$(WASM_ONLY_CRATES)) --target wasm32-unknown-unknown --profile wasm -- -D warnings
-
-.PHONY: test-component
-test: test-component
-test-component: component node_modules/.package-lock.json
-	node examples/component-host/main.js

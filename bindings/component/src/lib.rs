@@ -1,33 +1,18 @@
-//! The core behind the WIT package `paceline:limiter`: one module an interface, each only translating.
+//! The world `paceline`: the core for a host that supplies the clock and the timer. It only translates.
 
 #![cfg(target_family = "wasm")]
 
-mod clients;
-mod configuration;
-mod contract;
-mod control;
-mod counting;
-mod events;
-mod feedback;
-mod inspection;
-mod instance;
-mod policies;
-mod providers;
-mod responses;
-mod retries;
-mod settlement;
-mod snapshots;
-mod storage;
-mod timer;
-mod types;
+mod hosted;
+mod shared;
 
 mod generated {
-    wit_bindgen::generate!({ path: "../../wit", world: "paceline" });
+    wit_bindgen::generate!({ path: "../../wit", world: "paceline", generate_all });
 
     use super::Component;
     export!(Component);
 }
 
-use generated::{exports::paceline::limiter as wit, paceline::limiter::host};
+use generated::{exports::paceline as packages, paceline::limiter::host};
+use packages::limiter as wit;
 
 struct Component;

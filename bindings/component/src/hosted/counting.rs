@@ -2,16 +2,17 @@ use std::cell::{Cell, RefCell};
 
 use paceline::Nanos;
 
-use crate::instance::engine_now;
-use crate::types::{Result, figures, refusal};
-use crate::wit::counting::{self as wit, Budget, OptionsBorrow, Verdict};
-use crate::{Component, configuration, host};
+use crate::shared::instance::now;
+use crate::shared::options::of_settings;
+use crate::shared::values::{Result, figures, refusal};
+use crate::wit::counting::{self as wit, Budget, Setting, Verdict};
+use crate::{Component, host};
 
 impl wit::Guest for Component {
     type Counter = Counter;
 
-    fn create_counter(options: OptionsBorrow) -> Result<wit::Counter> {
-        let core = RefCell::new(paceline::Counter::new(&configuration::read(&options))?);
+    fn create_counter(settings: Vec<Setting>) -> Result<wit::Counter> {
+        let core = RefCell::new(paceline::Counter::new(&of_settings(settings)?)?);
         Ok(wit::Counter::new(Counter { core, is_seeded: Cell::new(false) }))
     }
 }
@@ -27,7 +28,7 @@ impl Counter {
         if !self.is_seeded.replace(true) {
             core.seed(host::seed());
         }
-        Ok(engine_now(|_, now| act(&mut core, now))?)
+        Ok(act(&mut core, now(None))?)
     }
 }
 
@@ -42,11 +43,8 @@ impl wit::GuestCounter for Counter {
             .map(|budget| paceline::Budget { key: &budget.key, max: budget.max, window: budget.window })
             .collect();
         let answer = self.act(|counter, now| counter.attempt(&budgets, now))?;
-        let figures = figures(answer.readings.clone(), &answer);
-        Ok(match answer.status.reason() {
-            None => Verdict::Granted((answer.serial, figures)),
-            Some(reason) => Verdict::Denied(refusal(figures, &answer, reason)),
-        })
+        Ok(refusal(&answer)
+            .map_or_else(|| Verdict::Granted((answer.serial, figures(&answer))), Verdict::Refused))
     }
 
     fn refund(&self, key: String, grant: u64) -> Result<()> {

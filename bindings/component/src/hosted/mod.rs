@@ -1,0 +1,14 @@
+//! The interfaces that name things by number: one module each.
+
+mod callbacks;
+mod control;
+mod counting;
+mod engine;
+mod inspection;
+mod timer;
+
+use paceline::LimiterId;
+
+fn id(limiter: u64) -> LimiterId {
+    LimiterId::from_bits(limiter)
+}
