@@ -293,9 +293,8 @@ impl Engine {
         if is_behind && self.has_several_outside(demands) {
             self.stop_asking(index, demands);
         }
-        (0..demands.len())
-            .filter(|&other| other != at)
-            .for_each(|other| self.drop_claim(index, demands, other));
+        // It has only claims on outside members now, and keeps them. So of two requests that each want what the
+        // other got first, the later soon finds itself behind, and they cannot swap leases for ever.
         let bottleneck =
             Bottleneck { reason: Reason::Limited, longest: at, until: NEVER, claim: at, wake_at: NEVER };
         self.wait_for(index, demands, bottleneck, now);

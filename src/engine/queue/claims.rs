@@ -33,7 +33,9 @@ impl Engine {
         }
         self.waiters[index].wake_at = bottleneck.wake_at;
         for at in 0..demands.len() {
-            if demands[at].scope < demands[bottleneck.claim].scope {
+            // One claim holds back a whole partition, and its other limits may turn out to be shared.
+            let (own, claimed) = (demands[at].scope, demands[bottleneck.claim].scope);
+            if own < claimed || (own == Scope::Partition && claimed == own && at != bottleneck.claim) {
                 self.drop_claim(index, demands, at);
             }
         }
