@@ -6,7 +6,7 @@ use core::{cmp::Reverse, mem};
 use super::checks::{Readers, indices_of};
 use super::events::EventKind;
 use super::queue::key_line;
-use super::route::{Lookup, scope_of};
+use super::route::{Lookup, Route, scope_of};
 use super::{Engine, LimiterId, TicketId, open};
 use crate::answer::{Answer, Reason, Status};
 use crate::collections::memory;
@@ -93,9 +93,9 @@ impl Engine {
     ) -> Result<Option<TicketId>> {
         let chain = open(&self.chains, limiter)?;
         chain.check_request_key(&self.limits, request.key)?;
-        let mut partitions = Vec::new();
+        let mut unkept = Vec::new();
         if chain.is_routed {
-            partitions = self.resolve_route(demands, limiter, request, mode, now)?;
+            unkept = self.resolve_route(demands, limiter, request, mode, now)?;
         } else {
             chain.check_cost(&self.limits, request.cost)?;
             let demand =
@@ -106,10 +106,9 @@ impl Engine {
         }
         let now = self.time_for(demands, now);
         let ticket = self.decide_on(demands, limiter.0.index, request, mode, now)?;
-        if mode == Mode::Peek {
-            // A peek's partitions may not be in their tables, where other answers find theirs.
-            self.answer.partitions =
-                partitions.into_iter().map(|partition| self.limiter_id(partition)).collect();
+        if !unkept.is_empty() {
+            // Other answers find their partitions in the tables.
+            self.answer.partitions = unkept.into_iter().map(|partition| self.limiter_id(partition)).collect();
         }
         Ok(ticket)
     }
@@ -133,7 +132,7 @@ impl Engine {
         self.touch(demands, now);
         let rank = Rank::new(request.priority, order, self.next_serial());
         let Some(bottleneck) = self.bottleneck(demands, rank, now) else {
-            let has_outside = self.chains[chain].is_routed && self.next_outside(demands, &[]).is_some();
+            let has_outside = self.chains[chain].is_routed && self.count_outside(demands) > 0;
             if has_outside && !memory::can_add_to(self.waiters.len().into()) {
                 self.deny(demands, Reason::QueueFull, None, demands.len() - 1, now);
                 return Ok(None);
@@ -172,7 +171,8 @@ impl Engine {
         Ok(None)
     }
 
-    /// Works out the demands of a request that has partitioned or outside members, and returns its partitions.
+    /// Works out the demands of a request that has partitioned or outside members. Returns its partitions,
+    /// unless they are now in their tables.
     #[inline(never)]
     fn resolve_route(
         &mut self,
@@ -189,8 +189,11 @@ impl Engine {
                 .check_cost(request.cost)?;
         }
         self.fill_in(&mut route.demands, request)?;
-        if mode != Mode::Peek {
+        if mode == Mode::Acquire
+            || (mode == Mode::Attempt && !self.would_evict_in_vain(&route, limiter, request, now))
+        {
             self.keep_partitions(&mut route, now)?;
+            route.partitions.clear();
         }
         demands.clear();
         for is_metered in [true, false] {
@@ -198,6 +201,20 @@ impl Engine {
                 .extend(route.demands.iter().filter(|it| self.limits[it.limit].is_metered() == is_metered));
         }
         Ok(route.partitions)
+    }
+
+    /// Whether an attempt needs room in a full table, though the chain's other members refuse it anyway.
+    fn would_evict_in_vain(&self, route: &Route, limiter: LimiterId, request: &Request, now: Nanos) -> bool {
+        let needs_room = |demand: &Demand| {
+            let limit = &self.limits[demand.limit];
+            limit.is_table() && demand.row == ABSENT && limit.keys.len() >= limit.definition.key_cap.max
+        };
+        route.demands.iter().any(needs_room) && {
+            let (chain, mut others) = (limiter.0.index, route.demands.clone());
+            let rank = Rank::new(request.priority, self.queue_order(chain, &others), self.serial + 1);
+            others.retain(|demand| self.chains[chain].limits.contains(&demand.limit));
+            self.bottleneck(&others, rank, self.time_for(&route.demands, now)).is_some()
+        }
     }
 
     /// Gives each demand its cost, and its row unless the route has found that.

@@ -82,13 +82,6 @@ impl Engine {
             if let Some(busy) = self.busiest(active.occupant, now, depth + 1) {
                 return Some(busy);
             }
-            // A request that another member holds up has yet to make its partition busy.
-            if let Some(waiter) =
-                self.limits[table].dependents.head(active.line).map(|it| &self.waiters[it.occupant])
-                && waiter.answer.is_none()
-            {
-                return Some((waiter.demands[waiter.held_by].limit, NEVER));
-            }
             self.partitions_mut(table).active.remove(active);
             self.chains[active.occupant]
                 .partition
@@ -99,7 +92,8 @@ impl Engine {
 }
 
 fn busy_until(limit: &Limit, now: Nanos) -> Nanos {
-    if limit.counts.waiting > 0 || limit.counts.asking > 0 {
+    let has_tickets = limit.partitions.as_ref().is_some_and(|table| table.unanswered > 0);
+    if has_tickets || limit.counts.waiting > 0 || limit.counts.asking > 0 {
         return NEVER;
     }
     limit.clock_time(limit.meter.running(limit.policy_time(now)).until)

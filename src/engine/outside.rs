@@ -24,6 +24,7 @@ const PATIENCE: Nanos = 250 * MILLISECOND;
 /// After this many hand-backs a request's patience doubles each time. Else two members whose permits cannot
 /// be refunded, and are never there together, would keep it for ever.
 const FREE_HAND_BACKS: u32 = 3;
+const MOST_DOUBLINGS: u32 = 20;
 
 /// What the host must do next for a ticket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +92,17 @@ impl Asking {
         Box::new(Self { can_wait: mode == Mode::Acquire, ..Self::default() })
     }
 
+    /// How many times its patience doubles for the call in hand. It does only while the request takes members
+    /// in the engine's own order, so of two that each hold what the other wants, one gives up first.
+    fn doublings(&self, demands: &[Demand]) -> u32 {
+        let is_in_order =
+            |at: usize| self.replies.iter().all(|&(held, _)| demands[held].limit < demands[at].limit);
+        match self.member.is_some_and(is_in_order) {
+            true => (self.hand_backs + 1).saturating_sub(FREE_HAND_BACKS).min(MOST_DOUBLINGS),
+            false => 0,
+        }
+    }
+
     fn hand_back(&mut self) {
         self.replies.clear();
         self.hand_backs += u32::from(self.holds_leases);
@@ -150,8 +162,11 @@ impl Engine {
             asking.must_hand_back |= reply.refusal.is_none();
             return;
         };
-        asking.holds_leases |= reply.refusal.is_none();
-        asking.replies.push((at, reply));
+        // A hand-back that the host has yet to make will take this lease too, so the member is asked again.
+        if reply.refusal.is_some() || !asking.must_hand_back {
+            asking.holds_leases |= reply.refusal.is_none();
+            asking.replies.push((at, reply));
+        }
         // What it has reserved is its own, whoever has claimed that since.
         let rank = if asking.is_reserving { Rank::FIRST } else { self.waiters[index].rank };
         self.with_demands(index, |engine, demands| {
@@ -177,12 +192,11 @@ impl Engine {
     /// Says that the member that was last asked is known to be making the request wait. That spares others
     /// the delay until the engine would have assumed so.
     pub fn note_blocked(&mut self, ticket: TicketId, now: Nanos) {
-        let Some(Waiter { asking: Some(asking), .. }) = self.waiters.get(ticket.0) else { return };
-        if asking.is_reserving
-            && asking.can_wait
-            && !asking.is_past_deadline
-            && asking.hand_backs < FREE_HAND_BACKS
-        {
+        // Whatever has woken it, such as a breaker that opened, comes first.
+        self.serve(now);
+        let Some(Waiter { asking: Some(asking), demands, .. }) = self.waiters.get(ticket.0) else { return };
+        let is_under_way = asking.is_reserving && !asking.is_due;
+        if is_under_way && asking.can_wait && !asking.is_past_deadline && asking.doublings(demands) == 0 {
             let index = ticket.0.index;
             self.clear_timer(index);
             self.with_demands(index, |engine, demands| {
@@ -191,22 +205,23 @@ impl Engine {
         }
     }
 
-    /// The first outside demand that has no reply.
-    pub(super) fn next_outside(&self, demands: &[Demand], replies: &[(usize, Reply)]) -> Option<usize> {
-        (0..demands.len()).find(|at| {
-            self.limits[demands[*at].limit].is_outside() && replies.iter().all(|(answered, _)| answered != at)
-        })
+    /// The next outside demand to ask: in the chain's order, or in the engine's once that has failed too often.
+    fn next_outside(&self, demands: &[Demand], asking: &Asking) -> Option<usize> {
+        let is_answered = |at: usize| asking.replies.iter().any(|&(answered, _)| answered == at);
+        (0..demands.len())
+            .filter(|&at| self.limits[demands[at].limit].is_outside() && !is_answered(at))
+            .min_by_key(|&at| if asking.hand_backs < FREE_HAND_BACKS { 0 } else { demands[at].limit })
     }
 
     /// Moves on a waiter whose built-in members are ready: asks the next member, or grants it after the last.
     pub(super) fn ask_next(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
-        let replies = self.waiters[index].asking.as_ref().map_or(&[][..], |asking| &asking.replies);
-        let Some(at) = self.next_outside(demands, replies) else {
+        let asking = self.waiters[index].asking.as_ref();
+        let Some(at) = asking.and_then(|asking| self.next_outside(demands, asking)) else {
             return self.finish(index, demands, Status::Granted, None, now);
         };
         // Its reservation takes the place of its claims. With several members it stays first in their lines,
         // or a whole queue would take and hand back each lease.
-        let has_several = self.has_several_outside(demands);
+        let has_several = self.count_outside(demands) > 1;
         for at in 0..demands.len() {
             if !(has_several && self.limits[demands[at].limit].is_outside()) {
                 self.drop_claim(index, demands, at);
@@ -217,7 +232,7 @@ impl Engine {
         let is_past_deadline = self.waiters[index].deadline <= now;
         let asking = self.asking(index);
         (asking.member, asking.is_due, asking.is_past_deadline) = (Some(at), true, is_past_deadline);
-        let patience = PATIENCE << (asking.hand_backs + 1).saturating_sub(FREE_HAND_BACKS).min(20);
+        let patience = PATIENCE << asking.doublings(demands);
         let waiter = &mut self.waiters[index];
         waiter.wake_at = now.saturating_add(patience);
         if !waiter.is_queued {
@@ -290,7 +305,7 @@ impl Engine {
             .claims
             .head(row.into())
             .is_some_and(|head| Rank::of(head) < self.waiters[index].rank);
-        if is_behind && self.has_several_outside(demands) {
+        if is_behind && self.count_outside(demands) > 1 {
             self.stop_asking(index, demands);
         }
         // It has only claims on outside members now, and keeps them. So of two requests that each want what the
@@ -347,8 +362,8 @@ impl Engine {
         }
     }
 
-    fn has_several_outside(&self, demands: &[Demand]) -> bool {
-        demands.iter().filter(|demand| self.limits[demand.limit].is_outside()).count() > 1
+    pub(super) fn count_outside(&self, demands: &[Demand]) -> usize {
+        demands.iter().filter(|demand| self.limits[demand.limit].is_outside()).count()
     }
 
     fn asking(&mut self, index: u32) -> &mut Asking {

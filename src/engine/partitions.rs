@@ -1,6 +1,7 @@
 //! Partition tables: a limiter for each key, which the host builds and the engine keeps.
 
 use alloc::{string::String, vec::Vec};
+use core::mem;
 
 use super::chain::Partition;
 use super::events::{EventKind, Notice};
@@ -10,13 +11,15 @@ use crate::collections::{Place, memory};
 use crate::definition::Role;
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, KeyCap, KeyOwner, KeyState, KeyTable, Row, Sweeper, stored_form};
-use crate::limit::Partitions;
+use crate::limit::{GRANTS_PER_SWEEP, Partitions};
 use crate::options::Options;
 use crate::request::Key;
 use crate::units::Nanos;
 
 /// Tables that are nested deeper than this are not looked into, so that a circle of them ends.
 pub(super) const MAX_DEPTH: u32 = 4;
+/// How many keys of each limit are looked at before a partition is searched whole for a live one.
+const FIRST_KEYS: u32 = 16;
 
 /// What the host has worked out for one table, for the call in hand.
 pub(super) struct Supply {
@@ -155,13 +158,7 @@ impl Engine {
                     .filter(|demand| demand.limit == table)
                     .for_each(|demand| demand.row = row);
             }
-            if let Some(Partition { place: Some((table, row)), is_active: is_active @ false }) =
-                &mut self.chains[partition].partition
-            {
-                *is_active = true;
-                let (table, place) = (*table, Place::at((*row).into(), partition));
-                self.partitions_mut(table).active.insert(place);
-            }
+            self.note_use(partition, now);
         }
         Ok(())
     }
@@ -176,15 +173,38 @@ impl Engine {
     }
 
     pub(super) fn drop_all_partitions(&mut self, limit: u32) {
-        for row in 0..if self.limits[limit].is_table() { self.limits[limit].keys.span() } else { 0 } {
-            if self.limits[limit].keys.is_occupied(row) {
-                self.drop_partition(limit, row);
-            }
+        let mut from = 0;
+        while self.limits[limit].is_table()
+            && let Some(row) = self.limits[limit].keys.next_row(from)
+        {
+            self.drop_partition(limit, row);
+            from = row;
         }
     }
 
     pub(super) fn partitions_mut(&mut self, table: u32) -> &mut Partitions {
         self.limits[table].partitions.as_mut().expect("a table")
+    }
+
+    /// Lists a partition as active. Now and then it sweeps the table, which so shrinks even if no key is new.
+    fn note_use(&mut self, partition: u32, now: Nanos) {
+        let Some(Partition { place: Some((table, row)), is_active }) = &mut self.chains[partition].partition
+        else {
+            return;
+        };
+        let (table, row, was_active) = (*table, *row, mem::replace(is_active, true));
+        // A partition that is built anew must not go back before the time at which it was found fresh.
+        self.limits[table].latest = self.limits[table].latest.max(now);
+        let partitions = self.partitions_mut(table);
+        if !was_active {
+            partitions.active.insert(Place::at(row.into(), partition));
+        }
+        partitions.uses += 1;
+        if partitions.uses.is_multiple_of(GRANTS_PER_SWEEP) {
+            self.limits[table].pin(row);
+            self.sweep(table, now);
+            self.limits[table].unpin(row);
+        }
     }
 
     fn find_partition(&self, limiter: LimiterId, key: &str) -> Result<Option<(u32, Row)>> {
@@ -230,10 +250,14 @@ impl Engine {
     }
 
     fn free_partition(&mut self, partition: u32) {
+        // Its id can be asked like any limiter's.
+        self.abandon_waiters(partition, 0);
         self.notices.push_back(Notice::Dropped(self.limiter_id(partition)));
         // What its limits still do is no longer the table's business, though they may live on elsewhere.
-        for at in 0..self.chains[partition].limits.len() {
-            self.end_idle_watches(self.chains[partition].limits[at], 0);
+        if self.chains[partition].partition.is_some_and(|partition| partition.is_active) {
+            for at in 0..self.chains[partition].limits.len() {
+                self.end_idle_watches(self.chains[partition].limits[at], 0);
+            }
         }
         self.free(partition);
     }
@@ -243,18 +267,24 @@ impl Engine {
         if self.limits[table].keys.is_pinned(row) || depth > MAX_DEPTH {
             return KeyState::InUse;
         }
-        let state_of = |&index: &u32| {
-            let limit = &self.limits[index];
-            let now = now.max(limit.latest);
-            (limit.partition_users == 1).then(|| {
-                limit.state_of_all(now, &|row| match limit.is_table() {
-                    true => self.partition_state(index, row, now, depth + 1),
-                    false => limit.key_state(row, now),
-                })
-            })
-        };
         let limits = &self.chains[self.partition_at(table, row)].limits;
-        limits.iter().filter_map(state_of).max().unwrap_or(KeyState::Fresh)
+        let judged_by = |keys: u32| {
+            let state_of = |&index: &u32| {
+                let limit = &self.limits[index];
+                let now = now.max(limit.latest);
+                (limit.partition_users == 1).then(|| {
+                    limit.state_of_all(keys, now, &|row| match limit.is_table() {
+                        true => self.partition_state(index, row, now, depth + 1),
+                        false => limit.key_state(row, now),
+                    })
+                })
+            };
+            limits.iter().filter_map(state_of).max().unwrap_or(KeyState::Fresh)
+        };
+        // A partition that one limit keeps must not have all the fresh keys of another searched, time after time.
+        let state = judged_by(FIRST_KEYS);
+        let has_more = |&index: &u32| self.limits[index].keys.len() > FIRST_KEYS;
+        if state <= KeyState::Lingering && limits.iter().any(has_more) { judged_by(u32::MAX) } else { state }
     }
 }
 

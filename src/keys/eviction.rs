@@ -88,17 +88,18 @@ impl Sweeper {
 
     /// The live keys, less only the fresh ones among the `rows` that are next to be swept.
     pub fn count_live(&self, keys: &KeyTable, rows: u32, state_of: &dyn Fn(Row) -> KeyState) -> u32 {
-        let ahead = (0..keys.span().min(rows)).map(|step| (self.next + step) % keys.span());
-        keys.len()
-            - ahead.filter(|&row| keys.is_occupied(row) && state_of(row) <= KeyState::Lingering).count()
-                as u32
+        let ahead = keys.rows_around(self.next).take(rows as usize);
+        keys.len() - ahead.filter(|&row| state_of(row) <= KeyState::Lingering).count() as u32
     }
 
     /// The state of the table as a whole, judged by one live key. A search goes on where the last one ended.
-    pub fn state_of_all(&self, keys: &KeyTable, state_of: &dyn Fn(Row) -> KeyState) -> KeyState {
-        let span = if keys.len() == 0 { 0 } else { keys.span() };
-        let start = self.last_live.get();
-        for row in (0..span).map(|step| (start + step) % span).filter(|&row| keys.is_occupied(row)) {
+    pub fn state_of_all(
+        &self,
+        keys: &KeyTable,
+        most_keys: u32,
+        state_of: &dyn Fn(Row) -> KeyState,
+    ) -> KeyState {
+        for row in keys.rows_around(self.last_live.get()).take(most_keys as usize) {
             let state = match state_of(row) {
                 KeyState::Fresh | KeyState::Lingering => continue,
                 KeyState::Owing(debt) => {
@@ -117,7 +118,11 @@ impl Sweeper {
         let probes = if span <= SMALL_TABLE { span } else { SAMPLED_ROWS };
         let spread =
             (0..probes).map(move |step| ((start + u64::from(step) * SAMPLE_STRIDE) % u64::from(span)) as Row);
-        core::iter::once(self.last_unspared).chain(spread).filter(|&row| keys.is_occupied(row))
+        // In a table that was once far larger, most probes miss. Each miss takes the next key in turn instead.
+        let mut in_turn = keys.rows_around(self.next).take_while(move |_| span > SMALL_TABLE);
+        let found =
+            spread.filter_map(move |row| if keys.is_occupied(row) { Some(row) } else { in_turn.next() });
+        keys.is_occupied(self.last_unspared).then_some(self.last_unspared).into_iter().chain(found)
     }
 }
 
@@ -145,14 +150,11 @@ impl dyn KeyOwner + '_ {
 
     /// Forgets the fresh keys among the next few.
     pub fn sweep(&mut self, now: Nanos) {
-        let (mut live, span) = (0, self.table().0.span());
-        for _ in 0..SWEEP_ROWS.min(span) {
-            let sweeper = self.sweeper();
-            let row = sweeper.next;
-            sweeper.next = if row + 1 < span { row + 1 } else { 0 };
-            if !self.table().0.is_occupied(row) {
-                continue;
-            }
+        let mut live = 0;
+        for _ in 0..SWEEP_ROWS.min(self.table().0.len()) {
+            let (keys, sweeper, _) = self.table();
+            let Some(row) = keys.rows_around(sweeper.next).next() else { break };
+            self.sweeper().next = row + 1;
             if self.key_state(row, now) == KeyState::Fresh {
                 self.drop_key(row);
             } else {

@@ -7,7 +7,7 @@ use alloc::{boxed::Box, string::String};
 use core::hash::Hasher;
 
 use super::{ABSENT, MAX_STORED_BYTES, Row, Seed};
-use crate::collections::{Paged, Slab};
+use crate::collections::{Bits, Paged, Slab};
 
 /// An IPv4 address fits inline.
 const INLINE_BYTES: usize = 15;
@@ -69,6 +69,8 @@ pub(crate) struct KeyTable {
     mask: u32,
     spilled: Slab<Box<str>>,
     first_vacant: Row,
+    /// So that a table which was once large is walked as quickly as a small one.
+    occupied: Bits,
     len: u32,
     /// Taken from the engine at the first insertion, since building must not need randomness.
     seed: Seed,
@@ -82,6 +84,7 @@ impl Default for KeyTable {
             mask: 0,
             spilled: Slab::default(),
             first_vacant: ABSENT,
+            occupied: Bits::default(),
             len: 0,
             seed: Seed::new(0),
         }
@@ -103,7 +106,19 @@ impl KeyTable {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row> {
-        (0..self.span()).filter(|&row| self.is_occupied(row))
+        core::iter::successors(self.next_row(0), |&row| self.next_row(row + 1))
+    }
+
+    /// The first row that has a key, from `from` on.
+    pub fn next_row(&self, from: Row) -> Option<Row> {
+        self.occupied.next(from)
+    }
+
+    /// Every row that has a key, from `from` to the end and then from the start.
+    pub fn rows_around(&self, mut from: Row) -> impl Iterator<Item = Row> {
+        (0..self.len).map_while(move |_| {
+            self.next_row(from).or_else(|| self.next_row(0)).inspect(|row| from = row + 1)
+        })
     }
 
     /// The key's row, or [`ABSENT`].
@@ -164,6 +179,7 @@ impl KeyTable {
             }
         };
         self.link(row);
+        self.occupied.insert(row);
         self.len += 1;
         while self.buckets.len() < self.len + (self.len / 3).max(SPARE_BUCKETS.min(2 * self.len)) {
             self.split_bucket();
@@ -185,6 +201,7 @@ impl KeyTable {
             self.spilled.remove(index);
         }
         self.first_vacant = row;
+        self.occupied.remove(row);
         self.len -= 1;
     }
 

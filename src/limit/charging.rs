@@ -52,7 +52,7 @@ impl Demand {
 }
 
 impl Limit {
-    /// Lets the policy make up for a late timer, before a request that it has held up is charged.
+    /// Lets the policy make up for a late timer, before a request that has waited is charged.
     pub fn make_up_for_timer(&mut self, demand: &Demand, waited: Nanos, now: Nanos) {
         if self.is_metered() && !self.definition.manual && demand.takes_permits() {
             self.meter.make_up_for_timer(demand.row, demand.cost, waited, now);

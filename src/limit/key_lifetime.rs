@@ -88,8 +88,8 @@ impl Limit {
         self.sweeper.count_live(&self.keys, rows, &|row| self.key_state(row, now))
     }
 
-    /// What dropping the whole limit would lose, given the state of each of its keys.
-    pub fn state_of_all(&self, now: Nanos, state_of: &dyn Fn(Row) -> KeyState) -> KeyState {
+    /// What dropping the whole limit would lose, judged by the states of at most `most_keys` keys.
+    pub fn state_of_all(&self, most_keys: u32, now: Nanos, state_of: &dyn Fn(Row) -> KeyState) -> KeyState {
         if self.counts.waiting > 0
             || self.pauses.all_until > now
             || self.meter.running(self.policy_time(now)).requests > 0
@@ -99,7 +99,7 @@ impl Limit {
             // Only its owner knows what it has spent, so it is taken to have spent what it has granted.
             KeyState::Owing(Debt { permits: self.counts.granted_outside, until: NEVER })
         } else if self.is_keyed() {
-            self.sweeper.state_of_all(&self.keys, state_of)
+            self.sweeper.state_of_all(&self.keys, most_keys, state_of)
         } else {
             state_of(0)
         }
@@ -112,11 +112,15 @@ impl Limit {
             forget(&mut *self.meter, 0);
         }
         // The rows of a partition table are the engine's to drop.
-        for row in 0..if self.is_table() { 0 } else { self.keys.span() } {
+        let mut from = 0;
+        while !self.is_table()
+            && let Some(row) = self.keys.next_row(from)
+        {
             forget(&mut *self.meter, row);
-            if self.keys.is_occupied(row) && self.is_fresh(row, self.latest) {
+            if self.is_fresh(row, self.latest) {
                 self.drop_key(row);
             }
+            from = row + 1;
         }
     }
 

@@ -25,7 +25,7 @@ use crate::policy::{HeldMeter, Meter, Profile, Stamp, Usage};
 use crate::units::{MAX_PERIOD, MAX_TIME, NEVER, Nanos, time_until};
 
 /// A busy key's grants sweep the table too, at this interval, so it shrinks even if no key is new.
-const GRANTS_PER_SWEEP: u64 = 64;
+pub(crate) const GRANTS_PER_SWEEP: u64 = 64;
 
 /// What this limit has decided, and who waits on it.
 #[derive(Default)]
@@ -59,6 +59,10 @@ pub(crate) struct Partitions {
     pub chains: Paged<u32>,
     /// The rows that have had a request since they were last found idle.
     pub active: Lines,
+    /// The tickets through it that have no answer yet, wherever they wait.
+    pub unanswered: u32,
+    /// The calls that have chosen one of its partitions.
+    pub uses: u64,
 }
 
 pub(crate) struct Limit {

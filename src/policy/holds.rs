@@ -4,6 +4,7 @@
 //! late release finds nothing to free.
 
 use alloc::collections::VecDeque;
+use core::cell::Cell;
 
 use super::{Running, Stamp, first_place_at};
 use crate::codec::{Reader, Writer};
@@ -25,7 +26,11 @@ pub(super) struct Hold {
 pub(super) struct Holds {
     holds: VecDeque<Hold>,
     permits: u64,
-    released: usize,
+    released: u32,
+    /// How many holds at the front the last read found expired, and their permits. A read cannot drop them, and
+    /// so the next need not count them again.
+    expired: Cell<u32>,
+    expired_permits: Cell<u64>,
     /// Whether renewals may have put the serials out of order.
     is_shuffled: bool,
 }
@@ -37,8 +42,21 @@ impl Holds {
     }
 
     pub fn live(&self, lifetime: Nanos, now: Nanos) -> u64 {
-        let expired = self.holds.iter().take_while(|hold| hold.expires(lifetime) <= now);
-        self.permits - expired.map(|hold| hold.permits).sum::<u64>()
+        let has_expired = |hold: &&Hold| hold.expires(lifetime) <= now;
+        let known = self.expired.get() as usize;
+        if known > 0 && !has_expired(&&self.holds[known - 1]) {
+            self.forget_expired();
+        }
+        for hold in self.holds.range(self.expired.get() as usize..).take_while(has_expired) {
+            self.expired.update(|count| count + 1);
+            self.expired_permits.update(|permits| permits + hold.permits);
+        }
+        self.permits - self.expired_permits.get()
+    }
+
+    fn forget_expired(&self) {
+        self.expired.set(0);
+        self.expired_permits.set(0);
     }
 
     /// When at most `most` permits are held if none is released.
@@ -99,6 +117,9 @@ impl Holds {
         let (old, others) = (*hold, self.permits - hold.permits);
         hold.permits = change(old.permits).min(MAX_COUNT * 2 - others);
         self.permits = others + hold.permits;
+        if index < self.expired.get() as usize {
+            self.expired_permits.update(|permits| permits - old.permits + hold.permits);
+        }
         if hold.permits == 0 {
             self.released += 1;
             self.drop_released();
@@ -119,6 +140,7 @@ impl Holds {
     pub fn pop_expired(&mut self, lifetime: Nanos, now: Nanos) -> Option<Hold> {
         let hold = self.holds.pop_front_if(|hold| hold.expires(lifetime) <= now)?;
         self.permits -= hold.permits;
+        self.forget_expired();
         self.drop_released();
         Some(hold)
     }
@@ -157,15 +179,16 @@ impl Holds {
 
     /// Keeps both ends live, and the released holds between them from piling up.
     fn drop_released(&mut self) {
-        while self
-            .holds
-            .pop_front_if(|hold| hold.permits == 0)
-            .or_else(|| self.holds.pop_back_if(|hold| hold.permits == 0))
-            .is_some()
-        {
+        while self.holds.pop_front_if(|hold| hold.permits == 0).is_some() {
+            self.released -= 1;
+            self.expired.update(|count| count.saturating_sub(1));
+        }
+        while self.holds.pop_back_if(|hold| hold.permits == 0).is_some() {
             self.released -= 1;
         }
-        if self.released > self.holds.len() / 2 {
+        self.expired.update(|count| count.min(self.holds.len() as u32));
+        if self.released as usize > self.holds.len() / 2 {
+            self.forget_expired();
             self.holds.retain(|hold| hold.permits > 0);
             self.released = 0;
         }

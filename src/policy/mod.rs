@@ -153,7 +153,7 @@ pub(crate) trait Policy: Send + Sized + 'static {
         self.remaining(state, now).saturating_sub(cost)
     }
 
-    /// Hears that a request, which it has held up for `waited`, is about to be charged.
+    /// Hears that a request, which could have used its refill for `waited`, is about to be charged.
     fn make_up_for_timer(&mut self, _state: &mut Self::State, _cost: u64, _waited: Nanos, _now: Nanos) {}
 
     /// Called once, before the first change, on a limit without keys.

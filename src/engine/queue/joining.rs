@@ -56,7 +56,7 @@ impl Engine {
         let is_routed = self.chains[chain].is_routed;
         let is_fair = self.chains[chain].fair
             || (is_routed && demands.iter().any(|demand| self.limits[demand.limit].definition.queue.fair));
-        let has_outside = is_routed && self.next_outside(demands, &[]).is_some();
+        let has_outside = is_routed && self.count_outside(demands) > 0;
         let timeout = request.timeout.filter(|_| mode == Mode::Acquire);
         let earlier = self.chains[chain].last_waiter;
         let ticket = self.waiters.insert(Waiter {
@@ -81,7 +81,9 @@ impl Engine {
             self.waiters[earlier].later = Some(ticket.index);
         }
         for demand in demands {
-            self.limits[demand.limit].pin(demand.row);
+            let limit = &mut self.limits[demand.limit];
+            limit.pin(demand.row);
+            limit.partitions.iter_mut().for_each(|table| table.unanswered += 1);
             self.note_dependent(ticket.index, demand, Lines::insert);
         }
         TicketId(ticket)

@@ -52,6 +52,12 @@ impl Engine {
         if is_queued {
             self.count(index, demands, false, true);
         }
+        for demand in demands.iter() {
+            if let Some(table) = &mut self.limits[demand.limit].partitions {
+                table.unanswered -= 1;
+                self.note_progress(demand.limit);
+            }
+        }
         let has_outside = self.waiters[index].asking.is_some();
         if has_outside {
             self.stop_asking(index, demands);

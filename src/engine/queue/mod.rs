@@ -78,15 +78,14 @@ impl Engine {
         match self.bottleneck(demands, rank, now) {
             // A late timer does not cost a waiter the permits that were due in time.
             None if has_turn && now.min(wake_at) <= deadline => {
-                self.limits[demands[held_by].limit].make_up_for_timer(
-                    &demands[held_by],
-                    now.saturating_sub(since),
-                    now,
-                );
-                match self.waiters[index].asking {
-                    None => self.finish(index, demands, Status::Granted, None, now),
-                    Some(_) => self.ask_next(index, demands, now),
+                for (at, demand) in demands.iter().enumerate() {
+                    // The other members were ready when its timer was due, and have lost the time since.
+                    let ready_since = if at == held_by { since } else { wake_at };
+                    if ready_since < now {
+                        self.limits[demand.limit].make_up_for_timer(demand, now - ready_since, now);
+                    }
                 }
+                self.ask_next(index, demands, now);
             }
             bottleneck => self.wait_on(index, demands, bottleneck, has_turn, now),
         }
