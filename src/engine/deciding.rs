@@ -1,7 +1,7 @@
 //! Deciding one request: every member is checked, and then all are charged or none is.
 
 use alloc::vec::Vec;
-use core::{cmp::Reverse, mem};
+use core::mem;
 
 use super::checks::{Readers, indices_of};
 use super::events::EventKind;
@@ -13,9 +13,9 @@ use crate::collections::memory;
 use crate::definition::Order;
 use crate::error::{Result, error};
 use crate::keys::{ABSENT, Row};
-use crate::limit::{Demand, Obstacle, Rank, Scope, charge_chain};
+use crate::limit::{Demand, Rank};
 use crate::request::{Key, Request};
-use crate::units::{MAX_TIME, NEVER, Nanos, time_until};
+use crate::units::{MAX_TIME, NEVER, Nanos};
 
 /// What to do with a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,19 +26,6 @@ pub enum Mode {
     Attempt,
     /// Grant it, deny it, or give it a ticket.
     Acquire,
-}
-
-/// What holds a request up, over all of its demands.
-#[derive(Clone, Copy)]
-pub(super) struct Bottleneck {
-    pub reason: Reason,
-    /// The demand with the longest wait, and when that ends.
-    pub longest: usize,
-    pub until: Nanos,
-    /// The demand that it claims if it waits.
-    pub claim: usize,
-    /// When that demand's permits are due, unless another waiter is ahead.
-    pub wake_at: Nanos,
 }
 
 impl Engine {
@@ -254,51 +241,6 @@ impl Engine {
         }
     }
 
-    pub(super) fn bottleneck(&self, demands: &[Demand], rank: Rank, now: Nanos) -> Option<Bottleneck> {
-        let mut found: Option<Bottleneck> = None;
-        let (mut longest, mut claimed) = (None, None);
-        let mut longest_finite = (0, 0);
-        for (index, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.applies) {
-            let limit = &self.limits[demand.limit];
-            let obstacle = match demand.is_full {
-                true => Some(Obstacle { reason: Reason::KeysFull, until: NEVER, behind: None }),
-                false => limit.obstacle(demand.row, demand.cost, rank, now),
-            };
-            let Some(obstacle) = obstacle else { continue };
-            let (until, wake_at) = match obstacle.behind {
-                Some(ahead) => (obstacle.until.max(self.gone_by(ahead, now)).max(now + 1), NEVER),
-                None => (obstacle.until, obstacle.until),
-            };
-            let bottleneck = found.get_or_insert(Bottleneck {
-                reason: obstacle.reason,
-                longest: index,
-                until,
-                claim: index,
-                wake_at,
-            });
-            bottleneck.reason = bottleneck.reason.min(obstacle.reason);
-            let severity = Some((!obstacle.reason.can_wait(), until, Reverse(obstacle.reason)));
-            if severity > longest {
-                (longest, bottleneck.longest, bottleneck.until) = (severity, index, until);
-            }
-            if until != NEVER && until > longest_finite.0 {
-                longest_finite = (until, index);
-            }
-            // A keyed limit comes first, so that one key's backlog claims nothing that all keys share.
-            let claim = Some((demand.scope, until));
-            if claim > claimed {
-                (claimed, bottleneck.claim, bottleneck.wake_at) = (claim, index, wake_at);
-            }
-        }
-        // An open breaker refuses to wait, yet time does cure it, so it hides no longer wait.
-        if let Some(bottleneck) = found.as_mut().filter(|bottleneck| bottleneck.reason == Reason::CircuitOpen)
-            && bottleneck.until != NEVER
-        {
-            (bottleneck.until, bottleneck.longest) = longest_finite;
-        }
-        found
-    }
-
     /// Gives rows to the absent keys that are about to be charged or waited on.
     fn add_keys(&mut self, demands: &mut [Demand], key: Key, to_wait: bool, now: Nanos) -> Result<()> {
         for demand in demands.iter_mut().filter(|demand| demand.row == ABSENT && demand.applies) {
@@ -320,84 +262,5 @@ impl Engine {
             self.announce(index, EventKind::Eviction);
         }
         Ok(row)
-    }
-
-    /// Charges every demand, and answers.
-    pub(super) fn grant(&mut self, demands: &[Demand], waited: Nanos, now: Nanos) {
-        self.announce_trials(demands);
-        let serial = self.next_serial();
-        charge_chain(&mut self.limits, demands, (serial, waited), now, &mut self.answer);
-        self.name_members(demands);
-        self.report_answer(demands, None);
-        for demand in demands {
-            // A waiter may now be held by its key, and must drop its other claims.
-            if demand.scope > Scope::Everyone {
-                self.wake_line(demand.limit, demand.row);
-            }
-        }
-    }
-
-    /// Answers with a denial that counts on the demand at `counted`.
-    pub(super) fn deny(
-        &mut self,
-        demands: &[Demand],
-        reason: Reason,
-        bottleneck: Option<Bottleneck>,
-        counted: usize,
-        now: Nanos,
-    ) {
-        self.refuse(demands, Status::Denied(reason), bottleneck, now);
-        self.limits[demands[counted].limit].counts.failed += 1;
-        self.report_answer(demands, Some(demands[counted].limit));
-    }
-
-    /// Answers without charging or counting.
-    pub(super) fn refuse(
-        &mut self,
-        demands: &[Demand],
-        status: Status,
-        bottleneck: Option<Bottleneck>,
-        now: Nanos,
-    ) {
-        self.answer.begin(status, bottleneck.and_then(|bottleneck| time_until(bottleneck.until, now)));
-        for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
-            let limit = &self.limits[demand.limit];
-            self.answer.readings.push(limit.reading(limit.usage(demand.row, now), now));
-        }
-        match bottleneck.filter(|bottleneck| bottleneck.longest < self.answer.readings.len()) {
-            Some(bottleneck) => self.answer.decisive = bottleneck.longest,
-            None => self.answer.decide_by_remaining(demands),
-        }
-        self.name_members(demands);
-    }
-
-    /// Answers as a grant would, without making it.
-    fn preview_grant(&mut self, demands: &[Demand], now: Nanos) {
-        self.answer.begin(Status::Granted, None);
-        for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
-            let limit = &self.limits[demand.limit];
-            let usage = if demand.cost > 0 {
-                let usage = limit.meter.usage_after(demand.row, demand.cost, limit.policy_time(now));
-                limit.within_ration(usage, demand.row, demand.cost, now)
-            } else {
-                limit.usage(demand.row, now)
-            };
-            self.answer.readings.push(limit.reading(usage, now));
-            self.answer.lag = self.answer.lag.max(usage.lag);
-        }
-        self.answer.decide_by_remaining(demands);
-        self.name_members(demands);
-    }
-
-    /// Says whose the answer's readings are, and which partitions it went through, where those vary.
-    #[inline]
-    fn name_members(&mut self, demands: &[Demand]) {
-        let (metered, others) = demands.split_at(self.answer.readings.len());
-        if others.iter().any(|demand| self.limits[demand.limit].is_member()) {
-            self.answer.members = metered.iter().map(|demand| self.member_id(demand.limit)).collect();
-            let tables = others.iter().filter(|it| self.limits[it.limit].is_table() && it.row != ABSENT);
-            self.answer.partitions =
-                tables.map(|it| self.limiter_id(self.partition_at(it.limit, it.row))).collect();
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! The engine: all the limiters of one clock, and everyone who waits on them.
 
+mod answering;
+mod bottleneck;
 mod building;
 mod chain;
 mod checks;

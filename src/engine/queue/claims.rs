@@ -4,7 +4,7 @@ use core::mem;
 
 use crate::collections::{Lines, Place};
 use crate::engine::Engine;
-use crate::engine::deciding::Bottleneck;
+use crate::engine::bottleneck::Bottleneck;
 use crate::keys::Row;
 use crate::limit::{Demand, Scope};
 use crate::units::Nanos;

@@ -6,7 +6,7 @@ use core::mem;
 use super::waiter::{Turn, Waiter};
 use crate::answer::{Reason, Status};
 use crate::collections::{Lines, Place, memory};
-use crate::engine::deciding::Bottleneck;
+use crate::engine::bottleneck::Bottleneck;
 use crate::engine::outside::Asking;
 use crate::engine::{Engine, Mode, TicketId};
 use crate::keys::Seed;

@@ -6,7 +6,7 @@ use core::mem;
 use super::Waiter;
 use crate::answer::{Answer, Reason, Status};
 use crate::collections::Lines;
-use crate::engine::deciding::Bottleneck;
+use crate::engine::bottleneck::Bottleneck;
 use crate::engine::{Engine, EventKind, TicketId};
 use crate::limit::Demand;
 use crate::units::Nanos;

@@ -13,7 +13,7 @@ mod waking;
 pub(super) use joining::key_line;
 pub(super) use waiter::Waiter;
 
-use super::deciding::Bottleneck;
+use super::bottleneck::Bottleneck;
 use super::{Engine, TicketId};
 use crate::answer::{Reason, Status};
 use crate::limit::Demand;

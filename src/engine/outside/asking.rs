@@ -1,4 +1,4 @@
-//! Members that the host answers for, such as a user's own limiter.
+//! Taking a request through its outside members.
 //!
 //! They are asked in turn, once the built-in members are ready, and those are charged after the last has
 //! granted. So no permit ages while another is awaited, which would let paced calls leave in a bunch.
@@ -10,13 +10,11 @@
 use alloc::{boxed::Box, vec::Vec};
 use core::mem;
 
-use super::deciding::Bottleneck;
-use super::{Engine, LimiterId, MemberId, Mode, TicketId, Waiter};
-use crate::answer::{Reading, Reason, Status};
-use crate::definition::Role;
-use crate::error::Result;
+use super::Reply;
+use crate::answer::{Reason, Status};
+use crate::engine::bottleneck::Bottleneck;
+use crate::engine::{Engine, Mode, Waiter};
 use crate::limit::{Demand, Rank};
-use crate::options::Options;
 use crate::units::{MILLISECOND, NEVER, Nanos};
 
 /// An answer that takes longer than this is a wait, and not only a round trip.
@@ -26,47 +24,6 @@ const PATIENCE: Nanos = 250 * MILLISECOND;
 const FREE_HAND_BACKS: u32 = 3;
 const MOST_DOUBLINGS: u32 = 20;
 
-/// What the host must do next for a ticket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// Put the request to this member, in the ticket's [`Mode`], and give its answer to [`Engine::reply`].
-    Ask(MemberId),
-    /// Give up the call that is under way. If it grants all the same, hand that lease back.
-    CancelAsk,
-    /// Refund the leases that members have granted so far, last first.
-    HandBack,
-    /// Nothing, until [`Engine::poll`] names the ticket or the member answers.
-    Wait,
-    /// Collect it. A grant owns the leases that were not handed back.
-    Done,
-}
-
-/// An outside member's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reply {
-    refusal: Option<Reason>,
-    retry_after: Option<Nanos>,
-    reading: Option<Reading>,
-}
-
-impl Reply {
-    /// It has granted the request.
-    pub const fn granted() -> Self {
-        Self { refusal: None, retry_after: None, reading: None }
-    }
-
-    /// It has refused the request, which ends it.
-    pub const fn refused(reason: Reason, retry_after: Option<Nanos>) -> Self {
-        Self { refusal: Some(reason), retry_after, reading: None }
-    }
-
-    /// Adds where the member stands, so that it can be the one that speaks for the chain.
-    #[must_use]
-    pub const fn with_reading(self, reading: Reading) -> Self {
-        Self { reading: Some(reading), ..self }
-    }
-}
-
 /// How far a waiter has got with its outside members.
 #[derive(Default)]
 pub(crate) struct Asking {
@@ -75,16 +32,16 @@ pub(crate) struct Asking {
     /// Whether that call began with no time left. It then gets the time of a round trip.
     pub is_past_deadline: bool,
     /// Whether the host has yet to make that call.
-    is_due: bool,
-    can_wait: bool,
-    is_reserving: bool,
+    pub(super) is_due: bool,
+    pub(super) can_wait: bool,
+    pub(super) is_reserving: bool,
     /// The demands that have been answered, and how.
     replies: Vec<(usize, Reply)>,
     hand_backs: u32,
     /// Whether the host has any lease for it.
     holds_leases: bool,
-    must_cancel: bool,
-    must_hand_back: bool,
+    pub(super) must_cancel: bool,
+    pub(super) must_hand_back: bool,
 }
 
 impl Asking {
@@ -94,7 +51,7 @@ impl Asking {
 
     /// How many times its patience doubles for the call in hand. It does only while the request takes members
     /// in the engine's own order, so of two that each hold what the other wants, one gives up first.
-    fn doublings(&self, demands: &[Demand]) -> u32 {
+    pub(super) fn doublings(&self, demands: &[Demand]) -> u32 {
         let is_in_order =
             |at: usize| self.replies.iter().all(|&(held, _)| demands[held].limit < demands[at].limit);
         match self.member.is_some_and(is_in_order) {
@@ -103,7 +60,7 @@ impl Asking {
         }
     }
 
-    fn hand_back(&mut self) {
+    pub(super) fn hand_back(&mut self) {
         self.replies.clear();
         self.hand_backs += u32::from(self.holds_leases);
         self.must_hand_back |= mem::take(&mut self.holds_leases);
@@ -111,50 +68,8 @@ impl Asking {
 }
 
 impl Engine {
-    /// Builds a member that stands for a limiter outside the engine. Its options are `name` and `queue`.
-    ///
-    /// A request that meets one gets a ticket from [`request`](Self::request), if the built-in members are
-    /// ready. Its caller then takes each [`next_step`](Self::next_step): at once, after each reply, and
-    /// whenever [`poll`](Self::poll) names the ticket.
-    pub fn outside(&mut self, options: Options) -> Result<LimiterId> {
-        self.create_lone(Role::Outside, options)
-    }
-
-    /// Whether a ticket has outside members, and so has steps that only its own caller should take.
-    pub fn has_steps(&self, ticket: TicketId) -> bool {
-        self.waiters.get(ticket.0).is_some_and(|waiter| waiter.asking.is_some())
-    }
-
-    /// What to do next for a ticket. Each step is given once. After [`cancel`](Self::cancel), the host gives
-    /// up its call and hands back its leases without being told.
-    pub fn next_step(&mut self, ticket: TicketId) -> Step {
-        if self.waiters.get(ticket.0).is_none() {
-            return Step::Done;
-        }
-        let Waiter { asking, answer, demands, .. } = &mut self.waiters[ticket.0.index];
-        if let Some(asking) = asking {
-            if answer.as_ref().is_some_and(|answer| !answer.is_granted()) {
-                asking.hand_back();
-            }
-            if mem::take(&mut asking.must_cancel) {
-                return Step::CancelAsk;
-            }
-            if mem::take(&mut asking.must_hand_back) {
-                return Step::HandBack;
-            }
-            if let Some(at) = asking.member.filter(|_| mem::take(&mut asking.is_due)) {
-                return Step::Ask(MemberId(self.limits.handle(demands[at].limit)));
-            }
-        }
-        if answer.is_some() { Step::Done } else { Step::Wait }
-    }
-
-    /// Gives the answer of the member that was last asked.
-    pub fn reply(&mut self, ticket: TicketId, reply: Reply, now: Nanos) {
-        let index = ticket.0.index;
-        if self.waiters.get(ticket.0).is_none_or(|waiter| waiter.asking.is_none()) {
-            return;
-        }
+    /// Moves a waiter on, or ends it, now that its member has answered.
+    pub(super) fn take_reply(&mut self, index: u32, reply: Reply, now: Nanos) {
         let asking = self.asking(index);
         let Some(at) = asking.member.filter(|_| !asking.is_due) else {
             // The engine gave up on that call before the host knew.
@@ -189,22 +104,6 @@ impl Engine {
         });
     }
 
-    /// Says that the member that was last asked is known to be making the request wait. That spares others
-    /// the delay until the engine would have assumed so.
-    pub fn note_blocked(&mut self, ticket: TicketId, now: Nanos) {
-        // Whatever has woken it, such as a breaker that opened, comes first.
-        self.serve(now);
-        let Some(Waiter { asking: Some(asking), demands, .. }) = self.waiters.get(ticket.0) else { return };
-        let is_under_way = asking.is_reserving && !asking.is_due;
-        if is_under_way && asking.can_wait && !asking.is_past_deadline && asking.doublings(demands) == 0 {
-            let index = ticket.0.index;
-            self.clear_timer(index);
-            self.with_demands(index, |engine, demands| {
-                engine.lose_patience(index, demands, engine.time_for(demands, now));
-            });
-        }
-    }
-
     /// The next outside demand to ask: in the chain's order, or in the engine's once that has failed too often.
     fn next_outside(&self, demands: &[Demand], asking: &Asking) -> Option<usize> {
         let is_answered = |at: usize| asking.replies.iter().any(|&(answered, _)| answered == at);
@@ -214,7 +113,7 @@ impl Engine {
     }
 
     /// Moves on a waiter whose built-in members are ready: asks the next member, or grants it after the last.
-    pub(super) fn ask_next(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+    pub(in crate::engine) fn ask_next(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let asking = self.waiters[index].asking.as_ref();
         let Some(at) = asking.and_then(|asking| self.next_outside(demands, asking)) else {
             return self.finish(index, demands, Status::Granted, None, now);
@@ -243,7 +142,7 @@ impl Engine {
     }
 
     /// Looks at a waiter whose member has yet to answer.
-    pub(super) fn visit_while_asking(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+    pub(in crate::engine) fn visit_while_asking(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let waiter = &self.waiters[index];
         let (is_due, is_out_of_time) = (now >= waiter.timer(), now >= waiter.deadline);
         let refusal =
@@ -260,7 +159,7 @@ impl Engine {
     }
 
     /// Ends the call that is under way, if there is one.
-    pub(super) fn stop_asking(&mut self, index: u32, demands: &[Demand]) {
+    pub(in crate::engine) fn stop_asking(&mut self, index: u32, demands: &[Demand]) {
         self.set_reserving(index, demands, false);
         let asking = self.asking(index);
         asking.is_past_deadline = false;
@@ -273,7 +172,7 @@ impl Engine {
     }
 
     /// Adds what a finished waiter's outside members said to the answer in hand.
-    pub(super) fn add_outside_readings(&mut self, index: u32, demands: &[Demand]) {
+    pub(in crate::engine) fn add_outside_readings(&mut self, index: u32, demands: &[Demand]) {
         for (at, reply) in mem::take(&mut self.asking(index).replies) {
             let (member, answer) = (self.member_id(demands[at].limit), &mut self.answer);
             let least = answer.readings.get(answer.decisive).map_or(u64::MAX, |least| least.remaining);
@@ -294,7 +193,7 @@ impl Engine {
     }
 
     /// Turns a slow call into a wait in the queue, during which the request keeps nothing.
-    fn lose_patience(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+    pub(super) fn lose_patience(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         self.set_reserving(index, demands, false);
         self.waiters[index].wake_at = NEVER;
         let asking = self.asking(index);
@@ -362,7 +261,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn count_outside(&self, demands: &[Demand]) -> usize {
+    pub(in crate::engine) fn count_outside(&self, demands: &[Demand]) -> usize {
         demands.iter().filter(|demand| self.limits[demand.limit].is_outside()).count()
     }
 

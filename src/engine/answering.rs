@@ -1,0 +1,89 @@
+//! Writing the answer to a request that has been decided.
+
+use super::Engine;
+use super::bottleneck::Bottleneck;
+use crate::answer::{Reason, Status};
+use crate::keys::ABSENT;
+use crate::limit::{Demand, Scope, charge_chain};
+use crate::units::{Nanos, time_until};
+
+impl Engine {
+    /// Charges every demand, and answers.
+    pub(super) fn grant(&mut self, demands: &[Demand], waited: Nanos, now: Nanos) {
+        self.announce_trials(demands);
+        let serial = self.next_serial();
+        charge_chain(&mut self.limits, demands, (serial, waited), now, &mut self.answer);
+        self.name_members(demands);
+        self.report_answer(demands, None);
+        for demand in demands {
+            // A waiter may now be held by its key, and must drop its other claims.
+            if demand.scope > Scope::Everyone {
+                self.wake_line(demand.limit, demand.row);
+            }
+        }
+    }
+
+    /// Answers with a denial that counts on the demand at `counted`.
+    pub(super) fn deny(
+        &mut self,
+        demands: &[Demand],
+        reason: Reason,
+        bottleneck: Option<Bottleneck>,
+        counted: usize,
+        now: Nanos,
+    ) {
+        self.refuse(demands, Status::Denied(reason), bottleneck, now);
+        self.limits[demands[counted].limit].counts.failed += 1;
+        self.report_answer(demands, Some(demands[counted].limit));
+    }
+
+    /// Answers without charging or counting.
+    pub(super) fn refuse(
+        &mut self,
+        demands: &[Demand],
+        status: Status,
+        bottleneck: Option<Bottleneck>,
+        now: Nanos,
+    ) {
+        self.answer.begin(status, bottleneck.and_then(|bottleneck| time_until(bottleneck.until, now)));
+        for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
+            let limit = &self.limits[demand.limit];
+            self.answer.readings.push(limit.reading(limit.usage(demand.row, now), now));
+        }
+        match bottleneck.filter(|bottleneck| bottleneck.longest < self.answer.readings.len()) {
+            Some(bottleneck) => self.answer.decisive = bottleneck.longest,
+            None => self.answer.decide_by_remaining(demands),
+        }
+        self.name_members(demands);
+    }
+
+    /// Answers as a grant would, without making it.
+    pub(super) fn preview_grant(&mut self, demands: &[Demand], now: Nanos) {
+        self.answer.begin(Status::Granted, None);
+        for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
+            let limit = &self.limits[demand.limit];
+            let usage = if demand.cost > 0 {
+                let usage = limit.meter.usage_after(demand.row, demand.cost, limit.policy_time(now));
+                limit.within_ration(usage, demand.row, demand.cost, now)
+            } else {
+                limit.usage(demand.row, now)
+            };
+            self.answer.readings.push(limit.reading(usage, now));
+            self.answer.lag = self.answer.lag.max(usage.lag);
+        }
+        self.answer.decide_by_remaining(demands);
+        self.name_members(demands);
+    }
+
+    /// Says whose the answer's readings are, and which partitions it went through, where those vary.
+    #[inline]
+    fn name_members(&mut self, demands: &[Demand]) {
+        let (metered, others) = demands.split_at(self.answer.readings.len());
+        if others.iter().any(|demand| self.limits[demand.limit].is_member()) {
+            self.answer.members = metered.iter().map(|demand| self.member_id(demand.limit)).collect();
+            let tables = others.iter().filter(|it| self.limits[it.limit].is_table() && it.row != ABSENT);
+            self.answer.partitions =
+                tables.map(|it| self.limiter_id(self.partition_at(it.limit, it.row))).collect();
+        }
+    }
+}
