@@ -1,6 +1,11 @@
 //! The names by which a host refers to what an engine holds.
 
-use crate::collections::Handle;
+/// A place in a slab, and which of its successive items is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Handle {
+    pub index: u32,
+    pub generation: u32,
+}
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {

@@ -6,14 +6,10 @@ use alloc::vec::Vec;
 use core::mem;
 use core::ops::{Index, IndexMut};
 
+use crate::ids::Handle;
+
 /// Ends a list of vacant cells, or of pages that have one.
 const NONE: u32 = u32::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Handle {
-    pub index: u32,
-    pub generation: u32,
-}
 
 struct Cell<T> {
     generation: u32,

@@ -7,7 +7,8 @@ use alloc::{boxed::Box, string::String};
 use core::mem;
 
 use super::{Engine, FastAnswer, Lease, LimiterId, MemberId, Mode};
-use crate::collections::{Handle, Slab, memory};
+use crate::collections::{Slab, memory};
+use crate::ids::Handle;
 use crate::request::{Key, Request};
 use crate::units::Nanos;
 
