@@ -135,16 +135,21 @@ impl Engine {
         Ok(self.chain_of(limiter)?.members().iter().filter_map(describe).collect())
     }
 
+    /// Who decides for a member, unless it is gone.
+    pub fn kind_of(&self, member: MemberId) -> Option<MemberKind> {
+        Some(match self.limits.get(member.0)?.definition.role {
+            Role::Partitions => MemberKind::Partitioned,
+            Role::Outside => MemberKind::Outside,
+            _ => MemberKind::BuiltIn,
+        })
+    }
+
     /// What a member is, unless it is gone.
     pub fn describe(&self, member: MemberId) -> Option<Member> {
         let Limit { definition, profile, .. } = self.limits.get(member.0)?;
         Some(Member {
             id: member,
-            kind: match definition.role {
-                Role::Partitions => MemberKind::Partitioned,
-                Role::Outside => MemberKind::Outside,
-                _ => MemberKind::BuiltIn,
-            },
+            kind: self.kind_of(member)?,
             name: definition.name.clone(),
             by: definition.by.clone().filter(|by| !by.is_empty()),
             unit: definition.unit.clone(),

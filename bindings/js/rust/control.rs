@@ -14,11 +14,9 @@ impl Engine {
         Ok(self.core.create(kind.parse()?, convert::options(options))?.to_bits())
     }
 
-    /// The first `partitions` members serve one partition of the requests.
-    pub fn chain(&mut self, members: &[u64], partitions: usize, options: JsValue) -> JsResult<u64> {
+    pub fn chain(&mut self, members: &[u64], options: JsValue) -> JsResult<u64> {
         let members: Vec<LimiterId> = members.iter().copied().map(LimiterId::from_bits).collect();
-        let chain = self.core.chain(&members, convert::options(options))?;
-        Ok(chain.to_bits())
+        Ok(self.core.chain(&members, convert::options(options))?.to_bits())
     }
 
     pub fn member(&mut self, limiter: u64, name: &str) -> JsResult<Option<u64>> {

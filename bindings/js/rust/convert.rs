@@ -1,6 +1,6 @@
 //! JavaScript's milliseconds, options and errors, to and from the core's.
 
-use paceline::{ErrorKind, Nanos, Options, Value};
+use paceline::{ErrorKind, Nanos, Need, Options, Value};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
@@ -19,6 +19,16 @@ impl From<paceline::Error> for Thrown {
 
 impl From<Thrown> for JsValue {
     fn from(Thrown(error): Thrown) -> Self {
+        if let Some(need) = error.need() {
+            // JavaScript catches this, so it can do without the cost of an error's stack trace.
+            return match need {
+                Need::Key { table } => js_sys::Array::of1(&tag(table.to_bits()).into()),
+                Need::Partition { table, key } => {
+                    js_sys::Array::of2(&tag(table.to_bits()).into(), &key.into())
+                }
+            }
+            .into();
+        }
         let thrown: JsValue = match error.kind() {
             ErrorKind::InvalidOption | ErrorKind::InvalidRequest => {
                 js_sys::TypeError::new(error.message()).into()
@@ -28,6 +38,12 @@ impl From<Thrown> for JsValue {
         _ = js_sys::Reflect::set(&thrown, &"code".into(), &error.kind().as_str().into());
         thrown
     }
+}
+
+/// An id as a number, which is cheaper to pass and to look up than a bigint. It repeats only after its index
+/// has been reused two million times, and never while the earlier id lives.
+pub fn tag(id: u64) -> f64 {
+    (id & ((1 << 53) - 1)) as i64 as f64
 }
 
 /// Scales the whole milliseconds apart from the fraction: as a double, the epoch in nanoseconds is inexact.

@@ -35,6 +35,8 @@ pub struct Frame {
     /// The decisive one of the readings.
     reading: [f64; 3],
     readings: [[f64; 3]; MAX_READINGS],
+    /// For any other answer that is a few numbers.
+    list: [f64; 2 * MAX_READINGS + 3],
     keys: [Named; MAX_NAMES],
     units: [Named; MAX_NAMES],
     /// The units of a real cost, beside those of the estimate.
@@ -156,6 +158,17 @@ impl Frame {
         (self.waited, self.lag, self.decisive) = (0.0, span(answer.lag), 0.0);
         self.reading = figures(answer.reading);
         code(answer.denial)
+    }
+
+    /// Returns how many there were.
+    #[inline(never)]
+    pub fn put_list(&mut self, numbers: &[f64]) -> usize {
+        self.list.iter_mut().zip(numbers).map(|(out, &number)| *out = number).count()
+    }
+
+    /// Lets a lease read an answer for which an outside member speaks.
+    pub fn let_first_reading_speak(&mut self) {
+        (self.decisive, self.reading) = (0.0, self.readings[0]);
     }
 
     pub fn put_ticket(&mut self, ticket: TicketId) {

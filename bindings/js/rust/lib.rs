@@ -12,6 +12,7 @@ mod providers;
 mod reports;
 mod requests;
 mod retries;
+mod routes;
 mod sharing;
 mod stored;
 

@@ -1,11 +1,11 @@
 //! What limiters tell of themselves.
 
-use paceline::{EventKind, LimiterId};
+use paceline::{EventKind, LimiterId, MemberKind, Statistics};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use crate::Engine;
-use crate::convert::{JsResult, millis, nanos, report};
+use crate::convert::{JsResult, millis, nanos, report, tag};
 use crate::frame::{KeyCode, frame};
 
 /// An id, which serde would turn into a number and lose bits of.
@@ -16,23 +16,13 @@ struct Id(#[serde(with = "serde_wasm_bindgen::preserve")] JsValue);
 #[serde(rename_all = "camelCase")]
 struct Member {
     id: Id,
+    tag: f64,
+    kind: &'static str,
     name: Option<String>,
     by: Option<String>,
     unit: Option<String>,
     period_ms: Option<f64>,
     holds: bool,
-}
-
-#[derive(Serialize)]
-struct Statistics {
-    available: f64,
-    queued: f64,
-    succeeded: f64,
-    failed: f64,
-    waiting: f64,
-    running: f64,
-    keys: f64,
-    evicted: f64,
 }
 
 #[derive(Serialize)]
@@ -60,6 +50,12 @@ impl Engine {
     pub fn members(&self, limiter: u64) -> JsResult<JsValue> {
         let members = self.core.members(LimiterId::from_bits(limiter))?.into_iter().map(|member| Member {
             id: Id(member.id.to_bits().into()),
+            tag: tag(member.id.to_bits()),
+            kind: match member.kind {
+                MemberKind::Partitioned => "partitioned",
+                MemberKind::Outside => "own",
+                _ => "built-in",
+            },
             name: member.name,
             by: member.by,
             unit: member.unit,
@@ -69,19 +65,14 @@ impl Engine {
         Ok(report(&members.collect::<Vec<_>>()))
     }
 
-    pub fn statistics(&self, limiter: u64, key: KeyCode, now: f64) -> JsResult<JsValue> {
-        let counts = frame()
-            .with_key(key, |key| self.core.statistics(LimiterId::from_bits(limiter), key, nanos(now)))?;
-        Ok(report(&Statistics {
-            available: counts.available as f64,
-            queued: counts.queued as f64,
-            succeeded: counts.succeeded as f64,
-            failed: counts.failed as f64,
-            waiting: counts.waiting as f64,
-            running: counts.running as f64,
-            keys: counts.keys as f64,
-            evicted: counts.evicted as f64,
-        }))
+    /// Lists the counts in the frame, as making an object here would cost more than a decision.
+    pub fn statistics(&self, limiter: u64, key: KeyCode, now: f64) -> JsResult<()> {
+        let Statistics { available, queued, succeeded, failed, waiting, running, keys, evicted, .. } =
+            frame()
+                .with_key(key, |key| self.core.statistics(LimiterId::from_bits(limiter), key, nanos(now)))?;
+        let counts = [available, queued, succeeded, failed, waiting, running, keys, evicted];
+        frame().put_list(&counts.map(|count| if count == u64::MAX { f64::INFINITY } else { count as f64 }));
+        Ok(())
     }
 
     pub fn totals(&self, limiter: u64, now: f64) -> JsResult<JsValue> {
@@ -95,21 +86,11 @@ impl Engine {
         Ok(report(&self.core.keys(LimiterId::from_bits(limiter), nanos(now))?))
     }
 
-    /// The milliseconds until it is idle, or infinity if time alone will not do.
-    #[wasm_bindgen(js_name = idleIn)]
-    pub fn idle_in(&self, limiter: u64, now: f64) -> JsResult<f64> {
-        let idle_at = self.core.idle_at(LimiterId::from_bits(limiter), nanos(now))?;
+    /// The milliseconds until it is idle, or infinity if time alone will not do. A notice tells if that shrinks.
+    #[wasm_bindgen(js_name = watchIdle)]
+    pub fn watch_idle(&mut self, limiter: u64, now: f64) -> JsResult<f64> {
+        let idle_at = self.core.watch_idle(LimiterId::from_bits(limiter), nanos(now))?;
         Ok(idle_at.map_or(f64::INFINITY, |at| millis(at.saturating_sub(nanos(now)))))
-    }
-
-    #[wasm_bindgen(js_name = isFresh)]
-    pub fn is_fresh(&self, limiter: u64, now: f64) -> JsResult<bool> {
-        Ok(self.core.is_fresh(LimiterId::from_bits(limiter), nanos(now))?)
-    }
-
-    #[wasm_bindgen(js_name = isPaused)]
-    pub fn is_paused(&self, limiter: u64, now: f64) -> JsResult<bool> {
-        Ok(self.core.is_paused(LimiterId::from_bits(limiter), nanos(now))?)
     }
 
     #[wasm_bindgen(js_name = isFair)]

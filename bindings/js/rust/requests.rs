@@ -8,6 +8,7 @@ use crate::convert::{JsResult, Thrown, millis, nanos, plain_nanos};
 use crate::frame::{self, CostCode, KeyCode, frame};
 
 /// Results beside the codes of `Frame::put_answer`.
+const HAS_STEPS: i32 = 61;
 const WAITING: i32 = 62;
 const NOTHING: i32 = 63;
 /// Added to a result when waiters or events need attention.
@@ -78,17 +79,21 @@ impl Engine {
         self.error.take().map(Thrown::from).map_or(JsValue::UNDEFINED, JsValue::from)
     }
 
-    /// Serves waiters, and puts the next finished ticket and its answer in the frame.
+    /// Serves waiters, and puts the next ticket that needs attention in the frame, with its answer unless it `HAS_STEPS`.
     pub fn collect(&mut self, now: f64) -> i32 {
         let Some(ticket) = self.core.poll(nanos(now)) else { return NOTHING };
         let frame = frame();
         frame.put_ticket(ticket);
+        if self.core.has_steps(ticket) {
+            return HAS_STEPS;
+        }
         self.core.take_answer(ticket).map_or(NOTHING, |answer| frame.put_answer(answer))
     }
 
     pub fn withdraw(&mut self, index: u32, generation: u32, now: f64) -> i32 {
-        let ticket = TicketId::from_bits(u64::from(generation) << 32 | u64::from(index));
-        self.core.withdraw(ticket, nanos(now)).map_or(NOTHING, |answer| frame().put_answer(answer))
+        self.core
+            .withdraw(ticket(index, generation), nanos(now))
+            .map_or(NOTHING, |answer| frame().put_answer(answer))
     }
 
     /// Infinity if no timer is needed.
@@ -138,6 +143,10 @@ impl Engine {
     }
 }
 
+pub fn ticket(index: u32, generation: u32) -> TicketId {
+    TicketId::from_bits(u64::from(generation) << 32 | u64::from(index))
+}
+
 #[inline]
 fn mode(code: u32) -> Mode {
     match code {
@@ -150,6 +159,10 @@ fn mode(code: u32) -> Mode {
 impl Engine {
     #[inline]
     fn attention(&self, now: u64) -> i32 {
-        if self.core.needs_poll(now) || self.core.has_events() { NEEDS_POLL } else { 0 }
+        if self.core.needs_poll(now) || self.core.has_events() || self.core.has_notices() {
+            NEEDS_POLL
+        } else {
+            0
+        }
     }
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { AsyncLocalStorage } from "node:async_hooks";
 import { test } from "node:test";
-import { chain, granted, ManualClock, refused, tokenBucket } from "paceline";
+import { chain, granted, ManualClock, partitioned, refused, tokenBucket } from "paceline";
 
 /** An own limiter that writes down what is done to it. */
 function recorder(name, log, answer = () => granted(() => log.push(`${name} released`))) {
@@ -20,14 +21,6 @@ function rig() {
   const clock = new ManualClock();
   return { clock, log: [], bucket: tokenBucket({ limit: 1, per: "1s", clock }) };
 }
-
-test("own members are asked first, in order, and released when a built-in one refuses", () => {
-  const { log, bucket } = rig();
-  bucket.attempt();
-  const lease = chain([bucket, recorder("a", log), recorder("b", log)]).attempt();
-  assert.partialDeepStrictEqual(lease, { granted: false, reason: "limited", retryAfterMs: 1000 });
-  assert.deepEqual(log, ["a asked", "b asked", "b released", "a released"]);
-});
 
 test("an own member's refusal charges no built-in one", async () => {
   const { log, bucket } = rig();
@@ -62,8 +55,8 @@ test("a member that throws, or answers with no lease, loses nobody's permits", a
 });
 
 test("a member that ignores timeouts and signals is given up on, and its late grant handed back", async () => {
-  const { clock, log, bucket } = rig();
-  const late = [];
+  const { clock, log } = rig();
+  const [bucket, late] = [tokenBucket({ limit: 3, per: "1s", clock }), []];
   const limiter = chain([recorder("slow", [], () => new Promise((resolve) => late.push(resolve))), bucket]);
   const controller = new AbortController();
   const leases = [{ timeout: 50 }, { signal: controller.signal }, {}].map((request) => limiter.acquire(request));
@@ -87,4 +80,56 @@ test("nested chains flatten, a repeated member is asked once, and reports are jo
   assert.partialDeepStrictEqual(limiter.statistics(), { available: 0, succeeded: 11 });
   assert.equal(limiter.replenish(), true);
   assert.deepEqual(log, ["a asked", "a replenished"]);
+});
+
+test("every hand-back happens though some throw, and every error reaches the caller", async () => {
+  const failing = (name, log) => recorder(name, [], () => granted(() => assert.fail(log[log.push(name) - 1])));
+  const messages = (error) => error.errors.map(({ message }) => message).join("");
+  const { log, bucket } = rig();
+  const members = [failing("a", log), recorder("b", log), failing("c", log)];
+  const lease = chain([...members, bucket]).attempt();
+  assert.throws(
+    () => lease.refund(),
+    (error) => messages(error) === "ca",
+  );
+  assert.deepEqual([log, bucket.statistics().available], [["b asked", "c", "b released", "a"], 1]);
+
+  const broken = chain([...members, recorder("d", [], () => assert.fail("d")), bucket]);
+  assert.throws(
+    () => broken.attempt(),
+    (error) => messages(error) === "dca",
+  );
+  await assert.rejects(broken.acquire(), (error) => messages(error) === "dca");
+  const refusing = chain([...members, recorder("d", [], () => refused()), bucket]);
+  await assert.rejects(refusing.acquire(), (error) => messages(error) === "ca");
+  assert.partialDeepStrictEqual(refusing.statistics(), { available: 1, waiting: 0 });
+});
+
+test("a request that is already aborted asks nobody", async () => {
+  const { log, bucket } = rig();
+  const limiter = chain([recorder("a", log), partitioned({ create: () => assert.fail("built") }), bucket]);
+  const request = { key: "k", signal: AbortSignal.abort() };
+  assert.deepEqual([limiter.attempt(request).reason, (await limiter.acquire(request)).reason], ["aborted", "aborted"]);
+  assert.deepEqual(log, []);
+});
+
+test("a member is asked in its caller's async context, whoever ended the wait", async () => {
+  const { clock, bucket } = rig();
+  const [context, seen] = [new AsyncLocalStorage(), []];
+  const limiter = chain([recorder("a", [], () => granted(void seen.push(context.getStore()))), bucket]);
+  for (const caller of "xyz") context.run(caller, () => limiter.acquire());
+  await clock.advanceAsync("2s");
+  assert.deepEqual(seen, ["x", "y", "z"]);
+});
+
+test("the member with the least remaining speaks for a grant, own or not", () => {
+  const { clock } = rig();
+  const inner = tokenBucket({ limit: 3, per: "1h", name: "inner", clock });
+  const own = recorder("a", [], () => inner.attempt());
+  const lease = chain([tokenBucket({ limit: 9, per: "1h", name: "outer", clock }), own]).attempt();
+  assert.partialDeepStrictEqual(lease, { name: "inner", limit: 3, remaining: 2 });
+  assert.deepEqual(
+    lease.limits.map(({ name }) => name),
+    ["outer", "inner"],
+  );
 });

@@ -110,7 +110,6 @@ test("the chain's queue, events and counts cover the waiters of all partitions",
   await idle;
   assert.deepEqual(ends.toSorted(), ["a 0", "a 1000", "b 0", "b queue-full", "idle"]);
   assert.deepEqual([ends.at(-1), overflows], ["idle", 1]);
-  assert.throws(() => chain([hosts], { queue: { limit: 1 } }), /no built-in member has no "queue"/);
 });
 
 test("the chain's queue order holds across partitions", async () => {
@@ -131,8 +130,8 @@ test("the chain's queue order holds across partitions", async () => {
   }
 });
 
-test("closing the chain, the member or the partition ends the waits, and leases still release", async () => {
-  for (const close of [(limiter) => limiter.close(), (_, hosts) => hosts.close(), (_, hosts) => hosts.delete("a")]) {
+test("closing the chain or deleting the partition ends the waits, and leases still release", async () => {
+  for (const close of [(limiter) => limiter.close(), (_, hosts) => hosts.delete("a")]) {
     const { clock, hosts, slots, ends, ask } = rig();
     const limiter = chain([hosts, slots]);
     const lease = limiter.attempt({ key: "a" });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { concurrency, ManualClock, partitioned, tokenBucket } from "paceline";
+import { chain, concurrency, granted, ManualClock, partitioned, tokenBucket } from "paceline";
 
 function tiers(options) {
   const clock = new ManualClock();
@@ -73,4 +73,114 @@ test("a newcomer is denied if the cap says so, or if every partition is busy", (
     limiter.attempt({ key: "a" });
     assert.equal(limiter.attempt({ key: "b" }).reason, "keys-full");
   }
+});
+
+test("a partition stays while its run lasts, however full the table", async () => {
+  const { clock, limiter } = tiers({ keys: { max: 1 } });
+  const work = () => {
+    clock.advance("1m");
+    return limiter.attempt({ key: "other" }).reason;
+  };
+  assert.equal(await limiter.run(work, { key: "free" }), "keys-full");
+  assert.ok(limiter.attempt({ key: "other" }).granted);
+});
+
+test("a partition of one's own stays until its lease is released", () => {
+  const attempt = () => granted(() => {});
+  const create = () => ({ attempt, acquire: attempt, statistics: () => ({}), replenish: () => false });
+  const limiter = partitioned({ create, keys: { max: "1" } });
+  const lease = limiter.attempt({ key: "a" });
+  assert.equal(limiter.attempt({ key: "b" }).reason, "keys-full");
+  lease.release();
+  assert.ok(limiter.attempt({ key: "b" }).granted);
+});
+
+test("a limiter that the factory keeps goes on working after its partition is dropped", () => {
+  const clock = new ManualClock();
+  const [kept, heard] = [new Map(), []];
+  const build = () => {
+    const limiter = tokenBucket({ limit: 1, per: "1s", clock });
+    limiter.reconfigure({ limit: 2 });
+    limiter.on("denial", () => heard.push("denial"));
+    return limiter;
+  };
+  const limiter = partitioned({ create: (key) => kept.get(key) ?? kept.set(key, build()).get(key) });
+  limiter.attempt({ key: "a" });
+  clock.advance("1m");
+  limiter.attempt({ key: "b" });
+  assert.deepEqual(limiter.keys(), ["b"]);
+  const answers = [limiter.attempt({ key: "a" }), kept.get("a").attempt(), limiter.attempt({ key: "a" })];
+  assert.deepEqual([answers.map((lease) => lease.granted), heard], [[true, true, false], ["denial"]]);
+});
+
+test("a member that the first partition built and others share stays one limit", () => {
+  const clock = new ManualClock();
+  let all;
+  const create = () => {
+    all ??= tokenBucket({ limit: 3, per: "1h", clock });
+    return chain([tokenBucket({ limit: 9, per: "1s", clock }), all]);
+  };
+  const limiter = partitioned({ create });
+  for (const key of "ab") limiter.attempt({ key });
+  limiter.delete("a");
+  assert.deepEqual(
+    ["c", "d"].map((key) => limiter.attempt({ key }).granted),
+    [true, false],
+  );
+});
+
+test("a dropped partition's wasm memory and listeners go at once", async () => {
+  const references = [];
+  const create = () => {
+    const limiter = tokenBucket({ limit: 1, per: "1h" });
+    limiter.on("denial", () => limiter.statistics());
+    references.push(new WeakRef(limiter));
+    return limiter;
+  };
+  const limiter = partitioned({ create, keys: { max: 10 } });
+  for (let key = 0; key < 1000; key++) limiter.attempt({ key });
+  await new Promise(setImmediate);
+  gc();
+  assert.equal(references.filter((reference) => reference.deref()).length, limiter.keys().length);
+});
+
+test("closing closes every partition of one's own, and reports every error", () => {
+  const closed = [];
+  const create = (key) => ({
+    attempt: () => granted(),
+    acquire: () => granted(),
+    statistics: () => ({}),
+    replenish: () => false,
+    close: () => assert.equal(closed[closed.push(key) - 1], "b", key),
+  });
+  const limiter = partitioned({ create });
+  for (const key of "abc") limiter.attempt({ key });
+  assert.throws(
+    () => limiter.close(),
+    (error) => error.errors.length === 2,
+  );
+  assert.deepEqual(closed, ["a", "b", "c"]);
+});
+
+test("the factory gets a key as it was given", () => {
+  const seen = [];
+  const limiter = partitioned({ create: (key) => tokenBucket({ limit: seen.push(key), per: "1h" }) });
+  const keys = ["a\ud800", "a\ud801", "x".repeat(500)];
+  for (const key of [...keys, ...keys]) limiter.attempt({ key });
+  assert.deepEqual(seen, keys);
+});
+
+test("a chain of only partitioned members takes the clock of its partitions", async () => {
+  const { clock, limiter: plans } = tiers();
+  const limiter = chain([plans], { queue: { limit: 1 } });
+  let grants = 0;
+  limiter.on("grant", () => grants++);
+  plans.attempt({ key: "free", cost: 2 });
+  const leases = [limiter.acquire({ key: "free" }), limiter.acquire({ key: "free" })];
+  await clock.advanceAsync("1s");
+  assert.deepEqual(
+    (await Promise.all(leases)).map((lease) => lease.reason ?? lease.waitedMs),
+    [500, "queue-full"],
+  );
+  assert.equal(grants, 1);
 });

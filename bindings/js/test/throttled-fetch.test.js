@@ -68,10 +68,10 @@ for (const [name, answer, resumesAt] of [
 }
 
 test("a 429 holds its key only, however the keys are kept", async () => {
-  const parts = (clock) => partitioned({ create: () => roomy(clock) });
+  const parts = (clock) => partitioned({ create: () => roomy(clock), clock });
   for (const build of [
     (clock) => chain([roomy(clock), roomy(clock, { by: "host" })]),
-    (clock) => Object.assign(parts(clock), { clock }),
+    (clock) => parts(clock),
     (clock) => chain([parts(clock), concurrency({ limit: 1, clock })]),
   ]) {
     const { sent, play } = rig([[429, { "retry-after": "2" }]], byUrl, build);

@@ -1,18 +1,19 @@
+import { LimiterHandle } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
+import { Runtime } from "../engine/runtime.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
-import { checkOptions, refuseUnknown } from "../input/options.js";
+import { checkOptions, flatten } from "../input/options.js";
 import type { SharedLimiter } from "../shared/types.js";
 import { readClock } from "../time/clock.js";
 import type { Limiter, LimiterRecord } from "../types/limiter.js";
 import type { ChainOptions } from "../types/options.js";
-import { builtInChain } from "./joins.js";
-import { MixedChain } from "./mixed-chain.js";
-import { checkRecord } from "./record.js";
+import { ownMember } from "./hosted.js";
+import { checkRecord, ownMembersOf } from "./record.js";
+import { RoutedLimiter } from "./routed-limiter.js";
 
 /**
- * A limiter that grants only what every member grants. Built-in members are charged all together or
- * not at all, and so are built-in partitions. A caller's own limiters are asked first, in order, and
- * released if a later one refuses.
+ * A limiter that grants only what every member grants. Built-in members and partitions are charged all together
+ * or not at all. A caller's own limiters are asked in order once those are ready, and released if one refuses.
  */
 export function chain(
   members: readonly (Limiter | LimiterRecord | SharedLimiter)[],
@@ -21,19 +22,21 @@ export function chain(
   if (!Array.isArray(members)) throw mustBe("invalid-option", "a chain's members", "an array of limiters", members);
   if (members.length === 0) throw badInput("invalid-option", "a chain needs at least one member");
   checkOptions(options);
-  const flat = new Set<unknown>(
-    members.flatMap((member) => (member instanceof MixedChain ? MixedChain.partsOf(member) : [member])),
-  );
-  const builtIn = [...flat].filter((member) => member instanceof CoreLimiter);
-  const own = [...flat].filter((member) => !(member instanceof CoreLimiter)).map(checkRecord);
-  if (builtIn.length === 0) {
-    if (options.queue !== undefined) {
-      throw badInput("invalid-option", 'a chain with no built-in member has no "queue": give one to its members');
-    }
-    refuseUnknown(options, ["name", "clock", "queue"]);
-    return new MixedChain(own, undefined, options.name as string | undefined, readClock(options.clock));
-  }
-  const group = builtInChain(builtIn, options);
-  const order = (options as ChainOptions).queue?.order;
-  return own.length === 0 ? group : new MixedChain(own, group, group.name, group.clock, { order });
+  const { clock, ...rest } = options;
+  const triples = flatten(rest);
+  const records = [...new Set(members)].map(checkRecord);
+  const inCore = records.filter((record) => record instanceof CoreLimiter);
+  const fixed = inCore.map(CoreLimiter.handleOf).find((handle) => !handle.isMovable);
+  const runtime = clock === undefined && fixed !== undefined ? fixed.runtime : Runtime.of(readClock(clock));
+  const parts = (runtime: Runtime): LimiterHandle[] =>
+    records.map((record) =>
+      record instanceof CoreLimiter ? CoreLimiter.handleOf(record) : ownMember(record, runtime).handle,
+    );
+  const handle = new LimiterHandle(runtime, (engine, ids) => engine.chain(BigUint64Array.from(ids), triples), {
+    parts,
+    isMovable: clock === undefined && fixed === undefined,
+  });
+  if (handle.isAllBuiltIn) return new CoreLimiter(handle, inCore);
+  const own = records.flatMap((record) => (record instanceof CoreLimiter ? ownMembersOf(record) : [record]));
+  return new RoutedLimiter(handle, inCore, [...new Set(own)]);
 }

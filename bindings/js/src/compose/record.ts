@@ -1,15 +1,15 @@
-// Asking limiters that the core does not hold: a caller's own, and the partitions of `partitioned`.
+// What a chain knows of a caller's own limiters.
 
 import { CoreLimiter } from "../engine/limiter.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { isRecord } from "../input/options.js";
-import { checkCost, checkKey, checkPriority, checkSignal, checkTimeout, requestOptions } from "../input/request.js";
+import { checkPriority, requestCost } from "../input/request.js";
+import { sharedPartsOf } from "../shared/parts.js";
 import type { Lease } from "../types/lease.js";
-import type { LimiterRecord, Statistics } from "../types/limiter.js";
-import type { Cost, Key, LimitRequest, RequestOptions } from "../types/request.js";
+import type { LimiterRecord } from "../types/limiter.js";
+import type { Key, RequestOptions } from "../types/request.js";
 
 const FUNCTIONS = ["acquire", "attempt", "statistics", "replenish"] as const;
-const COUNTS = ["queued", "succeeded", "failed", "waiting", "running", "keys", "evicted"] as const;
 
 export function checkRecord(record: unknown): LimiterRecord {
   if (!isRecord(record)) throw mustBe("invalid-option", "a member", "a limiter", record);
@@ -31,17 +31,15 @@ export function checkLease(lease: unknown): Lease {
   throw mustBe("invalid-request", "a member's answer", "a lease, such as granted() and refused() make", lease);
 }
 
-/** The request as own limiters get it: an object, checked, and with its cost. */
-export function fullRequest(request: LimitRequest | undefined): RequestOptions {
-  const options = requestOptions(request);
-  const { cost = 1, key, priority = 0, timeout = 0, signal } = options;
-  const permits = checkCost(cost);
-  checkKey(key);
-  const rank = checkPriority(priority);
-  checkTimeout(timeout);
-  checkSignal(signal);
-  const numbers = typeof permits === "number" ? permits : Object.fromEntries(permits);
-  return { ...options, cost: numbers, ...(rank !== priority && { priority: rank }) };
+const ownMembers = new WeakMap<object, readonly LimiterRecord[]>();
+
+export function noteOwnMembers(limiter: object, own: readonly LimiterRecord[]): void {
+  if (own.length > 0) ownMembers.set(limiter, own);
+}
+
+/** A chain's own members, apart from those in partitions. */
+export function ownMembersOf(limiter: object): readonly LimiterRecord[] {
+  return ownMembers.get(limiter) ?? [];
 }
 
 /** The name of a key or a unit, as the core compares it. */
@@ -49,45 +47,22 @@ export function plainName(text: string | undefined): string | undefined {
   return text?.replace(/[\s_-]/g, "").toLowerCase();
 }
 
-/** Whether a member of a built-in limiter has this `by` or `unit`. */
-function reads(limiter: CoreLimiter, field: "by" | "unit", name: string): boolean {
-  return CoreLimiter.handleOf(limiter).members.some((member) => plainName(member[field]) === plainName(name));
-}
-
-function onlyRead<Value>(
-  limiter: CoreLimiter,
-  field: "by" | "unit",
-  named: Readonly<Record<string, Value>>,
-): Record<string, Value> {
-  return Object.fromEntries(Object.entries(named).filter(([name]) => reads(limiter, field, name)));
-}
-
-/** Leaves out the keys that a built-in limiter does not read, where something beside it may. */
-export function keyFor(limiter: unknown, key: Key | undefined): Key | undefined {
+/** Leaves out the keys that a limiter of only built-in members does not read, where something beside it may. */
+export function keyFor(limiter: object, key: Key | undefined): Key | undefined {
   if (!(limiter instanceof CoreLimiter)) return key;
-  const { members, runtime, id } = CoreLimiter.handleOf(limiter);
-  if (key === undefined || runtime.engine.isFair(id)) return key;
+  const { members, runtime, id, isAllBuiltIn } = CoreLimiter.handleOf(limiter);
+  if (key === undefined || !isAllBuiltIn || runtime.engine.isFair(id)) return key;
   if (members.every((member) => member.by === undefined)) return undefined;
-  return isRecord(key) ? (onlyRead(limiter, "by", key) as Key) : key;
+  const isRead = ([name]: [string, unknown]): boolean => members.some(({ by }) => plainName(by) === plainName(name));
+  return isRecord(key) ? Object.fromEntries(Object.entries(key).filter(isRead)) : key;
 }
 
-/** What a built-in limiter's members read of a control call's key, if anything. */
-export function keyReadBy(limiter: CoreLimiter, key: Key): Key | undefined {
-  if (!isRecord(key)) return CoreLimiter.handleOf(limiter).members.some(({ by }) => by !== undefined) ? key : undefined;
-  const read = onlyRead(limiter, "by", key);
-  return Object.keys(read).length > 0 ? (read as Key) : undefined;
-}
-
-export function costFor(limiter: CoreLimiter, cost: Cost): Cost {
-  return typeof cost === "number" ? cost : onlyRead(limiter, "unit", cost);
-}
-
-/** The least availability, and the sum of each count. */
-export function sumStatistics(parts: Iterable<Partial<Statistics>>): Statistics {
-  const sum = { available: Infinity, queued: 0, succeeded: 0, failed: 0, waiting: 0, running: 0, keys: 0, evicted: 0 };
-  for (const part of parts) {
-    sum.available = Math.min(sum.available, part.available ?? Infinity);
-    for (const count of COUNTS) sum[count] += part[count] ?? 0;
-  }
-  return sum;
+/** A request as an own member gets it: with its cost, and with numbers where the caller gave text. */
+export function fullRequest(request: RequestOptions, record?: LimiterRecord): RequestOptions {
+  const cost = requestCost(request);
+  const full = { ...request, cost: typeof cost === "number" ? cost : Object.fromEntries(cost) };
+  if (full.priority !== undefined) full.priority = checkPriority(full.priority);
+  // A shared limiter would refuse a key that is meant for another member.
+  const source = record && sharedPartsOf(record)?.source;
+  return source === undefined ? full : { ...full, key: keyFor(source, full.key) };
 }

@@ -1,3 +1,4 @@
+import { attemptAll, throwAny } from "../errors/every-error.js";
 import { checkCost } from "../input/request.js";
 import type { Lease, LimitReading, Reason } from "../types/lease.js";
 import type { Cost } from "../types/request.js";
@@ -40,9 +41,15 @@ export class CombinedLease implements Lease {
     this.#parts = parts;
   }
 
+  /** Whether releasing it could hand anything back. */
+  static hasParts(lease: CombinedLease): boolean {
+    return lease.#parts.length > 0;
+  }
+
   settle(cost: Cost): void {
     const real = checkCost(cost);
-    for (const part of this.#parts) part.settle?.(typeof real === "number" ? real : Object.fromEntries(real));
+    const checked = typeof real === "number" ? real : Object.fromEntries(real);
+    throwAny(attemptAll(this.#parts, (part) => part.settle?.(checked)));
   }
 
   release(): void {
@@ -69,15 +76,10 @@ export class CombinedLease implements Lease {
   #end(act: "refund" | "success" | "failure" | undefined, kind?: "throttled"): void {
     const wasReleased = this.#isReleased;
     this.#isReleased = true;
-    const errors: unknown[] = [];
-    for (const part of this.#parts) {
-      try {
-        if (act !== undefined && part[act] !== undefined) part[act](kind);
-        else if (!wasReleased) part.release();
-      } catch (error) {
-        errors.push(error);
-      }
-    }
-    if (errors.length > 0) throw errors[0];
+    const end = (part: Part): void => {
+      if (act !== undefined && part[act] !== undefined) part[act](kind);
+      else if (!wasReleased) part.release();
+    };
+    throwAny(attemptAll(this.#parts, end));
   }
 }

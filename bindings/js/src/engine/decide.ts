@@ -32,19 +32,19 @@ export function decide(
   const signal = options.signal === undefined ? undefined : checkSignal(options.signal);
   const isAborted = signal?.aborted === true;
   const asked = isAborted ? PEEK : mode;
-  const { runtime, id } = handle;
+  const { runtime } = handle;
   const { engine } = runtime;
   const now = runtime.clock.now();
   runtime.watch?.sweep(now);
   const keyCode = writeKey(key);
   if (typeof cost === "number" && cost >>> 0 === cost && handle.members.length === 1) {
-    const code = engine.decidePlain(id, asked, cost, keyCode, now);
+    const code = engine.decidePlain(handle.id, asked, cost, keyCode, now);
     if (code !== NOTHING) return code;
   }
   if (key !== undefined) runtime.seed();
-  const result = engine.decide(id, asked, writeCost(cost), keyCode, priority, timeout, now);
+  const result = engine.decide(handle.open().id, asked, writeCost(cost), keyCode, priority, timeout, now);
   const code = result & ~NEEDS_POLL;
-  if (code === WAITING) return enqueue(handle, key, cost, priority, timeout, signal, now);
+  if (code === WAITING) return enqueue(new CoreWaiter(handle, key, cost, signal), priority, timeout, now);
   const error = code === NOTHING ? engine.takeError() : undefined;
   if (result & NEEDS_POLL) {
     // Serving waiters and listeners puts other answers in the frame.
@@ -57,18 +57,10 @@ export function decide(
 }
 
 /** The promise for the ticket in the frame. */
-function enqueue(
-  handle: LimiterHandle,
-  key: CheckedKey,
-  cost: CheckedCost,
-  priority: number,
-  timeout: number,
-  signal: AbortSignal | undefined,
-  now: number,
-): Promise<Lease> {
-  const { runtime } = handle;
+export function enqueue(waiter: CoreWaiter, priority: number, timeout: number, now: number): Promise<Lease> {
+  const { runtime } = waiter.handle;
   return new Promise((resolve) => {
-    const waiter = new CoreWaiter(handle, key, cost, signal, resolve);
+    waiter.resolve = resolve;
     runtime.register(waiter);
     try {
       if (runtime.watch !== undefined) watchWaiter(runtime.watch, waiter, priority, timeout, now);

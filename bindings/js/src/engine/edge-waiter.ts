@@ -1,8 +1,7 @@
 import type { RequestWatch, WatchedWaiter } from "../time/request-watch.js";
 import type { Lease } from "../types/lease.js";
-import { ACQUIRE, NEEDS_POLL, NONE, NOTHING, WAITING, writeCost, writeKey } from "../wasm/frame.js";
+import { NONE, NOTHING, WAITING } from "../wasm/frame.js";
 import { CombinedLease } from "./combined-lease.js";
-import { readLease } from "./lease.js";
 import type { CoreWaiter } from "./waiter.js";
 
 /** Stands between a new waiter of the core and its caller. */
@@ -44,14 +43,11 @@ export function watchWaiter(
 
 /** Returns the answer, unless the waiter has to wait again. */
 function askAgain(waiter: CoreWaiter, priority: number, timeout: number, now: number): Lease | undefined {
-  const { handle, key, cost, signal } = waiter;
-  const { runtime, id } = handle;
-  if (signal?.aborted) return new CombinedLease({ reason: "aborted" });
-  const keyCode = writeKey(key);
-  const code = runtime.engine.decide(id, ACQUIRE, writeCost(cost), keyCode, priority, timeout, now) & ~NEEDS_POLL;
+  if (waiter.signal?.aborted) return new CombinedLease({ reason: "aborted" });
+  const code = waiter.askAgain(priority, timeout, now);
   // The request was good before, so an error can only mean that the limiter has closed.
   if (code === NOTHING) return new CombinedLease({ reason: "closed" });
-  if (code !== WAITING) return readLease(handle, code, key, cost);
-  runtime.register(waiter);
+  if (code !== WAITING) return waiter.read(code);
+  waiter.handle.runtime.register(waiter);
   return undefined;
 }

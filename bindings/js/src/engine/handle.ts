@@ -1,9 +1,16 @@
+import { badInput } from "../errors/bad-input.js";
+import type { OptionTriple } from "../input/options.js";
+import type { CheckedCost } from "../wasm/frame.js";
+import type { Engine } from "../wasm/instance.js";
+import type { Listeners } from "./listeners.js";
 import type { Runtime } from "./runtime.js";
 import type { Strategies } from "./strategies.js";
 
 /** One of the core's limits. */
 export interface Member {
   readonly id: bigint;
+  readonly tag: number;
+  readonly kind: "built-in" | "partitioned" | "own";
   readonly name: string | undefined;
   readonly by: string | undefined;
   readonly unit: string | undefined;
@@ -12,14 +19,202 @@ export interface Member {
   readonly holds: boolean;
 }
 
-/** What leases and waiters need of the limiter that made them. While any has it, the limiter lives. */
-export interface LimiterHandle {
+/** What a lease needs of the limiter that made it. */
+export interface LeaseSource {
   readonly runtime: Runtime;
   readonly id: bigint;
-  members: readonly Member[];
+  /** The built-in members. */
+  readonly members: readonly Member[];
   /** The members that care when a lease ends, and how. */
   readonly holders: readonly Member[];
   /** Of those members that are adaptive limits with a caller's own strategy. */
   readonly strategies: Strategies;
-  waiting: number;
+  /** Where those depend on the request: checks a real cost, and gives the members to settle it with. */
+  membersToSettle?(real: CheckedCost, isDue: boolean): readonly Member[];
+}
+
+/** Makes a limiter in a runtime's engine, given the ids of its parts there. */
+export type Build = (engine: Engine, parts: readonly bigint[]) => bigint;
+
+export interface HandleOptions {
+  /** What it is chained from, if it is made in this runtime. */
+  parts?(runtime: Runtime): readonly LimiterHandle[];
+  /** True if nothing has told it its clock yet, so that it can move to that of a limiter that it meets. */
+  readonly isMovable?: boolean;
+  /** Hears of each time that it is made. */
+  onOpen?(handle: LimiterHandle, home: Member): void;
+}
+
+/** Frees limiters that were never closed. Some edge runtimes have no finalizers. */
+const unclosed =
+  typeof FinalizationRegistry === "undefined"
+    ? undefined
+    : new FinalizationRegistry<[Engine, bigint, Map<bigint, Listeners>]>(([engine, id, listeners]) => {
+        engine.close(id, 0);
+        listeners.delete(id);
+      });
+
+const NO_OPTIONS: HandleOptions = {};
+const NONE: readonly never[] = [];
+
+/** The handles made so far by the partition factory that is running. */
+let madeByFactory: Set<LimiterHandle> | undefined;
+
+/**
+ * A limiter in the core. While any lease or waiter has its handle, it lives.
+ *
+ * What a factory builds for a partition is freed when that is dropped, since the collector cannot see how much
+ * wasm memory it holds. The factory may have kept it all the same, so a freed limiter is made again on its next use.
+ */
+export class LimiterHandle implements LeaseSource {
+  runtime: Runtime;
+  id = 0n;
+  members: readonly Member[] = NONE;
+  holders: readonly Member[] = NONE;
+  strategies: Strategies = NONE;
+  /** False if it has partitioned or own members. */
+  isAllBuiltIn = true;
+  hasPartitions = false;
+  waiting = 0;
+  isClosed = false;
+  isMovable: boolean;
+  listeners: Listeners | undefined;
+  /** The partition that it is freed with, unless something else uses it too. */
+  owner: object | undefined;
+  readonly #build: Build;
+  readonly #options: HandleOptions;
+  #parts: readonly LimiterHandle[] = NONE;
+  #changes: OptionTriple[] | undefined;
+  #isFreed = true;
+
+  constructor(runtime: Runtime, build: Build, options = NO_OPTIONS) {
+    this.runtime = runtime;
+    this.isMovable = options.isMovable ?? false;
+    this.#build = build;
+    this.#options = options;
+    madeByFactory?.add(this);
+    this.open();
+  }
+
+  /** Calls a factory, and gives `owner` those of the limiters that it made that are part of its result. */
+  static ownedBy(owner: object, factory: () => LimiterHandle): LimiterHandle[] {
+    const [outer, made, owned] = [madeByFactory, new Set<LimiterHandle>(), [] as LimiterHandle[]];
+    const claim = (handle: LimiterHandle): void => {
+      if (made.delete(handle)) {
+        handle.owner = owner;
+        owned.push(handle);
+        handle.#parts.forEach(claim);
+      } else if (handle.owner !== owner) handle.share();
+    };
+    madeByFactory = made;
+    try {
+      claim(factory());
+      return owned;
+    } finally {
+      madeByFactory = outer;
+      for (const handle of made) handle.#disown();
+    }
+  }
+
+  /** Makes it again if it was freed. Whatever reads `id` calls this first. */
+  open(): this {
+    if (this.#isFreed && !this.isClosed) this.#make();
+    return this;
+  }
+
+  #make(): void {
+    const { runtime } = this;
+    const { engine } = runtime;
+    this.#parts = this.#options.parts?.(runtime) ?? NONE;
+    for (const part of this.#parts) part.share();
+    const parts = this.#parts.map((part) => part.open().moveTo(runtime).id);
+    this.id = this.#build(engine, parts);
+    this.#isFreed = false;
+    if (this.#changes !== undefined) engine.reconfigure(this.id, this.#changes, runtime.clock.now());
+    const members = this.#readMembers();
+    this.holders = this.members.filter((member) => member.holds);
+    this.strategies = this.#parts.flatMap((part) => part.strategies);
+    this.#options.onOpen?.(this, members[0] as Member);
+    if (this.listeners !== undefined) this.listen(this.listeners);
+    if (!madeByFactory?.has(this)) this.#leaveToCollector();
+  }
+
+  #readMembers(): Member[] {
+    const members: Member[] = this.runtime.engine.members(this.id);
+    this.members = members.filter((member) => member.kind === "built-in");
+    this.hasPartitions = members.some((member) => member.kind === "partitioned");
+    this.isAllBuiltIn = this.members.length === members.length;
+    return members;
+  }
+
+  /** Notes a change that the core has accepted. */
+  reconfigured(changes: OptionTriple[]): void {
+    const isKept = ([name]: OptionTriple): boolean => changes.every(([changed]) => changed !== name);
+    this.#changes = [...(this.#changes ?? []).filter(isKept), ...changes];
+    this.#readMembers();
+  }
+
+  listen(listeners: Listeners | undefined): void {
+    const { runtime, id } = this;
+    if (listeners !== undefined || !this.#isFreed) runtime.engine.watch(id, listeners !== undefined);
+    this.listeners = listeners;
+    if (listeners === undefined) runtime.listeners.delete(id);
+    else runtime.listeners.set(id, listeners);
+  }
+
+  /** Puts it on a runtime's clock, if it is not there and can move. */
+  moveTo(runtime: Runtime): this {
+    if (this.runtime === runtime) return this;
+    if (!this.canMoveTo(runtime)) {
+      throw badInput(
+        "invalid-option",
+        'the members of a chain, and all partitions, must share one clock: give each the same "clock"',
+      );
+    }
+    this.#free();
+    this.runtime = runtime;
+    this.isMovable = false;
+    return this.open();
+  }
+
+  canMoveTo(runtime: Runtime): boolean {
+    if (this.runtime === runtime) return true;
+    if (!this.isMovable || this.waiting > 0) return false;
+    return (this.#options.parts?.(runtime) ?? NONE).every((part) => part.canMoveTo(runtime));
+  }
+
+  /** Notes that more than one thing uses it, so that only the collector may free it. */
+  share(): void {
+    if (this.owner !== undefined) this.#disown();
+  }
+
+  #disown(): void {
+    this.#leaveToCollector();
+    for (const part of this.#parts) part.share();
+  }
+
+  /** Frees it if it is still this owner's alone. */
+  release(owner: object): void {
+    if (this.owner !== owner) return;
+    this.owner = undefined;
+    this.#free();
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.#free();
+  }
+
+  #free(): void {
+    const { runtime, id } = this;
+    this.#isFreed = true;
+    // Closing an unused limiter needs no clock.
+    runtime.engine.close(id, this.waiting > 0 ? runtime.clock.now() : 0);
+    runtime.listeners.delete(id);
+  }
+
+  #leaveToCollector(): void {
+    this.owner = undefined;
+    unclosed?.register(this, [this.runtime.engine, this.id, this.runtime.listeners]);
+  }
 }

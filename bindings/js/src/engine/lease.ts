@@ -12,7 +12,7 @@ import {
   writeRealCost,
 } from "../wasm/frame.js";
 import { reasons } from "../wasm/instance.js";
-import type { LimiterHandle, Member } from "./handle.js";
+import type { LeaseSource, Member } from "./handle.js";
 import { runStrategies } from "./strategies.js";
 
 // Where the frame holds an answer. Engines fold these into the code only if they are not imported.
@@ -51,7 +51,7 @@ class CoreLease implements Lease {
   readonly resetMs: number | undefined;
   readonly waitedMs: number;
   readonly lagMs: number;
-  readonly #handle: LimiterHandle;
+  readonly #source: LeaseSource;
   readonly #key: CheckedKey;
   readonly #cost: CheckedCost;
   /** 0 for a refusal or a peek, which have nothing to act on. */
@@ -61,14 +61,14 @@ class CoreLease implements Lease {
   #done = 0;
 
   constructor(
-    handle: LimiterHandle,
+    source: LeaseSource,
     reason: Reason | undefined,
     key: CheckedKey,
     cost: CheckedCost,
     frame: Float64Array,
   ) {
-    const { members } = handle;
-    this.#handle = handle;
+    const { members } = source;
+    this.#source = source;
     this.#key = key;
     this.#cost = cost;
     this.#serial = frame[SERIAL] as number;
@@ -85,13 +85,13 @@ class CoreLease implements Lease {
     this.lagMs = frame[LAG] as number;
   }
 
-  static handleOf(lease: Lease): LimiterHandle | undefined {
-    return #handle in lease ? (lease as CoreLease).#handle : undefined;
+  static sourceOf(lease: Lease): LeaseSource | undefined {
+    return #source in lease ? (lease as CoreLease).#source : undefined;
   }
 
   get limits(): LimitReading[] {
     const readings = this.#readings ?? [this.limit, this.remaining, this.resetMs];
-    return this.#handle.members.map(({ name }, index) => ({
+    return this.#source.members.map(({ name }, index) => ({
       name,
       limit: readings[3 * index] as number,
       remaining: readings[3 * index + 1] as number,
@@ -100,19 +100,19 @@ class CoreLease implements Lease {
   }
 
   release(): void {
-    this.#end(0, Act.Release, this.#handle.holders);
+    this.#end(0, Act.Release, this.#source.holders);
   }
 
   refund(): void {
-    this.#end(SETTLED, Act.Refund, this.#handle.members);
+    this.#end(SETTLED, Act.Refund, this.#source.members);
   }
 
   success(): void {
-    this.#end(REPORTED, Act.Success, this.#handle.holders);
+    this.#end(REPORTED, Act.Success, this.#source.holders);
   }
 
   failure(kind?: "throttled"): void {
-    this.#end(REPORTED, kind === "throttled" ? Act.Throttled : Act.Failure, this.#handle.holders);
+    this.#end(REPORTED, kind === "throttled" ? Act.Throttled : Act.Failure, this.#source.holders);
   }
 
   [Symbol.dispose](): void {
@@ -121,13 +121,16 @@ class CoreLease implements Lease {
 
   settle(cost: Cost): void {
     const real = checkCost(cost);
-    const { runtime, id, members } = this.#handle;
+    const isDue = !(this.#done & SETTLED) && this.#serial !== 0;
+    const routed = this.#source.membersToSettle?.(real, isDue);
+    const { runtime, id } = this.#source;
+    const members = routed ?? this.#source.members;
     const now = runtime.clock.now();
     const keyCode = writeKey(this.#key);
     const costCode = writeCost(this.#cost);
     const realCode = writeRealCost(real);
-    runtime.engine.checkCost(id, realCode);
-    if (this.#done & SETTLED || this.#serial === 0) return;
+    if (routed === undefined) runtime.engine.checkCost(id, realCode);
+    if (!isDue) return;
     this.#done |= SETTLED;
     for (const member of members) runtime.engine.settle(member.id, this.#serial, costCode, keyCode, realCode, now);
     runtime.poll(now);
@@ -138,7 +141,7 @@ class CoreLease implements Lease {
     const due = (flag | RELEASED) & ~this.#done;
     this.#done |= due;
     if (due === 0 || members.length === 0 || this.#serial === 0) return;
-    const { runtime, holders, strategies } = this.#handle;
+    const { runtime, holders, strategies } = this.#source;
     const now = runtime.clock.now();
     const keyCode = writeKey(this.#key);
     const costCode = writeCost(this.#cost);
@@ -154,20 +157,25 @@ class CoreLease implements Lease {
       result = NEEDS_POLL;
     }
     if (result & NEEDS_POLL) runtime.poll(now);
-    else runtime.checkIdle();
   }
 }
 
 /** The lease for the answer that is in the frame. Look-ups in the constructor would keep V8 from leaving a lease out. */
-export function readLease(handle: LimiterHandle, code: number, key: CheckedKey, cost: CheckedCost): Lease {
-  return new CoreLease(handle, reasons[code], key, cost, numbers());
+export function readLease(source: LeaseSource, code: number, key: CheckedKey, cost: CheckedCost): Lease {
+  return new CoreLease(source, reasons[code], key, cost, numbers());
 }
 
 /** The limiter that made a lease, if it is a built-in one. */
-export const handleOfLease = CoreLease.handleOf;
+export const sourceOfLease = CoreLease.sourceOf;
 
 function copyReadings(frame: Float64Array, members: number): number[] {
   const readings = new Array<number>(3 * members);
   for (let index = 0; index < readings.length; index++) readings[index] = frame[READINGS + index] as number;
   return readings;
+}
+
+/** The fields of the answer in the frame that are of no one member. */
+export function readTimes(): Pick<Lease, "retryAfterMs" | "waitedMs"> {
+  const frame = numbers();
+  return { retryAfterMs: optional(frame[RETRY_AFTER]), waitedMs: frame[WAITED] as number };
 }

@@ -1,4 +1,5 @@
 import { closedError, mustBe } from "../errors/bad-input.js";
+import { throwAny } from "../errors/every-error.js";
 import { checkSyncOptions, listFields } from "../http/rate-headers.js";
 import { clipped, flatten } from "../input/options.js";
 import { checkDelta, checkKey, checkKeyOption, requestCost, requestOptions } from "../input/request.js";
@@ -10,53 +11,35 @@ import type { HeadersLike, SyncOptions } from "../types/headers.js";
 import type { Lease } from "../types/lease.js";
 import type { Changes, Limiter, Statistics } from "../types/limiter.js";
 import type { Duration } from "../types/options.js";
-import type { KeyOption, LimitRequest } from "../types/request.js";
-import { ACQUIRE, ATTEMPT, type CheckedKey, PEEK, writeKey } from "../wasm/frame.js";
+import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.js";
+import { ACQUIRE, ATTEMPT, type CheckedKey, LIST, numbers, PEEK, tagOfId, writeKey } from "../wasm/frame.js";
 import type { Engine } from "../wasm/instance.js";
 import { unescapeKey } from "../wasm/key-escapes.js";
 import { BaseLimiter } from "./base-limiter.js";
 import { decide } from "./decide.js";
-import type { LimiterHandle, Member } from "./handle.js";
+import { type Build, LimiterHandle, type Member } from "./handle.js";
 import { readLease } from "./lease.js";
 import { Listeners } from "./listeners.js";
-import type { Runtime } from "./runtime.js";
 
-/** Frees limiters that were never closed. Some edge runtimes have no finalizers. */
-const unclosed =
-  typeof FinalizationRegistry === "undefined"
-    ? undefined
-    : new FinalizationRegistry<[Engine, bigint, Map<bigint, Listeners>]>(([engine, id, listeners]) => {
-        engine.close(id, 0);
-        listeners.delete(id);
-      });
+const NO_PARTS: ReadonlySet<CoreLimiter> = new Set();
 
 /** A limiter that lives in the wasm core: a lone one, or a chain of such. */
 export class CoreLimiter extends BaseLimiter implements Limiter {
   readonly name: string | undefined;
   readonly #handle: LimiterHandle;
   /** The limiters that it was chained from, at any depth, and those that `member` has made. */
-  readonly #parts: Set<CoreLimiter>;
-  #isClosed = false;
+  #parts: ReadonlySet<CoreLimiter>;
 
-  constructor(runtime: Runtime, id: bigint, parts: readonly CoreLimiter[] = []) {
+  constructor(handle: LimiterHandle, parts: readonly CoreLimiter[] = []) {
     super();
-    const members: Member[] = runtime.engine.members(id);
-    this.name = runtime.engine.name(id);
-    this.#handle = {
-      runtime,
-      id,
-      members,
-      holders: members.filter((member) => member.holds),
-      strategies: parts.flatMap((part) => part.#handle.strategies),
-      waiting: 0,
-    };
-    this.#parts = new Set(parts.flatMap((part) => [part, ...part.#parts]));
-    unclosed?.register(this.#handle, [runtime.engine, id, runtime.listeners]);
+    this.name = handle.runtime.engine.name(handle.id);
+    this.#handle = handle;
+    this.#parts = parts.length === 0 ? NO_PARTS : new Set(parts.flatMap((part) => [part, ...part.#parts]));
   }
 
   /** For the package's own modules. It is static so that users do not find it on a limiter. */
   static handleOf(limiter: CoreLimiter): LimiterHandle {
-    return limiter.#handle;
+    return limiter.#handle.open();
   }
 
   get clock(): Clock {
@@ -93,37 +76,40 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   statistics(request?: LimitRequest): Statistics {
-    const { runtime, id, holders } = this.#handle;
-    const key = checkKey(requestOptions(request).key);
-    const now = runtime.clock.now();
-    runtime.watch?.sweep(now);
-    const statistics: Statistics = runtime.engine.statistics(id, writeKey(key), now);
+    const options = requestOptions(request);
+    const key = checkKey(options.key);
+    const handle = this.#handle.open();
+    handle.runtime.watch?.sweep(handle.runtime.clock.now());
+    this.call(options, () => handle.runtime.engine.statistics(handle.id, writeKey(key), handle.runtime.clock.now()));
+    const statistics = readStatistics();
     // The core sees a lease end only where it holds a slot.
-    if (holders.length === 0) statistics.running += this.runs;
+    if (handle.holders.length === 0) statistics.running = Math.max(statistics.running, this.runs);
     for (const part of this.#parts) if (part.#handle.holders.length === 0) statistics.running += part.runs;
     return statistics;
   }
 
   keys(): string[] {
-    const { runtime, id } = this.#handle;
+    const { runtime, id } = this.#handle.open();
     return runtime.engine.keys(id, runtime.clock.now()).map(unescapeKey);
   }
 
   member(name: string): Limiter | undefined {
     if (typeof name !== "string") throw mustBe("invalid-request", "a member's name", "text", name);
-    const { runtime } = this.#handle;
-    const id = runtime.engine.member(this.#handle.id, clipped(name));
-    const parts = [this, ...this.#parts].filter((part) => !part.#isClosed);
-    if (id === undefined) return parts.find((part) => part !== this && part.name === name);
-    const found = new CoreLimiter(runtime, id);
-    found.#handle.strategies.push(...this.#handle.strategies);
-    const foundId = found.#handle.members[0]?.id;
+    const { runtime, id } = this.#handle.open();
+    const parts = [this, ...this.#parts].filter((part) => !part.#handle.isClosed);
+    const probe = runtime.engine.member(id, clipped(name));
+    const member: Member | undefined = probe === undefined ? undefined : runtime.engine.members(probe)[0];
+    if (probe !== undefined) runtime.engine.close(probe, 0);
+    if (member?.kind !== "built-in") return parts.find((part) => part !== this && part.name === name);
     const known = parts.find(
-      (part) => part.#parts.size === 0 && part.#handle.members.every(({ id }) => id === foundId),
+      (part) =>
+        part.#parts.size === 0 && part.#handle.members.length === 1 && part.#handle.members[0]?.id === member.id,
     );
-    if (known === undefined) this.#parts.add(found);
-    else found.close();
-    return known ?? found;
+    if (known !== undefined) return known;
+    const build: Build = (engine, [chain]) => engine.member(chain as bigint, name) as bigint;
+    const found = new CoreLimiter(new LimiterHandle(runtime, build, { parts: () => [this.#handle] }));
+    this.#parts = new Set([...this.#parts, found]);
+    return found;
   }
 
   replenish(): boolean {
@@ -134,37 +120,37 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
     const triples = flatten(changes);
     this.#change(undefined, (engine, id, _, now) => {
       engine.reconfigure(id, triples, now);
-      this.#handle.members = engine.members(id);
+      this.#handle.reconfigured(triples);
     });
   }
 
   pause(duration: Duration, options?: KeyOption): void {
     const ms = toMillis(duration, "the pause");
-    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.pause(id, ms, key, now));
+    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.pause(id, ms, key, now), options);
   }
 
   resume(options?: KeyOption): void {
-    this.#change(checkKeyOption(options), (engine, id, key) => engine.resume(id, key));
+    this.#change(checkKeyOption(options), (engine, id, key) => engine.resume(id, key), options);
   }
 
   adjust(delta: number, options?: KeyOption): void {
     const permits = checkDelta(delta);
-    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.adjust(id, permits, key, now));
+    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.adjust(id, permits, key, now), options);
   }
 
   sync(headers: HeadersLike, options?: SyncOptions): void {
     const [checkedKey, triples] = checkSyncOptions(options);
     const fields = listFields(headers);
     const wall = wallTime(this.clock);
-    this.#change(checkedKey, (engine, id, key, now) => engine.sync(id, fields, triples, key, now, wall));
+    this.#change(checkedKey, (engine, id, key, now) => engine.sync(id, fields, triples, key, now, wall), options);
   }
 
   reset(options?: KeyOption): void {
-    this.#change(checkKeyOption(options), (engine, id, key) => engine.reset(id, key));
+    this.#change(checkKeyOption(options), (engine, id, key) => engine.reset(id, key), options);
   }
 
   snapshot(): Uint8Array {
-    const { runtime, id } = this.#handle;
+    const { runtime, id } = this.#handle.open();
     return runtime.engine.snapshot(id, runtime.clock.now(), wallTime(runtime.clock));
   }
 
@@ -181,22 +167,18 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   on<Type extends keyof LimiterEvents>(type: Type, listener: (event: LimiterEvents[Type]) => void): () => void {
-    const { runtime, id } = this.#handle;
-    const listeners = runtime.listeners.get(id) ?? new Listeners(this.name);
+    const handle = this.#handle.open();
+    const listeners = handle.listeners ?? new Listeners(this.name);
     const remove = listeners.add(type, listener);
-    runtime.engine.watch(id, true);
-    runtime.listeners.set(id, listeners);
+    handle.listen(listeners);
     return () => {
       remove();
-      if (listeners.isEmpty && runtime.listeners.get(id) === listeners) {
-        runtime.listeners.delete(id);
-        runtime.engine.watch(id, false);
-      }
+      if (listeners.isEmpty && handle.listeners === listeners) handle.listen(undefined);
     };
   }
 
   override async idle(): Promise<void> {
-    if (this.#isClosed) throw closedError();
+    if (this.#handle.isClosed) throw closedError();
     await super.idle();
   }
 
@@ -207,44 +189,68 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   protected drained(): Promise<void> | undefined {
-    const { runtime, id } = this.#handle;
-    const idleIn = (): number => (this.#isClosed ? 0 : runtime.engine.idleIn(id, runtime.clock.now()));
-    const expected = idleIn();
-    if (expected === 0) return undefined;
+    const { runtime, id } = this.#handle.open();
+    const left = this.#handle.isClosed ? 0 : runtime.engine.watchIdle(id, runtime.clock.now());
+    if (left === 0) return undefined;
+    const tag = tagOfId(id);
+    const idlers = runtime.idlers.get(tag) ?? new Set();
     return new Promise((resolve) => {
       const askAgain = (): void => {
-        runtime.idleChecks.delete(check);
+        if (idlers.delete(askAgain) && idlers.size === 0) runtime.idlers.delete(tag);
         cancelTimer?.();
         resolve();
       };
       // With a slot that expires, time alone can make it idle, and no waiter's timer would tell.
-      const cancelTimer = expected === Infinity ? undefined : after(runtime.clock, expected, askAgain);
-      const check = (): void => {
-        const left = idleIn();
-        if (left === 0 || left < expected) askAgain();
-      };
-      runtime.idleChecks.add(check);
+      const cancelTimer = left === Infinity ? undefined : after(runtime.clock, left, askAgain);
+      runtime.idlers.set(tag, idlers.add(askAgain));
     });
   }
 
   close(): void {
-    if (this.#isClosed) return;
-    this.#isClosed = true;
-    const { runtime, id } = this.#handle;
+    const handle = this.#handle;
+    if (handle.isClosed) return;
+    const { runtime } = handle;
+    handle.close();
+    const errors = runtime.takeNotices(true);
     // Closing an unused limiter needs no clock.
-    const now = this.#handle.waiting > 0 || runtime.engine.nextDeadline() !== Infinity ? runtime.clock.now() : 0;
-    runtime.engine.close(id, now);
-    runtime.poll(now);
-    runtime.listeners.delete(id);
+    runtime.poll(runtime.engine.nextDeadline() === Infinity ? 0 : runtime.clock.now());
+    throwAny(errors ?? []);
+  }
+
+  /** Makes a call of the core. A limiter with partitions repeats it with those that the core asks for. */
+  protected call<Result>(_request: RequestOptions | undefined, act: () => Result): Result {
+    return act();
   }
 
   /** Makes a change, and then serves whoever it has let through. */
-  #change<Result>(key: CheckedKey, change: (engine: Engine, id: bigint, key: number, now: number) => Result): Result {
-    const { runtime, id } = this.#handle;
-    if (key !== undefined) runtime.seed();
-    const now = runtime.clock.now();
-    const result = change(runtime.engine, id, writeKey(key), now);
-    runtime.poll(now);
+  #change<Result>(
+    key: CheckedKey,
+    change: (engine: Engine, id: bigint, key: number, now: number) => Result,
+    options?: KeyOption,
+  ): Result {
+    const handle = this.#handle;
+    const result = this.call(options && { key: options.key }, () => {
+      const { runtime, id } = handle.open();
+      if (key !== undefined) runtime.seed();
+      const now = runtime.clock.now();
+      return change(runtime.engine, id, writeKey(key), now);
+    });
+    handle.runtime.poll();
     return result;
   }
+}
+
+function readStatistics(): Statistics {
+  const frame = numbers();
+  const count = (at: number): number => frame[LIST + at] as number;
+  return {
+    available: count(0),
+    queued: count(1),
+    succeeded: count(2),
+    failed: count(3),
+    waiting: count(4),
+    running: count(5),
+    keys: count(6),
+    evicted: count(7),
+  };
 }

@@ -1,7 +1,7 @@
 import { DeadlineTimer } from "../time/deadline-timer.js";
 import { RequestWatch, timersDieWithRequests } from "../time/request-watch.js";
 import type { Clock } from "../types/clock.js";
-import { NOTHING, numbers, TICKET_GENERATION, TICKET_INDEX } from "../wasm/frame.js";
+import { HAS_STEPS, NOTHING, numbers, TICKET_GENERATION, TICKET_INDEX } from "../wasm/frame.js";
 import { type Engine, wasm } from "../wasm/instance.js";
 import type { CoreEvent, Listeners } from "./listeners.js";
 
@@ -14,6 +14,14 @@ export interface Waiter {
   generation: number;
   /** Takes the answer that is in the frame. */
   answer(code: number): void;
+  /** Hears that it has steps to take, if it has own members. */
+  wake?(): void;
+}
+
+/** What is kept for a partition while the core has it. */
+export interface Partition {
+  /** `isClosing` if a caller has closed or deleted it. */
+  end(isClosing: boolean): void;
 }
 
 /** The waiters that share a signal share one listener, so that none is granted while they abort. */
@@ -29,8 +37,10 @@ export class Runtime {
   readonly clock: Clock;
   readonly engine: Engine = new (wasm().Engine)();
   readonly listeners = new Map<bigint, Listeners>();
-  /** Called whenever something may have stopped waiting or running. */
-  readonly idleChecks = new Set<() => void>();
+  /** By their tags. */
+  readonly partitions = new Map<number, Partition>();
+  /** By a limiter's tag, what to call when it may be idle. */
+  readonly idlers = new Map<number, Set<() => void>>();
   /** Takes the place of the one timer on hosts such as Cloudflare Workers. */
   readonly watch: RequestWatch | undefined;
   #isSeeded = false;
@@ -79,23 +89,38 @@ export class Runtime {
   /** Takes a waiter out of the line, and gives it no answer. */
   withdraw(waiter: Waiter, now: number): void {
     this.engine.withdraw(waiter.index, waiter.generation, now);
-    this.#forget(waiter);
+    this.forget(waiter);
   }
 
   /** Settles the waiters that have their answers, sets the timer for the rest, and tells listeners. */
   poll(now: number = this.clock.now()): void {
     const { engine } = this;
     for (let code = engine.collect(now); code !== NOTHING; code = engine.collect(now)) {
-      this.#settle(this.#waiters[numbers()[TICKET_INDEX] as number] as Waiter, code);
+      const waiter = this.#waiters[numbers()[TICKET_INDEX] as number];
+      if (code === HAS_STEPS) waiter?.wake?.();
+      else this.#settle(waiter as Waiter, code);
     }
+    this.takeNotices();
     if (this.watch === undefined) this.#timer.set(engine.nextDeadline(), now);
     else this.watch.setDeadline(engine.nextDeadline());
     if (this.listeners.size > 0) this.#emit();
-    this.checkIdle();
   }
 
-  checkIdle(): void {
-    if (this.idleChecks.size > 0) for (const check of this.idleChecks) check();
+  /** Returns what closing a caller's own limiters threw, which only happens if `isClosing`. */
+  takeNotices(isClosing = false): unknown[] | undefined {
+    let errors: unknown[] | undefined;
+    for (let tag = this.engine.nextNotice(); !Number.isNaN(tag); tag = this.engine.nextNotice()) {
+      for (const idler of this.idlers.get(-1 - tag) ?? []) idler();
+      const partition = this.partitions.get(tag);
+      this.partitions.delete(tag);
+      try {
+        partition?.end(isClosing);
+      } catch (error) {
+        errors ??= [];
+        errors.push(error);
+      }
+    }
+    return errors;
   }
 
   #emit(): void {
@@ -110,10 +135,11 @@ export class Runtime {
 
   #settle(waiter: Waiter, code: number): void {
     waiter.answer(code);
-    this.#forget(waiter);
+    this.forget(waiter);
   }
 
-  #forget(waiter: Waiter): void {
+  /** Lets go of a waiter whose ticket has ended. */
+  forget(waiter: Waiter): void {
     if (this.#waiters[waiter.index] !== waiter) return;
     this.#waiters[waiter.index] = undefined;
     waiter.handle.waiting--;

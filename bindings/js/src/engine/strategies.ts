@@ -19,7 +19,7 @@ export interface AdaptiveSample {
 /** Gives the new limit, or nothing to leave it. It is rounded away from the present one, within `min` and `max`. */
 export type AdaptiveStrategy = (sample: AdaptiveSample) => number | undefined;
 
-export type Strategies = [member: bigint, strategy: AdaptiveStrategy][];
+export type Strategies = readonly (readonly [member: bigint, strategy: AdaptiveStrategy])[];
 
 export function runStrategies(engine: Engine, strategies: Strategies, now: number): void {
   // All are taken first, since a strategy may end another limiter's lease.

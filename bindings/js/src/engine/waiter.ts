@@ -1,8 +1,10 @@
 import type { Lease } from "../types/lease.js";
-import type { CheckedCost, CheckedKey } from "../wasm/frame.js";
+import { ACQUIRE, type CheckedCost, type CheckedKey, NEEDS_POLL, writeCost, writeKey } from "../wasm/frame.js";
 import type { LimiterHandle } from "./handle.js";
 import { readLease } from "./lease.js";
 import type { Waiter } from "./runtime.js";
+
+const nobody = (): void => {};
 
 /** A request in the core's wait queue, and the promise of its lease. */
 export class CoreWaiter implements Waiter {
@@ -12,23 +14,28 @@ export class CoreWaiter implements Waiter {
   readonly signal: AbortSignal | undefined;
   index = 0;
   generation = 0;
-  resolve: (lease: Lease) => void;
+  resolve: (lease: Lease) => void = nobody;
 
-  constructor(
-    handle: LimiterHandle,
-    key: CheckedKey,
-    cost: CheckedCost,
-    signal: AbortSignal | undefined,
-    resolve: (lease: Lease) => void,
-  ) {
+  constructor(handle: LimiterHandle, key: CheckedKey, cost: CheckedCost, signal: AbortSignal | undefined) {
     this.handle = handle;
     this.key = key;
     this.cost = cost;
     this.signal = signal;
-    this.resolve = resolve;
   }
 
   answer(code: number): void {
-    this.resolve(readLease(this.handle, code, this.key, this.cost));
+    this.resolve(this.read(code));
+  }
+
+  /** The lease for the answer that is in the frame. */
+  read(code: number): Lease {
+    return readLease(this.handle, code, this.key, this.cost);
+  }
+
+  /** Puts the request to the core once more, and returns the code of the result. */
+  askAgain(priority: number, timeout: number, now: number): number {
+    const { runtime, id } = this.handle;
+    const keyCode = writeKey(this.key);
+    return runtime.engine.decide(id, ACQUIRE, writeCost(this.cost), keyCode, priority, timeout, now) & ~NEEDS_POLL;
   }
 }

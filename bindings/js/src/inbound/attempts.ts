@@ -1,6 +1,7 @@
 // Asking any kind of limiter for an answer at once.
 
-import { MixedChain } from "../compose/mixed-chain.js";
+import { ownMembersOf } from "../compose/record.js";
+import { RoutedLimiter } from "../compose/routed-limiter.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { sharedPartsOf } from "../shared/parts.js";
 import type { SharedLease } from "../shared/types.js";
@@ -24,16 +25,17 @@ export interface Traits {
 }
 
 export function traitsOf(limiter: Attempter): Traits {
-  const parts: object[] = limiter instanceof MixedChain ? MixedChain.partsOf(limiter) : [limiter];
-  const known = parts.map((part) => sharedPartsOf(part)?.source ?? part).filter((part) => part instanceof CoreLimiter);
-  const members = known.flatMap((part) => CoreLimiter.handleOf(part).members);
-  const isOpaque = known.length < parts.length;
-  const [first] = known;
+  const known = [limiter, ...ownMembersOf(limiter)].map((part) => sharedPartsOf(part)?.source ?? part);
+  const handles = known.filter((part) => part instanceof CoreLimiter).map(CoreLimiter.handleOf);
+  const members = handles.flatMap((handle) => handle.members);
+  const isOpaque = handles.length < known.length || handles.some((handle) => handle.hasPartitions);
+  const clock = handles[0]?.runtime.clock;
+  const isPlain = known.length === 1 && known[0] === limiter;
   return {
     keyNames: members.flatMap(({ by }) => by ?? []),
     isOpaque,
     holds: isOpaque || members.some(({ holds }) => holds),
-    headerContext: first === undefined || first === limiter || isOpaque ? undefined : { clock: first.clock, members },
+    headerContext: clock === undefined || isPlain || isOpaque ? undefined : { clock, members },
   };
 }
 
@@ -56,13 +58,13 @@ export async function attempt(
     await Promise.all(shared.map((lease) => lease.release()));
   };
 
-  if (!MixedChain.hasSharedPart(limiter)) {
+  if (!ownMembersOf(limiter).some(sharedPartsOf)) {
     const lease = await limiter.attempt(request);
     note(limiter, lease);
     return { lease, letGo };
   }
   try {
-    const lease = await MixedChain.attemptLater(limiter, request, note);
+    const lease = await RoutedLimiter.attemptLater(limiter as RoutedLimiter, request, note);
     const error = shared.find(({ degraded }) => degraded)?.error;
     return { lease: Object.assign(lease, { degraded: error !== undefined, error }), letGo };
   } catch (error) {

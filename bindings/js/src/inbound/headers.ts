@@ -1,4 +1,4 @@
-import { handleOfLease } from "../engine/lease.js";
+import { sourceOfLease } from "../engine/lease.js";
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
 import { parseFlag } from "../input/values.js";
@@ -83,8 +83,8 @@ export function headersOf(
 }
 
 function backgroundOf(lease: Lease): HeaderContext {
-  const handle = handleOfLease(lease);
-  return { clock: handle?.runtime.clock ?? systemClock, members: handle?.members ?? [] };
+  const source = sourceOfLease(lease);
+  return { clock: source?.runtime.clock ?? systemClock, members: source?.members ?? [] };
 }
 
 export interface HeaderTarget {

@@ -1,4 +1,3 @@
-import { MixedChain } from "../compose/mixed-chain.js";
 import type { LimiterHandle } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
@@ -70,10 +69,9 @@ class Throttle<Granted extends Lease> {
 
   constructor(limiter: FetchLimiter<Granted>, options: ThrottledFetchOptions<Granted>) {
     const { retry = true, profile, maxPause } = options;
-    const builtIn = limiter instanceof MixedChain ? MixedChain.partsOf(limiter).at(-1) : limiter;
     this.#limiter = limiter;
     this.#options = options;
-    this.#handle = builtIn instanceof CoreLimiter ? CoreLimiter.handleOf(builtIn) : undefined;
+    this.#handle = limiter instanceof CoreLimiter ? CoreLimiter.handleOf(limiter) : undefined;
     if (options.request === undefined) this.#checkNeedsNoRequest();
     this.#syncOptions = { ...(profile !== undefined && { profile }), ...(maxPause !== undefined && { maxPause }) };
     // A bad option must not wait for the first response to show.
@@ -180,7 +178,7 @@ class Throttle<Granted extends Lease> {
       else if (broke) reportBreak(lease, call.signal);
       else lease.success();
     };
-    const holdsNothing = this.#limiter instanceof CoreLimiter && this.#handle?.holders.length === 0;
+    const holdsNothing = this.#handle?.isAllBuiltIn && this.#handle.holders.length === 0;
     return { response: holdsNothing && delay === undefined ? response : untilBodyEnds(response, end), delay };
   }
 

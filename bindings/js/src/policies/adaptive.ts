@@ -1,3 +1,4 @@
+import type { LimiterHandle, Member } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import type { AdaptiveStrategy } from "../engine/strategies.js";
 import { mustBe } from "../errors/bad-input.js";
@@ -66,10 +67,10 @@ export function adaptiveConcurrency(options: AdaptiveConcurrencyOptions = {}): A
   const { strategy } = options as AdaptiveConcurrencyOptions;
   if (typeof strategy !== "function") {
     checkBuiltIn(strategy);
-    return new CoreAdaptive(...create("adaptiveConcurrency", options));
+    return new CoreAdaptive(create("adaptiveConcurrency", options));
   }
-  const limiter = new CoreAdaptive(...create("adaptiveConcurrency", { ...options, strategy: "custom" }));
-  const { members, strategies } = CoreLimiter.handleOf(limiter);
-  for (const { id } of members) strategies.push([id, strategy]);
-  return limiter;
+  const onOpen = (handle: LimiterHandle, { id }: Member): void => {
+    handle.strategies = [[id, strategy]];
+  };
+  return new CoreAdaptive(create("adaptiveConcurrency", { ...options, strategy: "custom" }, { onOpen }));
 }

@@ -42,5 +42,5 @@ class CoreBreaker extends CoreLimiter implements CircuitBreaker {
 
 /** Denies at once while the calls under its leases keep failing, and lets trials through after a cooldown. */
 export function circuitBreaker(options: CircuitBreakerOptions = {}): CircuitBreaker {
-  return new CoreBreaker(...create("circuitBreaker", options));
+  return new CoreBreaker(create("circuitBreaker", options));
 }

@@ -1,3 +1,4 @@
+import { type HandleOptions, LimiterHandle } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { Runtime } from "../engine/runtime.js";
 import { checkOptions, flatten } from "../input/options.js";
@@ -50,55 +51,55 @@ export interface ConcurrencyOptions extends CommonOptions {
   expireAfter?: Duration | undefined;
 }
 
-/** Builds a limiter in the core, and returns what its JavaScript side is made from. */
-export function create(kind: string, options: unknown): [Runtime, bigint] {
+/** Builds a limiter in the core. */
+export function create(kind: string, options: unknown, extras?: HandleOptions): LimiterHandle {
   checkOptions(options);
   const { clock, ...rest } = options;
-  const runtime = Runtime.of(readClock(clock));
-  return [runtime, runtime.engine.create(kind, flatten(rest))];
+  const triples = flatten(rest);
+  return new LimiterHandle(Runtime.of(readClock(clock)), (engine) => engine.create(kind, triples), extras);
 }
 
 /** Refills continuously, and stores up to `burst` permits (`limit` by default). */
 export function tokenBucket(options: BucketOptions): Limiter {
-  return new CoreLimiter(...create("tokenBucket", options));
+  return new CoreLimiter(create("tokenBucket", options));
 }
 
 /** The generic cell rate algorithm, which decides exactly as `tokenBucket` does. */
 export function gcra(options: BucketOptions): Limiter {
-  return new CoreLimiter(...create("gcra", options));
+  return new CoreLimiter(create("gcra", options));
 }
 
 /** Spaces permits evenly: a token bucket whose `burst` is 1 by default. */
 export function leakyBucket(options: BucketOptions): Limiter {
-  return new CoreLimiter(...create("leakyBucket", options));
+  return new CoreLimiter(create("leakyBucket", options));
 }
 
 /** Counts per window. Up to twice the limit can pass around a boundary. */
 export function fixedWindow(options: FixedWindowOptions): Limiter {
-  return new CoreLimiter(...create("fixedWindow", options));
+  return new CoreLimiter(create("fixedWindow", options));
 }
 
 /** Never admits more than `limit` in any span of `per`. */
 export function slidingLog(options: SlidingLogOptions): Limiter {
-  return new CoreLimiter(...create("slidingLog", options));
+  return new CoreLimiter(create("slidingLog", options));
 }
 
 /** Estimates a sliding window from two fixed ones, in constant memory. */
 export function slidingCounter(options: RateOptions): Limiter {
-  return new CoreLimiter(...create("slidingCounter", options));
+  return new CoreLimiter(create("slidingCounter", options));
 }
 
 /** Returns permits as the segment in which they were spent leaves the window. */
 export function segmentedWindow(options: SegmentedWindowOptions): Limiter {
-  return new CoreLimiter(...create("segmentedWindow", options));
+  return new CoreLimiter(create("segmentedWindow", options));
 }
 
 /** A chain of two token buckets, with the units `requests` and `tokens`. */
 export function dualBucket(options: DualBucketOptions): Limiter {
-  return new CoreLimiter(...create("dualBucket", options));
+  return new CoreLimiter(create("dualBucket", options));
 }
 
 /** Bounds the work in flight. A slot returns when its lease is released. */
 export function concurrency(options: ConcurrencyOptions): Limiter {
-  return new CoreLimiter(...create("concurrency", options));
+  return new CoreLimiter(create("concurrency", options));
 }

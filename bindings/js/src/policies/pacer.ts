@@ -48,5 +48,5 @@ function checkSpec(spec: unknown): PacerSpec {
  */
 export function pacer(spec: PacerSpec, options: ChainOptions = {}): Pacer {
   checkOptions(options);
-  return new CorePacer(...create("pacer", { ...options, spec: checkSpec(spec) }));
+  return new CorePacer(create("pacer", { ...options, spec: checkSpec(spec) }));
 }

@@ -1,3 +1,4 @@
+import { LimiterHandle } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { Runtime } from "../engine/runtime.js";
 import { checkOptions, clipped, flatten } from "../input/options.js";
@@ -43,9 +44,10 @@ export interface PresetTier {
 function build(provider: string, options: unknown): Limiter {
   checkOptions(options);
   const { clock, tier, ...rest } = options;
-  const runtime = Runtime.of(readClock(clock));
-  const id = runtime.engine.preset(provider, tier === undefined ? undefined : clipped(String(tier)), flatten(rest));
-  return new CoreLimiter(runtime, id);
+  const [tierName, triples] = [tier === undefined ? undefined : clipped(String(tier)), flatten(rest)];
+  return new CoreLimiter(
+    new LimiterHandle(Runtime.of(readClock(clock)), (engine) => engine.preset(provider, tierName, triples)),
+  );
 }
 
 /** Chains for the tiers of LLM providers. The figures vary by model and date, so check them against your account. */

@@ -23,7 +23,7 @@ export class LocalCopy {
     this.#clock = clock;
     this.#share = share;
     this.#limits = limits.map(({ options }) => scaled(options, share));
-    this.#limiters = limits.map(({ policy }, at) => new CoreLimiter(...create(policy, { ...this.#limits[at], clock })));
+    this.#limiters = limits.map(({ policy }, at) => new CoreLimiter(create(policy, { ...this.#limits[at], clock })));
   }
 
   redefine({ limits }: SharedDefinition): void {

@@ -16,7 +16,7 @@ export interface QueueOptions {
 }
 
 export interface KeysOptions {
-  /** The most live keys; 250,000 by default. */
+  /** The most live keys. Without it, no live key is dropped, and new ones are denied past 2,000,000. */
   max?: number | undefined;
   whenFull?: "evict" | "deny" | undefined;
 }

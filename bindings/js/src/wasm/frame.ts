@@ -13,7 +13,9 @@ const MAX_READINGS = 256;
 export const TICKET_INDEX = 5;
 export const TICKET_GENERATION = 6;
 const READINGS = 10;
-const KEYS = READINGS + 3 * MAX_READINGS;
+/** Where any other answer that is a few numbers starts. */
+export const LIST = READINGS + 3 * MAX_READINGS;
+const KEYS = LIST + 2 * MAX_READINGS + 3;
 const UNITS = KEYS + 3 * MAX_NAMES;
 const REAL_UNITS = UNITS + 3 * MAX_NAMES;
 const NUMBERS = REAL_UNITS + 3 * MAX_NAMES;
@@ -26,6 +28,7 @@ export const ACQUIRE = 2;
 /** Stands for `undefined`, and for no key. */
 export const NONE = -1;
 /** Results beside the answer codes. */
+export const HAS_STEPS = 61;
 export const WAITING = 62;
 export const NOTHING = 63;
 /** Added to a result when waiters or events need attention. */
@@ -134,4 +137,9 @@ export function writeCost(cost: CheckedCost, at = UNITS): number {
 
 export function writeRealCost(cost: CheckedCost): number {
   return writeCost(cost, REAL_UNITS);
+}
+
+/** An id as the number by which the core names it in the frame. */
+export function tagOfId(id: bigint): number {
+  return Number(BigInt.asUintN(53, id));
 }

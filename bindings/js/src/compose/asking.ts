@@ -1,0 +1,102 @@
+// Putting a request to a limiter that has partitioned or own members.
+
+import { CombinedLease } from "../engine/combined-lease.js";
+import { enqueue } from "../engine/decide.js";
+import type { LimiterHandle } from "../engine/handle.js";
+import { CoreWaiter } from "../engine/waiter.js";
+import { checkKey, checkPriority, checkSignal, checkTimeout, requestCost } from "../input/request.js";
+import type { Lease } from "../types/lease.js";
+import type { RequestOptions } from "../types/request.js";
+import {
+  ACQUIRE,
+  NEEDS_POLL,
+  NONE,
+  NOTHING,
+  numbers,
+  TICKET_GENERATION,
+  TICKET_INDEX,
+  WAITING,
+  writeCost,
+  writeKey,
+} from "../wasm/frame.js";
+import { awaitOwn } from "./awaiting.js";
+import { type AskOptions, OwnRequest } from "./own-request.js";
+import { type Routed, readRoutedLease } from "./route.js";
+import { withSupplies } from "./supplies.js";
+
+export interface Way extends Partial<Pick<AskOptions, "canAwait" | "onAnswer">> {
+  readonly mode: number;
+}
+
+export function ask(
+  handle: LimiterHandle,
+  name: string | undefined,
+  request: RequestOptions,
+  way: Way,
+): Lease | Promise<Lease> {
+  const { mode, canAwait = false, onAnswer } = way;
+  const routed = { handle, name, request, key: checkKey(request.key), cost: requestCost(request) };
+  const priority = checkPriority(request.priority ?? 0);
+  const timeout = request.timeout === undefined ? NONE : checkTimeout(request.timeout);
+  const signal = checkSignal(request.signal);
+  if (signal?.aborted && !handle.isClosed) return new CombinedLease({ reason: "aborted", name });
+  handle.runtime.watch?.sweep(handle.runtime.clock.now());
+  let [now, result] = [0, 0];
+  const lease = withSupplies(handle, request, () => {
+    const { runtime, id } = handle;
+    now = runtime.clock.now();
+    runtime.seed();
+    const keyCode = writeKey(routed.key);
+    result = runtime.engine.decide(id, mode, writeCost(routed.cost), keyCode, priority, timeout, now);
+    const code = result & ~NEEDS_POLL;
+    if (code === NOTHING) throw runtime.engine.takeError();
+    return code === WAITING ? undefined : readRoutedLease(routed, code);
+  });
+  const { runtime } = handle;
+  if (lease !== undefined) {
+    if (result & NEEDS_POLL) runtime.poll(now);
+    else runtime.takeNotices();
+    return lease;
+  }
+  if (!runtime.engine.hasSteps(numbers()[TICKET_INDEX] as number, numbers()[TICKET_GENERATION] as number)) {
+    return enqueue(new PartitionWaiter(routed, signal), priority, timeout, now);
+  }
+  const call = mode === ACQUIRE ? "acquire" : "attempt";
+  const own = new OwnRequest(routed, { call, canAwait, timeout: mode === ACQUIRE ? timeout : NONE, onAnswer }, now);
+  runtime.register(own);
+  const answer = own.advance();
+  if (answer !== undefined) {
+    runtime.poll();
+    return answer;
+  }
+  const left = (): RequestOptions =>
+    timeout === NONE ? request : { ...request, timeout: Math.max(now + timeout - runtime.clock.now(), 0) };
+  return awaitOwn(own, mode === ACQUIRE ? () => ask(handle, name, left(), way) : undefined);
+}
+
+/** A waiter whose members depend on its partitions. */
+class PartitionWaiter extends CoreWaiter {
+  readonly #routed: Routed;
+
+  constructor(routed: Routed, signal: AbortSignal | undefined) {
+    super(routed.handle, routed.key, routed.cost, signal);
+    this.#routed = routed;
+  }
+
+  override read(code: number): Lease {
+    return readRoutedLease(this.#routed, code);
+  }
+
+  override askAgain(priority: number, timeout: number, now: number): number {
+    const { handle, request } = this.#routed;
+    try {
+      return withSupplies(handle, request, () => {
+        const code = super.askAgain(priority, timeout, now);
+        if (code === NOTHING) throw handle.runtime.engine.takeError();
+        return code;
+      });
+    } catch {
+      return NOTHING;
+    }
+  }
+}

@@ -1,0 +1,148 @@
+// The lease of a request whose members depend on its partitions, or include a caller's own.
+
+import { CombinedLease } from "../engine/combined-lease.js";
+import type { LeaseSource, LimiterHandle, Member } from "../engine/handle.js";
+import { readLease, readTimes, sourceOfLease } from "../engine/lease.js";
+import type { Runtime } from "../engine/runtime.js";
+import type { Strategies } from "../engine/strategies.js";
+import type { Lease } from "../types/lease.js";
+import type { LimiterRecord } from "../types/limiter.js";
+import type { RequestOptions } from "../types/request.js";
+import { type CheckedCost, type CheckedKey, LIST, numbers, writeKey, writeRealCost } from "../wasm/frame.js";
+import { reasons } from "../wasm/instance.js";
+import { hostedAt, type OwnMember } from "./hosted.js";
+import { type KeptPartition, partitionAt, withSupplies } from "./supplies.js";
+
+/** A checked request, and the limiter that it is put to. */
+export interface Routed {
+  readonly handle: LimiterHandle;
+  readonly name: string | undefined;
+  readonly request: RequestOptions;
+  readonly key: CheckedKey;
+  readonly cost: CheckedCost;
+}
+
+/** What an own member answered. */
+export interface OwnAnswer {
+  readonly record: LimiterRecord;
+  readonly lease: Lease;
+}
+
+/** The built-in members that one request met. */
+class Route implements LeaseSource {
+  readonly runtime: Runtime;
+  readonly id: bigint;
+  readonly members: Member[] = [];
+  readonly holders: readonly Member[];
+  readonly strategies: Strategies;
+  readonly partitions: readonly KeptPartition[];
+  /** The tag of the own member that speaks for the answer, or −1. */
+  readonly speaker: number;
+  readonly #routed: Routed;
+
+  /** Reads the route of the core's last answer. */
+  constructor(routed: Routed) {
+    const { handle, name } = routed;
+    const end = LIST + handle.runtime.engine.putRoute();
+    const frame = numbers();
+    const membersFrom = LIST + 2 + (frame[LIST + 1] as number);
+    this.#routed = routed;
+    this.runtime = handle.runtime;
+    this.id = handle.id;
+    this.speaker = frame[LIST] as number;
+    this.partitions = readPartitions(handle.runtime, LIST + 2, membersFrom);
+    let { members: known, strategies } = handle;
+    for (const { built } of this.partitions) {
+      known = known.length === 0 ? built.handle.members : known.concat(built.handle.members);
+      if (built.handle.strategies.length > 0) strategies = strategies.concat(built.handle.strategies);
+    }
+    for (let at = membersFrom; at < end; at++) {
+      const member = known.find(({ tag }) => tag === frame[at]) ?? GONE;
+      this.members.push(member.name === undefined && name !== undefined ? { ...member, name } : member);
+    }
+    this.holders = this.members.filter((member) => member.holds);
+    this.strategies = strategies;
+  }
+
+  /** A lease may be settled at any time, so its partition cannot be kept for it. One that has gone is built again. */
+  membersToSettle(real: CheckedCost, isDue: boolean): readonly Member[] {
+    const { runtime, id, partitions, members } = this;
+    writeKey(undefined);
+    runtime.engine.checkCostThrough(
+      id,
+      BigUint64Array.from(partitions, (it) => it.id),
+      writeRealCost(real),
+    );
+    const { handle, request, key } = this.#routed;
+    if (!isDue || handle.isClosed || !partitions.some(({ hasEnded }) => hasEnded)) return members;
+    const revived = withSupplies(handle, request, () => {
+      const now = runtime.clock.now();
+      return readPartitions(runtime, LIST, LIST + runtime.engine.revivePartitions(handle.id, writeKey(key), now));
+    });
+    const all = [...members, ...revived.flatMap(({ built }) => built.handle.members)];
+    return all.filter((member, at) => all.findIndex(({ tag }) => tag === member.tag) === at);
+  }
+}
+
+/** Stands for a member of a partition that was deleted while the request waited. */
+const GONE: Member = {
+  id: -1n,
+  tag: -1,
+  kind: "built-in",
+  name: undefined,
+  by: undefined,
+  unit: undefined,
+  periodMs: undefined,
+  holds: false,
+};
+
+function readPartitions(runtime: Runtime, from: number, to: number): KeptPartition[] {
+  const [frame, partitions] = [numbers(), [] as KeptPartition[]];
+  for (let at = from; at < to; at++) {
+    const partition = partitionAt(runtime, frame[at] as number);
+    if (partition !== undefined) partitions.push(partition);
+  }
+  return partitions;
+}
+
+/** The lease for the answer that is in the frame. A grant takes over the leases of its own members. */
+export function readRoutedLease(routed: Routed, code: number, own: readonly OwnAnswer[] = []): Lease {
+  const route = new Route(routed);
+  const times = readTimes();
+  const builtIn = route.members.length === 0 ? undefined : readLease(route, code, routed.key, routed.cost);
+  if (builtIn !== undefined && own.length === 0) return builtIn;
+  const speaker = route.speaker < 0 ? undefined : hostedAt<OwnMember>(route.runtime, route.speaker).record;
+  const spoken = own.find(({ record }) => record === speaker)?.lease;
+  const { name = routed.name, limit, remaining, resetMs } = spoken ?? builtIn ?? ({} as Partial<Lease>);
+  const hasRefused = spoken?.granted === false;
+  const fields = {
+    reason: hasRefused ? (spoken.reason ?? "limited") : reasons[code],
+    retryAfterMs: hasRefused ? spoken.retryAfterMs : times.retryAfterMs,
+    waitedMs: times.waitedMs,
+    lagMs: builtIn?.lagMs ?? 0,
+    limits: [...(builtIn?.limits ?? []), ...own.flatMap(({ lease }) => lease.limits ?? [])],
+    ...({ name, limit, remaining, resetMs } as Partial<Lease>),
+  };
+  if (code !== 0) return new CombinedLease(fields);
+  const leases = own.map(({ lease }) => lease).reverse();
+  // The core cannot see what an own lease holds, so its partition is kept until it is released.
+  const pin = leases.some(mayHoldSomething) ? [{ release: pinPartitions(route) }] : [];
+  return new CombinedLease(fields, [...(builtIn ? [builtIn] : []), ...leases, ...pin]);
+}
+
+/** Keeps a lease's partitions until the returned function is called. */
+export function pinPartitionsOf(lease: Lease): (() => void) | undefined {
+  const source = sourceOfLease(lease);
+  return source instanceof Route ? pinPartitions(source) : undefined;
+}
+
+function pinPartitions({ runtime, partitions }: Route): () => void {
+  for (const { id } of partitions) runtime.engine.pinPartition(id, true);
+  return () => {
+    for (const { id } of partitions) runtime.engine.pinPartition(id, false);
+  };
+}
+
+function mayHoldSomething(lease: Lease): boolean {
+  return lease instanceof CombinedLease ? CombinedLease.hasParts(lease) : sourceOfLease(lease)?.holders.length !== 0;
+}

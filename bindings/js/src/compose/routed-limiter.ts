@@ -1,0 +1,175 @@
+import { CombinedLease } from "../engine/combined-lease.js";
+import type { LimiterHandle } from "../engine/handle.js";
+import { CoreLimiter } from "../engine/limiter.js";
+import { badInput } from "../errors/bad-input.js";
+import { attemptAll, throwAny } from "../errors/every-error.js";
+import { checkKey, checkKeyOption, requestOptions } from "../input/request.js";
+import { sharedPartsOf } from "../shared/parts.js";
+import type { HeadersLike, SyncOptions } from "../types/headers.js";
+import type { Lease } from "../types/lease.js";
+import type { Limiter, LimiterRecord, Statistics } from "../types/limiter.js";
+import type { Duration } from "../types/options.js";
+import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.js";
+import { ACQUIRE, ATTEMPT, PEEK, writeKey } from "../wasm/frame.js";
+import { ask } from "./asking.js";
+import { hasOwnMembers, hostedAt, type OwnMember } from "./hosted.js";
+import { type AskOptions, lacksPermits } from "./own-request.js";
+import { checkLease, fullRequest, keyFor, noteOwnMembers, ownMembersOf } from "./record.js";
+import { pinPartitionsOf } from "./route.js";
+import { withSupplies } from "./supplies.js";
+
+const COUNTS = ["succeeded", "failed", "running", "keys", "evicted"] as const;
+
+/** A limiter of the core that has partitioned or own members, and so needs a caller's functions called. */
+export class RoutedLimiter extends CoreLimiter {
+  readonly #handle: LimiterHandle;
+  readonly #hasShared: boolean;
+
+  constructor(handle: LimiterHandle, parts: readonly CoreLimiter[] = [], own: readonly LimiterRecord[] = []) {
+    super(handle, parts);
+    this.#handle = handle;
+    this.#hasShared = own.some((record) => sharedPartsOf(record) !== undefined);
+    noteOwnMembers(this, own);
+  }
+
+  /** `attempt` for a caller that can await a store. `onAnswer` sees each own member's lease. */
+  static attemptLater(
+    limiter: RoutedLimiter,
+    request: LimitRequest,
+    onAnswer: AskOptions["onAnswer"],
+  ): Lease | Promise<Lease> {
+    return ask(limiter.#handle, limiter.name, requestOptions(request), { mode: ATTEMPT, canAwait: true, onAnswer });
+  }
+
+  override attempt(request?: LimitRequest): Lease {
+    this.#checkAnswersNow();
+    return ask(this.#handle, this.name, requestOptions(request), { mode: ATTEMPT }) as Lease;
+  }
+
+  /** An own member that has no `peek` is judged by its statistics, since asking it would count. */
+  override peek(request?: LimitRequest): Lease {
+    this.#checkAnswersNow();
+    const options = requestOptions(request);
+    const lease = ask(this.#handle, this.name, options, { mode: PEEK }) as Lease;
+    const asked = fullRequest(options);
+    for (const record of lease.granted && hasOwnMembers(this.#handle.runtime) ? this.#ownMet(options) : []) {
+      const answer = has(record, "peek") ? checkLease(record.peek(asked)) : undefined;
+      if (answer === undefined ? lacksPermits(record, asked) : !answer.granted) {
+        return answer ?? new CombinedLease({ reason: "limited", name: this.name });
+      }
+    }
+    return lease;
+  }
+
+  protected override admit(request: LimitRequest | undefined): Lease | Promise<Lease> {
+    return ask(this.#handle, this.name, requestOptions(request), { mode: ACQUIRE, canAwait: true });
+  }
+
+  /** The core sees no end to a rate limit's lease, so the partitions are kept here for as long as the work lasts. */
+  override run<Result>(fn: (lease: Lease) => Result, request?: LimitRequest): Promise<Awaited<Result>> {
+    const work = async (lease: Lease): Promise<Awaited<Result>> => {
+      const unpin = pinPartitionsOf(lease);
+      try {
+        return await fn(lease);
+      } finally {
+        unpin?.();
+      }
+    };
+    return super.run(typeof fn === "function" ? work : (fn as typeof work), request);
+  }
+
+  override statistics(request?: LimitRequest): Statistics {
+    const options = requestOptions(request);
+    const sum = super.statistics(options);
+    if (!hasOwnMembers(this.#handle.runtime)) return sum;
+    for (const record of this.#ownMet(options).filter((it) => sharedPartsOf(it) === undefined)) {
+      const counts = record.statistics(fullRequest(options));
+      sum.available = Math.min(sum.available, counts.available ?? Infinity);
+      for (const count of COUNTS) sum[count] += counts[count] ?? 0;
+    }
+    return sum;
+  }
+
+  override replenish(): boolean {
+    const results = [super.replenish()];
+    throwAny(attemptAll(this.#ownMet({}), (record) => results.push(record.replenish())));
+    return results.includes(true);
+  }
+
+  override pause(duration: Duration, options?: KeyOption): void {
+    super.pause(duration, options);
+    // Moving to another clock would lose the pause.
+    if (duration !== 0) this.#handle.isMovable = false;
+  }
+
+  override adjust(delta: number, options?: KeyOption): void {
+    const own = this.#ownPartitions("adjust", options);
+    if (options?.key === undefined || own.length === 0) super.adjust(delta, options);
+    else throwAny(attemptAll(own, (record) => record.adjust(delta, options)));
+  }
+
+  override reset(options?: KeyOption): void {
+    const own = this.#ownPartitions("reset", options);
+    super.reset(options);
+    throwAny(attemptAll(own, (record) => record.reset(options)));
+  }
+
+  /** Own members that have a `sync` get it too. A key that only they read holds no one else. */
+  override sync(headers: HeadersLike, options: SyncOptions = {}): void {
+    const { key } = options;
+    const own = key === undefined ? ownMembersOf(this) : this.#ownMet({ key });
+    const followers = own.filter((record) => has(record, "sync"));
+    const { hasPartitions, members } = this.#handle;
+    const readsKeys = hasPartitions || members.some(({ by }) => by !== undefined);
+    if (key === undefined || followers.length === 0 || readsKeys) super.sync(headers, options);
+    const follow = (record: Limiter): unknown => {
+      const read = keyFor(sharedPartsOf(record)?.source ?? record, key);
+      const { key: _, ...rest } = options;
+      // Nobody awaits a shared member's promise, and a rejection must not end the process.
+      return Promise.resolve(record.sync(headers, read === undefined ? rest : { ...rest, key: read })).catch(
+        reportSyncFailure,
+      );
+    };
+    throwAny(attemptAll(followers, follow));
+  }
+
+  protected override call<Result>(request: RequestOptions | undefined, act: () => Result): Result {
+    const result = withSupplies(this.#handle, request ?? {}, act);
+    // It leaves the frame alone, where the result may be.
+    this.#handle.runtime.takeNotices();
+    return result;
+  }
+
+  /** The own members that a call with this key meets. With no key, those of every partition. */
+  #ownMet(request: RequestOptions): LimiterRecord[] {
+    const key = checkKey(request.key);
+    return this.call(request, () => {
+      const { runtime, id } = this.#handle;
+      const tags: number[] = runtime.engine.outsideMembers(id, writeKey(key));
+      return tags.map((tag) => hostedAt<OwnMember>(runtime, tag).record);
+    });
+  }
+
+  /** The own limiters in the partitions that a control call means, whose usage only they can change. */
+  #ownPartitions(call: "adjust" | "reset", options: KeyOption | undefined): Limiter[] {
+    checkKeyOption(options);
+    const own = this.#ownMet({ key: options?.key }).filter((record) => !ownMembersOf(this).includes(record));
+    if (own.every((record) => has(record, call))) return own;
+    throw badInput("invalid-request", `the partition's limiter has no function "${call}"`);
+  }
+
+  #checkAnswersNow(): void {
+    if (this.#hasShared) {
+      throw badInput("invalid-request", "a shared member answers later, so ask this chain with acquire, wait or run");
+    }
+  }
+}
+
+/** A caller's own limiter need have only the four functions of a record. */
+function has(record: LimiterRecord, name: keyof Limiter): record is Limiter {
+  return typeof (record as Limiter)[name] === "function";
+}
+
+function reportSyncFailure(error: unknown): void {
+  console.error("paceline: a member failed to follow a response's headers", error);
+}

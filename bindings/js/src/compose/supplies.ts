@@ -1,0 +1,136 @@
+// Calling a partitioned member's functions when the core needs them.
+
+import { LimiterHandle } from "../engine/handle.js";
+import { CoreLimiter } from "../engine/limiter.js";
+import type { Partition, Runtime } from "../engine/runtime.js";
+import { badInput, mustBe } from "../errors/bad-input.js";
+import { isRecord } from "../input/options.js";
+import { checkKey } from "../input/request.js";
+import { sharedPartsOf } from "../shared/parts.js";
+import type { Limiter, LimiterRecord } from "../types/limiter.js";
+import type { RequestOptions } from "../types/request.js";
+import { tagOfId, writeKey } from "../wasm/frame.js";
+import { unescapeKey } from "../wasm/key-escapes.js";
+import { hostedAt, type OwnMember, ownMember, type Table } from "./hosted.js";
+import { checkRecord, ownMembersOf } from "./record.js";
+
+/** What a factory returned. It lasts while the call that it was built for, or a partition, has it. */
+class Built {
+  limiter!: LimiterRecord;
+  handle!: LimiterHandle;
+  own: OwnMember | undefined;
+  readonly #owned: LimiterHandle[];
+  #users = 1;
+
+  constructor({ handle, create }: Table, key: string) {
+    this.#owned = LimiterHandle.ownedBy(this, () => {
+      const limiter = checkCreated(create(key));
+      this.limiter = limiter;
+      this.own = limiter instanceof CoreLimiter ? undefined : ownMember(limiter, handle.runtime);
+      this.handle = this.own?.handle ?? CoreLimiter.handleOf(limiter as CoreLimiter);
+      return this.handle;
+    });
+  }
+
+  retain(): void {
+    this.#users++;
+  }
+
+  release(): void {
+    if (--this.#users === 0) for (const handle of this.#owned) handle.release(this);
+  }
+}
+
+export class KeptPartition implements Partition {
+  readonly id: bigint;
+  readonly built: Built;
+  hasEnded = false;
+
+  constructor(id: bigint, built: Built) {
+    this.id = id;
+    this.built = built;
+    built.retain();
+    if (built.own !== undefined) built.own.partitions++;
+  }
+
+  end(isClosing: boolean): void {
+    const { own } = this.built;
+    this.hasEnded = true;
+    this.built.release();
+    if (own !== undefined && --own.partitions === 0 && isClosing) (own.record as Partial<Limiter>).close?.();
+  }
+}
+
+export function partitionAt(runtime: Runtime, tag: number): KeptPartition | undefined {
+  return runtime.partitions.get(tag) as KeptPartition | undefined;
+}
+
+interface Supply {
+  readonly key: string;
+  readonly built: Built | undefined;
+}
+
+/** Makes a call of the core, and repeats it with what it needs until it needs no more. `act` runs no caller's code. */
+export function withSupplies<Result>(handle: LimiterHandle, request: RequestOptions, act: () => Result): Result {
+  let supplies: Map<Table, Supply> | undefined;
+  try {
+    for (;;) {
+      const { runtime } = handle.open();
+      let need: [table: number, key?: string];
+      try {
+        for (const [table, supply] of supplies ?? []) give(handle, table, supply);
+        return act();
+      } catch (thrown) {
+        if (!Array.isArray(thrown)) throw thrown;
+        need = thrown as typeof need;
+      } finally {
+        if (supplies !== undefined) runtime.engine.clearSupplies();
+      }
+      const table = hostedAt<Table>(runtime, need[0]);
+      supplies ??= new Map();
+      const key =
+        supplies.get(table)?.key ?? (need[1] === undefined ? keyByFunction(table, request) : unescapeKey(need[1]));
+      const built = need[1] === undefined ? undefined : new Built(table, key);
+      supplies.set(table, { key, built });
+      // A table learns its clock from its first partition, and so does a chain that has no other.
+      if (built !== undefined && !built.handle.canMoveTo(table.handle.runtime))
+        table.handle.moveTo(built.handle.runtime);
+      handle.moveTo(table.handle.runtime);
+    }
+  } finally {
+    for (const { built } of supplies?.values() ?? []) built?.release();
+  }
+}
+
+function give(handle: LimiterHandle, table: Table, { key, built }: Supply): void {
+  const { runtime } = handle;
+  const limiter = built?.handle.open().moveTo(runtime).id;
+  const id = runtime.engine.supply(table.member.id, writeKey(key), limiter);
+  if (id === undefined || built === undefined) return;
+  runtime.partitions.set(tagOfId(id), new KeptPartition(id, built));
+  for (const bound of [handle, table.handle, built.handle]) bound.isMovable = false;
+}
+
+function keyByFunction({ by }: Table, request: RequestOptions): string {
+  const key = checkKey(by?.(request));
+  if (typeof key === "string") return key;
+  throw badInput(
+    "invalid-request",
+    'the key is missing: the function "by" must give the partition, as text or a number',
+  );
+}
+
+function checkCreated(created: unknown): LimiterRecord {
+  if (created instanceof Promise) {
+    // The error below names the cause, and a rejection that nobody awaits must not end the process.
+    created.catch(() => {});
+    throw badInput("invalid-option", '"create" must return a limiter, not a promise: look up what it needs beforehand');
+  }
+  if (!isRecord(created)) throw mustBe("invalid-option", 'what "create" returns', "a limiter", created);
+  const limiter = checkRecord(created);
+  if ([limiter, ...ownMembersOf(limiter)].every((part) => sharedPartsOf(part) === undefined)) return limiter;
+  throw badInput(
+    "invalid-option",
+    'a partition cannot be or contain a shared limiter, which answers later: make one distributed() limiter with "by" for each plan, and choose among them',
+  );
+}
