@@ -2,7 +2,6 @@
 
 mod callbacks;
 mod control;
-mod counting;
 mod engine;
 mod inspection;
 mod timer;

@@ -134,11 +134,6 @@ pub fn figures(answer: &Answer) -> wit::Figures {
     }
 }
 
-pub fn refusal(answer: &Answer) -> Option<wit::Refusal> {
-    let reason = answer.status.reason()?.into();
-    Some(wit::Refusal { reason, retry_after: answer.retry_after, figures: figures(answer) })
-}
-
 impl From<Statistics> for wit::Counts {
     fn from(statistics: Statistics) -> Self {
         let Statistics { available, queued, succeeded, failed, waiting, running, keys, evicted, .. } =

@@ -3,9 +3,10 @@
 use paceline::LimiterId;
 
 use crate::Component;
+use crate::lease::refusal;
 use crate::limiter::Limiter;
 use crate::shared::calls;
-use crate::shared::values::{Result, figures, refusal};
+use crate::shared::values::{Result, figures};
 use crate::waiting::serving;
 use crate::wit::control::{self, LimiterBorrow, Setting, Target};
 use crate::wit::inspection::{self, CircuitState, Forecast, Key, LostTime, Member, Request};

@@ -6,10 +6,16 @@ use paceline::{Engine, Nanos, Outcome};
 
 use crate::Component;
 use crate::shared::instance::{engine, engine_now};
-use crate::shared::values::{Result, figures, refusal};
+use crate::shared::values::{Result, figures};
 use crate::waiting::serving;
 use crate::wit::contract::{self as wit, Answer, Figures, LeaseBorrow};
 use crate::wit::settlement::{self, Cost};
+use crate::wit::types::Refusal;
+
+pub fn refusal(answer: &paceline::Answer) -> Option<Refusal> {
+    let reason = answer.status.reason()?.into();
+    Some(Refusal { reason, retry_after: answer.retry_after, figures: figures(answer) })
+}
 
 pub struct Lease(RefCell<paceline::Lease>);
 
