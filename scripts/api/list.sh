@@ -12,6 +12,6 @@ list_crate() {
 
 node scripts/api/typescript.ts >"$out/typescript.txt"
 "$PACELINE_CACHE/python/bin/python" scripts/api/python.py >"$out/python.txt"
-(LC_ALL=C && grep -hvE '^\s*(//|$)' wit/*.wit) >"$out/wit.txt"
+(LC_ALL=C && grep -hvE '^\s*(//|$)' wit/*.wit wit/deps/*/*.wit) >"$out/wit.txt"
 list_crate paceline --all-features
 list_crate paceline-wasmtime
