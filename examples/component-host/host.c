@@ -74,8 +74,9 @@ static val acquire(val limiter) {
     val *decision = CALL(ENGINE, "collect", *turn.val).of.option;
     if (decision) return *decision;
     if (!deadline) fail((wasm_name_t)TEXT("only a release could end this wait"));
-    struct timespec until = {deadline->of.u64 / 1000000000, deadline->of.u64 % 1000000000};
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+    // A sleep may stand still while the machine is suspended, so look at least once a second.
+    int64_t delay = deadline->of.u64 - monotonic_now();
+    if (delay > 0) nanosleep(&(struct timespec){0, delay < 999999999 ? delay : 999999999}, NULL);
   }
 }
 

@@ -5,7 +5,7 @@
 WASM_ONLY_CRATES += paceline-example-guest paceline-empty-component
 
 # Kept apart from the rest of the workspace, whose features would make cargo build wasmtime once more.
-WASMTIME_CRATES := paceline-wasmtime paceline-host-tests paceline-wasmtime-bench
+WASMTIME_CRATES := paceline-wasmtime paceline-host-tests paceline-wasmtime-bench paceline-guest-tests
 
 lint: lint-wasmtime
 lint-wasmtime: setup

@@ -7,7 +7,7 @@ from wit_world.imports import policies
 from wit_world.imports.contract import Answer_Refused, Limiter
 from wit_world.imports.monotonic_clock import wait_for
 from wit_world.imports.options import Bucket, Concurrency, Policy_Concurrency, Policy_LeakyBucket
-from wit_world.imports.types import Cost_Permits, Key_None_, Request
+from wit_world.imports.paceline_limiter_types import Cost_Permits, Key_None_, Request
 
 MS = 1_000_000
 
