@@ -47,7 +47,7 @@ function lookAtGlobals(): void {
   seen.compareAt = isDateNew === isPerformanceNew ? -Infinity : Infinity;
 }
 
-function followWallClock(): number {
+function followWallClock(): void {
   // In this order, a stall between the two readings cannot pass for a step.
   const wall = Date.now();
   const elapsed = seen.source.now();
@@ -57,7 +57,6 @@ function followWallClock(): number {
   }
   // A fake `Date` can be set while its `performance` stands still.
   if (Date === atImport.Date) seen.compareAt = elapsed + COMPARE_EVERY_MS;
-  return seen.origin + elapsed;
 }
 
 /** Fake timers never sleep, and a test that runs a day of them should not have to run 86,400. */
@@ -71,7 +70,8 @@ export const systemClock: Clock = {
   now(): number {
     if (Date !== seen.Date || setTimeout !== seen.setTimeout) lookAtGlobals();
     const elapsed = seen.source.now();
-    return elapsed < seen.compareAt ? seen.origin + elapsed : followWallClock();
+    if (elapsed >= seen.compareAt) followWallClock();
+    return seen.origin + elapsed;
   },
 
   setTimer(ms: number, fire: () => void): () => void {
