@@ -38,6 +38,8 @@ for (const [kind, create] of Object.entries(kinds)) {
   });
 }
 
-test("a partition that cannot pause says so", () => {
-  assert.throws(() => partitioned({ create: () => allowance(1) }).pause("1s", { key: "a" }), /no function "pause"/);
+test("a partition of one's own can be paused, though it has no function for that", () => {
+  const limiter = partitioned({ create: () => allowance(1) });
+  limiter.pause("1s", { key: "a" });
+  assert.deepEqual([limiter.attempt({ key: "a" }).reason, limiter.attempt({ key: "b" }).granted], ["paused", true]);
 });
