@@ -1,11 +1,12 @@
-"""What a call costs in Python, beside the `limits` package. Contenders take turns, so that noise hits all alike."""
+"""What a call costs in Python, as a ratio to a peer's. Contenders take turns, so that noise hits all alike."""
 
 import asyncio
 import subprocess
 import sys
 from statistics import median
-from time import perf_counter
+from time import process_time
 
+from aiolimiter import AsyncLimiter
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
@@ -17,24 +18,26 @@ KEYS = [f"10.0.{index >> 8}.{index & 255}" for index in range(10_000)]
 PLENTY = 10**9
 
 peer, item = FixedWindowRateLimiter(MemoryStorage()), RateLimitItemPerMinute(PLENTY)
+async_peer, async_slots = AsyncLimiter(PLENTY, 60), asyncio.Semaphore(1)
 keyed = paceline.fixed_window(limit=PLENTY, per="1m", by="client")
 bucket = paceline.token_bucket(limit=PLENTY, per="1m")
 slots = paceline.concurrency(limit=1)
 
 
-def peer_hit():
+async def limits_hit():
     for key in KEYS:
-        peer.hit(item, key)
+        assert peer.hit(item, key)
 
 
-def keyed_attempt():
+async def keyed_attempt():
     for key in KEYS:
-        keyed.attempt(key=key)
+        lease = keyed.attempt(key=key)
+        assert lease.granted and lease.remaining
 
 
-def plain_attempt():
+async def aiolimiter_acquire():
     for _ in KEYS:
-        bucket.attempt()
+        await async_peer.acquire()
 
 
 async def acquire():
@@ -42,41 +45,58 @@ async def acquire():
         await bucket.acquire()
 
 
-def take_and_release():
+async def aiolimiter_with():
     for _ in KEYS:
-        with slots.attempt():
+        async with async_peer:
             pass
 
 
-contenders = {
-    "limits, fixed window in memory, keyed": peer_hit,
-    "attempt, fixed window, keyed": keyed_attempt,
-    "attempt, token bucket": plain_attempt,
-    "await acquire, with no wait": lambda: asyncio.run(acquire()),
-    "a concurrency slot taken and released": take_and_release,
-}
-times = {name: [] for name in contenders}
-for _ in range(ROUNDS):
-    for name, contender in contenders.items():
-        start = perf_counter()
-        contender()
-        times[name].append((perf_counter() - start) * 1e6 / len(KEYS))
-
-print(f"Python {sys.version.split()[0]}, the median of {ROUNDS} rounds of {len(KEYS):,} calls")
-peer_time = median(next(iter(times.values())))
-for name, rounds in times.items():
-    print(f"  {name:40}{median(rounds):7.1f} µs{median(rounds) / peer_time:7.1f} times limits")
+async def wait_with():
+    for _ in KEYS:
+        async with bucket.wait():
+            pass
 
 
-def start_up(setup, work):
-    program = f"from time import perf_counter\n{setup}\nstart = perf_counter()\n{work}\nprint(perf_counter() - start)"
-    return 1000 * median(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(5))
+async def semaphore_with():
+    for _ in KEYS:
+        async with async_slots:
+            pass
 
 
-print("In a new process, the median of 5")
-for name, setup, work in [
-    ("import limits", "", "import limits"),
-    ("import paceline", "", "import paceline"),
-    ("the first limiter and its first attempt", "import paceline", "paceline.gcra(limit=1, per=1).attempt()"),
-]:
-    print(f"  {name:40}{start_up(setup, work):7.0f} ms")
+async def slot_with():
+    for _ in KEYS:
+        async with slots.wait():
+            pass
+
+
+async def microseconds(contender):
+    start = process_time()
+    await contender()
+    return (process_time() - start) * 1e6 / len(KEYS)
+
+
+def milliseconds_to_start(work):
+    program = f"from time import process_time as now\nstart = now()\n{work}\nprint(now() - start)"
+    return 1000 * float(subprocess.check_output([sys.executable, "-c", program]))
+
+
+def report(name, peer_name, unit, rounds):
+    ours, theirs = map(median, zip(*rounds, strict=True))
+    print(f"  {name:44}{ours:7.2f} {unit}  {peer_name:22}{theirs:7.2f} {unit}{theirs / ours:7.1f} times as fast")
+
+
+async def main():
+    print(f"Python {sys.version.split()[0]}, CPU time, the median of {ROUNDS} rounds")
+    for name, ours, peer_name, theirs in [
+        ("keyed attempt, reading the lease", keyed_attempt, "limits' hit", limits_hit),
+        ("await acquire, with no wait", acquire, "aiolimiter", aiolimiter_acquire),
+        ("async with wait(), on a rate", wait_with, "aiolimiter", aiolimiter_with),
+        ("async with wait(), on a slot", slot_with, "asyncio.Semaphore", semaphore_with),
+    ]:
+        report(name, peer_name, "µs", [(await microseconds(ours), await microseconds(theirs)) for _ in range(ROUNDS)])
+    programs = ["import paceline; paceline.gcra(limit=1, per=1).attempt()", "import limits"]
+    starts = [[milliseconds_to_start(program) for program in programs] for _ in range(ROUNDS)]
+    report("import to first decision", "import limits", "ms", starts)
+
+
+asyncio.run(main())

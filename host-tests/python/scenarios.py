@@ -48,7 +48,7 @@ class ScenarioClock:
 
 
 def snake(name):
-    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
+    return re.sub("(?<=[a-z])[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
 
 
 def duration(value):
@@ -62,7 +62,10 @@ def spelled(options):
 
 
 def create(definition, clock):
-    return getattr(paceline, snake(definition["policy"]))(**spelled(definition.get("options", {})), clock=clock)
+    options = spelled(definition.get("options", {}))
+    # Python's own keywords have one spelling.
+    options = {name if name.lower() in options else name.lower(): value for name, value in options.items()}
+    return getattr(paceline, snake(definition["policy"]))(**options, clock=clock)
 
 
 def matches(actual, expected):
@@ -86,7 +89,7 @@ def request_of(step, index):
 
 
 async def flush():
-    for _ in range(4):
+    for _ in range(25):
         await asyncio.sleep(0)
 
 
@@ -103,23 +106,71 @@ class Entry:
         return {"status": "waiting"} if self.lease is None else view(self.lease)
 
 
+class OwnLimiter:
+    """A limiter of one's own, written around a built-in one."""
+
+    def __init__(self, definition, inner, log):
+        self.definition, self.inner, self.log = definition, inner, log
+
+    def key_of(self, request):
+        return request.key if self.definition.get("keyed") else None
+
+    def attempt(self, request):
+        self.log.append(f"{self.definition['id']} asked")
+        return self.answer(self.inner.attempt(request.cost, key=self.key_of(request)))
+
+    async def acquire(self, request):
+        self.log.append(f"{self.definition['id']} asked")
+        return self.answer(await self.inner.acquire(request.cost, key=self.key_of(request)))
+
+    def answer(self, lease):
+        def hand_back():
+            self.log.append(f"{self.definition['id']} released")
+            lease.release()
+
+        return paceline.granted(hand_back) if lease else paceline.refused(lease.reason, retry_after=lease.retry_after)
+
+    def statistics(self, request):
+        return {} if self.definition.get("silent") else self.inner.statistics(key=self.key_of(request))
+
+    def replenish(self):
+        return self.inner.replenish()
+
+
 class Run:
     def __init__(self, clock, foreign, taken):
         self.clock = ScenarioClock(**spelled(clock))
         self.foreign, self.taken = foreign, taken
-        self.built, self.limiters, self.heard = [], {}, []
+        self.built, self.limiters, self.heard, self.log = [], {}, [], []
         self.groups = defaultdict(list)
         self.subject = None
 
     def build(self, definition):
         uses = self.clock.uses
-        if "members" in definition:
-            members = [self.limiters[member] for member in definition["members"]]
-            limiter = paceline.chain(members, **spelled(definition.get("options", {})))
-        else:
-            limiter = create(definition, self.clock)
+        limiter = self.make(definition)
         assert self.clock.uses == uses, "building touched the clock"
         self.built.append(limiter)
+        return limiter
+
+    def make(self, definition):
+        if isinstance(definition, str):
+            return self.limiters[definition]
+
+        def create_partition(key):
+            self.log.append(f"built {key}")
+            return self.make(definition.get("partitions", {}).get(key, definition["create"]))
+
+        options = spelled(definition.get("options", {}))
+        members = [self.make(member) for member in definition.get("members", [])]
+        match definition["policy"]:
+            case "chain":
+                limiter = paceline.chain(members, **options, clock=self.clock)
+            case "own":
+                limiter = OwnLimiter(definition, *members, self.log)
+            case "partitioned":
+                limiter = paceline.partitioned(create=create_partition, **options)
+            case _:
+                limiter = create(definition, self.clock)
         self.limiters[definition.get("id")] = limiter
         return limiter
 
@@ -147,7 +198,8 @@ class Run:
     async def take(self, step, request):
         limiter = self.limiters[step["on"]] if "on" in step else self.subject
         group = self.groups[step.get("lease")]
-        action, argument, name, key = step["do"], step.get("with"), step.get("as"), step.get("key")
+        action, argument, name = step["do"], step.get("with"), step.get("as")
+        key = {"key": step["key"]} if "key" in step else {}
         match action:
             case "attempt":
                 self.groups[name].append(Entry(limiter.attempt(**request)))
@@ -167,11 +219,16 @@ class Run:
             case "reconfigure":
                 limiter.reconfigure(**spelled(argument) if isinstance(argument, dict) else {"spec": argument})
             case "pause":
-                limiter.pause(duration(argument), key=key)
+                limiter.pause(duration(argument), **key)
             case "adjust" | "sync":
-                getattr(limiter, action)(argument, key=key)
+                getattr(limiter, action)(argument, **key)
             case "resume" | "reset" | "circuit":
-                return getattr(limiter, action)(key=key)
+                return getattr(limiter, action)(**key)
+            case "delete":
+                return limiter.delete(argument)
+            case "log":
+                log, self.log[:] = self.log[:], []
+                return log
             case "member":
                 self.limiters[name] = limiter.member(argument)
                 return self.limiters[name] is not None
@@ -234,5 +291,6 @@ async def run_scenario(scenario, foreign):
         for step in scenario["steps"]:
             await run.check(step)
         for limiter in run.built:
-            limiter.close()
+            if isinstance(limiter, paceline.Limiter):
+                limiter.close()
     return taken

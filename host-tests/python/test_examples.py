@@ -1,5 +1,6 @@
 """The examples and the manual's samples run, and the package installs outside the checkout."""
 
+import importlib.metadata
 import os
 import re
 import socket
@@ -25,18 +26,28 @@ def run(*command, **options):
 
 
 def install_and_pace(requirement, folder, build_env):
-    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
-    python = folder / "venv/bin/python"
-    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
+    """The example then runs with nothing else on its path."""
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", "packages"]
     run(*pip, requirement, f"httpx=={httpx.__version__}", cwd=folder, env=build_env)
-    output = run(python, "-I", EXAMPLES / "paced_client.py", cwd=folder, env={})
+    output = run(sys.executable, "-BS", EXAMPLES / "paced_client.py", cwd=folder, env={"PYTHONPATH": "packages"})
     assert output.startswith("120 served and 0 refused")
 
 
 @pytest.fixture
 def wheel():
-    [wheel] = ROOT.glob("dist/paceline-*-py3-none-any.whl")
+    [wheel] = ROOT.glob("dist/paceline-*-cp311-abi3-*.whl")
     return wheel
+
+
+@pytest.fixture
+def source_env():
+    """Builds without optimising, and reuses only the dependencies: an archive's old dates would fool cargo."""
+    env = os.environ | {
+        "CARGO_TARGET_DIR": f"{os.environ['CARGO_TARGET_DIR']}/python-installs",
+        "CARGO_PROFILE_PYTHON_OPT_LEVEL": "0",
+    }
+    run("cargo", "clean", "--quiet", "--profile=python", "-p", "paceline", "-p", "paceline-python", cwd=ROOT, env=env)
+    return env
 
 
 def test_the_wheel_installs_without_rust_and_paces_real_calls(wheel, tmp_path):
@@ -44,21 +55,28 @@ def test_the_wheel_installs_without_rust_and_paces_real_calls(wheel, tmp_path):
 
 
 @pytest.mark.timeout(900)
-def test_a_git_url_installs_and_paces_real_calls(tmp_path):
+def test_the_sdist_installs_and_paces_real_calls(tmp_path, source_env):
+    [sdist] = ROOT.glob("dist/paceline-*.tar.gz")
+    install_and_pace(sdist, tmp_path, source_env)
+
+
+@pytest.mark.timeout(900)
+def test_a_git_url_installs_and_paces_real_calls(tmp_path, source_env):
     # A repository of the files as they are now, so that uncommitted work is tested too.
     repository = tmp_path / "repository"
     run("git", "init", "--quiet", repository)
     git = ["git", "--git-dir", repository / ".git", "--work-tree", ROOT, "-c", "user.name=t", "-c", "user.email=t@t"]
     run(*git, "add", "--all", cwd=ROOT)
     run(*git, "commit", "--quiet", "--no-gpg-sign", "--message", "Test")
-    assert run(*git, "ls-files", "*.wasm", cwd=ROOT) == ""
-    install_and_pace(f"git+{repository.as_uri()}#subdirectory=bindings/python", tmp_path, os.environ)
+    assert run(*git, "ls-files", "*.so", cwd=ROOT) == ""
+    install_and_pace(f"git+{repository.as_uri()}#subdirectory=bindings/python", tmp_path, source_env)
 
 
-def test_the_wheel_is_typed_and_licensed_and_has_the_workspaces_version(wheel):
+def test_the_wheel_is_typed_and_licensed_and_needs_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {Path(name).name for name in archive.namelist()}
-    assert {"py.typed", "LICENSE-MIT", "LICENSE-APACHE"} <= names
+    assert {"py.typed", "_native.pyi", "LICENSE-MIT", "LICENSE-APACHE"} <= names
+    assert importlib.metadata.requires("paceline") is None
     assert f'\nversion = "{wheel.name.split("-")[1]}"' in (ROOT / "Cargo.toml").read_text()
 
 

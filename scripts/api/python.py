@@ -16,7 +16,9 @@ Place = tuple[str, str]
 
 def path_of(module: str) -> Path:
     path = SOURCE / module.replace(".", "/")
-    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return next(
+        file for file in (path / "__init__.py", path.with_suffix(".py"), path.with_suffix(".pyi")) if file.exists()
+    )
 
 
 def name_of(node: ast.AST) -> str | None:

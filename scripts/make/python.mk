@@ -1,4 +1,4 @@
-# The Python wheel. `make python` builds it and installs it where tests, examples and benchmarks import it.
+# The Python package. `make python` builds it and installs it where tests, examples and benchmarks import it.
 
 .PHONY: setup-python python lint-python format-python test-python bench-python
 
@@ -9,8 +9,9 @@ setup-python:
 
 dist: python
 python: setup setup-python
-	rm -f dist/paceline-*.whl
-	$(PYTHON) -m build --wheel --no-isolation --outdir dist bindings/python
+	rm -f dist/paceline-*.whl dist/paceline-*.tar.gz
+	$(PYTHON) -m maturin sdist --manifest-path bindings/python/Cargo.toml --out dist
+	$(PYTHON) -m maturin build --locked --manifest-path bindings/python/Cargo.toml --interpreter "$$PACELINE_CACHE/python/bin/python" --out dist
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --force-reinstall dist/paceline-*.whl
 
 lint: lint-python

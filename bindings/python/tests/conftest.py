@@ -1,5 +1,8 @@
 import asyncio
 import inspect
+import subprocess
+import sys
+import textwrap
 
 import pytest
 
@@ -9,6 +12,19 @@ import paceline
 @pytest.fixture
 def clock():
     return paceline.ManualClock()
+
+
+@pytest.fixture
+def run():
+    """Runs the parts of a program in a new interpreter, which must end quietly, and gives what it prints."""
+
+    def run(*parts):
+        program = "\n".join(map(textwrap.dedent, parts))
+        result = subprocess.run([sys.executable, "-B", "-W", "ignore", "-c", program], capture_output=True, text=True)
+        assert (result.returncode, result.stderr) == (0, ""), result.stderr
+        return result.stdout.strip()
+
+    return run
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,7 +1,11 @@
 import copy
 import pickle
 import re
+import subprocess
+import sys
 from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
 from functools import partial
 from uuid import UUID
 
@@ -40,7 +44,7 @@ def test_sleeping_for_the_hint_is_exactly_enough():
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"per": 0}, "a number of seconds"),
+        ({"per": 0}, '"per" must be a duration above zero'),
         ({"per": float("nan")}, '"per"'),
         ({"per": float("inf")}, '"per"'),
         ({"per": timedelta(seconds=-1)}, '"per"'),
@@ -49,19 +53,45 @@ def test_sleeping_for_the_hint_is_exactly_enough():
         ({"limit": None}, '"limit"'),
         ({"limit": 10**40}, '"limit"'),
         ({"limit": object()}, '"limit"'),
-        ({"name": "x" * 2_000_000}, "too long"),
+        ({"name": "x" * 2_000_000}, "1 to 256 bytes"),
         ({"queue": {"limit": {}}}, "queue.limit"),
-        ({"queue": dict.fromkeys(range(100), 1)}, "over 64"),
-        ({"queue": 100}, '"queue" must be a dict'),
-        ({"keys": "many"}, '"keys" must be a dict'),
+        ({"queue": dict.fromkeys(range(100), 1)}, "at most 64"),
+        ({"queue": 100}, r'"queue".*queue\.limit'),
+        ({"keys": "many"}, r'"keys".*keys\.max'),
         ({"by": "user", "keys": {"when_full": "whenFull"}}, '"keys.when_full" must be .* got "whenFull"'),
-        ({"countFrom": "grant"}, 'unknown option "countFrom"'),
+        ({"count_from": "grant"}, 'unknown option "count_from"'),
+        ({"per": "1M"}, "ambiguous"),
+        ({"limit": "1,500"}, "ambiguous"),
+        ({"name": "a", "NAME": "b"}, "given twice"),
         ({"clock": 5}, "now_ns"),
     ],
 )
 def test_a_bad_option_is_named(options, named):
-    with pytest.raises(InputError, match=named):
+    with pytest.raises(InputError, match=named) as caught:
         token_bucket(**{"limit": 1, "per": "1s", **options})
+    assert caught.value.option.split(".")[0] in options
+    assert f'"{caught.value.option}"' in str(caught.value)
+
+
+def test_numbers_as_text_or_of_other_types(clock):
+    for limit in ["1500", " 1_500 ", 1500.0, Decimal("1500"), Fraction(1500)]:
+        assert token_bucket(limit=limit, per=Decimal("0.5"), clock=clock).attempt(1500).reset_ms == 500
+    assert next(paceline.backoff(base="2s", factor="1.5", max=3, jitter="none")) == 2
+
+
+@pytest.mark.parametrize("key", [None, {}, {"user": None}, {"user": "ann", "team": None}])
+@pytest.mark.parametrize(
+    "call", [("pause", "1h"), ("resume",), ("reset",), ("adjust", 1), ("sync", {"retry-after": 9})]
+)
+def test_a_missing_key_never_means_everyone(clock, call, key):
+    def build(by="user"):
+        return token_bucket(limit=1, per="1h", by=by, clock=clock)
+
+    for limiter in [build(), paceline.partitioned(create=lambda _: build(None), by="user")]:
+        limiter.attempt(key="ann")
+        with pytest.raises(InputError, match="key"):
+            getattr(limiter, call[0])(*call[1:], key=key)
+        assert [limiter.attempt(key=user).reason for user in ("ann", "bob")] == ["limited", None]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +108,7 @@ def test_a_bad_option_is_named(options, named):
         ({"key": "a" * 10_000_000}, "64 KiB"),
         ({"priority": 2**31}, "priority"),
         ({"timeout": -1}, "timeout"),
+        ({"timeout": "60.000 ms"}, "ambiguous"),
         ({"cost": Request(key="a")}, "not both"),
     ],
 )
@@ -93,7 +124,18 @@ def test_keys_as_programs_have_them(clock):
     for key in [7, "7", {"user": 7}, UUID(int=1), "", "a\0b", "\udc80", "\udc81", "名前"]:
         assert limiter.attempt(2.0, key=key)
     assert limiter.statistics(key="7").available == 999_994
-    assert sorted(limiter.keys()) == sorted(["7", str(UUID(int=1)), "", "a\0b", "\\udc80", "\\udc81", "名前"])
+    assert sorted(limiter.keys()) == sorted(["7", str(UUID(int=1)), "", "a\0b", "\udc80", "\udc81", "名前"])
+
+
+def test_no_key_meets_one_with_a_lone_surrogate(clock):
+    keys = ["\udc80", "\udc81", "\\udc80", "\ufffd", "\U0010fc80", "\U0010ffff", "\ud83d\ude00", "😀", "\udbff"]
+    built = []
+    plans = paceline.partitioned(create=lambda key: built.append(key) or token_bucket(limit=1, per="1h", clock=clock))
+    keyed = token_bucket(limit=1, per="1h", by="user", clock=clock)
+    for limiter in (plans, keyed):
+        assert [limiter.attempt(key=key).granted for key in keys * 2] == [True] * len(keys) + [False] * len(keys)
+        assert sorted(limiter.keys()) == sorted(built) == sorted(keys)
+    assert "\U0010fc81".encode() in keyed.snapshot()
 
 
 def test_a_clock_that_fails_harms_no_limiter(clock, monkeypatch):
@@ -111,7 +153,10 @@ def test_a_lease_cannot_be_copied_but_an_error_can_cross_processes():
     with pytest.raises(paceline.LimitError) as caught:
         limiter.wait_blocking(2)
     assert str(pickle.loads(pickle.dumps(caught.value))) == 'the request was refused by "api": impossible'
-    assert pickle.loads(pickle.dumps(InputError("invalid-option", "why"))).code == "invalid-option"
+    assert copy.deepcopy(caught.value).lease.limits == caught.value.lease.limits
+    assert pickle.loads(pickle.dumps(InputError("invalid-option", "why", "per"))).option == "per"
+    with pytest.raises(TypeError, match="snapshot"):
+        pickle.dumps(limiter)
 
 
 def test_a_snapshot_of_several_megabytes(clock):
@@ -119,7 +164,6 @@ def test_a_snapshot_of_several_megabytes(clock):
         return token_bucket(limit=2, per="1h", by="user", clock=clock)
 
     old, new = build(), build()
-    # As one list of bytes it would be more than wasmtime lets a call return.
     for user in range(25_000):
         old.attempt(key=f"{user:0128}")
     new.restore(old.snapshot())
@@ -185,6 +229,10 @@ async def test_a_wrong_form_points_to_the_right_one():
     with pytest.raises(TypeError, match="await"):
         bool(pending)
     assert await pending
+    with pytest.raises(RuntimeError, match="already awaited"):
+        await pending
+    with pytest.warns(RuntimeWarning, match="never awaited"):
+        limiter.wait()
 
 
 @pytest.mark.parametrize("build", [partial(paceline.concurrency, limit=1), partial(paceline.partitioned, create=print)])
@@ -193,3 +241,11 @@ def test_a_closed_limiter_cannot_be_entered(build):
         pass
     with pytest.raises(paceline.ClosedError), limiter:
         pass
+
+
+def test_the_stub_is_true_to_the_extension_module(tmp_path):
+    # Left out, so that a type checker reports `with limiter.wait():` too.
+    (tmp_path / "hidden").write_text(r"paceline\._native\.(__all__|PendingLease\.__e(nter|xit)__)")
+    subprocess.run(
+        [sys.executable, "-m", "mypy.stubtest", "--allowlist=hidden", "paceline._native"], cwd=tmp_path, check=True
+    )

@@ -1,38 +1,38 @@
-"""The component in a store whose memory is capped."""
+"""Large numbers of waiters, leases and keys, in a process whose address space is capped."""
 
-from test_process import run
+CAPPED = """
+    import resource
+    resource.setrlimit(resource.RLIMIT_AS, (%d * 2**30, resource.RLIM_INFINITY))
+    import asyncio, gc, paceline
+"""
 
 
-def test_a_full_memory_refuses_and_harms_no_other_limiter():
+def test_a_million_waiters_are_served_in_order(run):
     program = """
-        import pytest
-        from paceline import ManualClock, sliding_log, token_bucket
-        from paceline._wasm import instance
+        async def main():
+            limiter = paceline.token_bucket(limit=250_000, per="1s", initial=0, replenish="manual")
+            tasks = [asyncio.create_task(limiter.wait()) for _ in range(1_000_000)]
+            await asyncio.sleep(0)
+            print(limiter.statistics().waiting, (await limiter.acquire()).reason)
+            for quarter in range(4):
+                limiter.replenish()
+                await asyncio.sleep(0)
+                await asyncio.sleep(0)
+                served = 250_000 * (quarter + 1)
+                print(all(task.result() for task in tasks[:served]), any(task.done() for task in tasks[served:]))
 
-        class CappedStore(instance._Store):
-            def __init__(self, engine):
-                super().__init__(engine)
-                self.set_limits(memory_size=16 * 2**20)
-
-        instance._Store = CappedStore
-        clock = ManualClock()
-        bystander = token_bucket(limit=1, per="1d", by="user", clock=clock)
-        hog = sliding_log(limit=1, per="1d", by="user", clock=clock)
-        plenty = token_bucket(limit=10**9, per="1d", clock=clock)
-        assert bystander.attempt(key="old")
-
-        leases = (hog.attempt(key=f"{key:0128}") for key in range(200_000))
-        print(next(lease for lease in leases if not lease).reason)
-        for call in [hog.snapshot, hog.keys, lambda: hog.restore(bytes(16 * 2**20))]:
-            pytest.raises(MemoryError, call)
-        print(bystander.attempt(key="old").reason, bystander.attempt(key="new").status)
-
-        held = []
-        with pytest.raises(MemoryError):
-            for _ in range(200_000):
-                held.append(plenty.attempt())
-        held.clear()
-        hog.close()
-        print(bystander.attempt(key="newer").status)
+        gc.disable()
+        asyncio.run(main())
     """
-    assert run(program).split() == ["keys-full", "limited", "granted", "granted"]
+    assert run(CAPPED % 4, program).splitlines() == ["1000000 queue-full", *["True False"] * 4]
+
+
+def test_many_held_leases_and_keys_fit_in_2_gib(run):
+    program = """
+        slots = paceline.concurrency(limit=1, by="user")
+        held = [slots.attempt(key=key) for key in range(300_000)]
+        print(all(held), len(slots.keys()), slots.attempt(key=0).reason)
+        held.clear()
+        print(slots.statistics().running)
+    """
+    assert run(CAPPED % 2, program).split() == ["True", "300000", "limited", "0"]

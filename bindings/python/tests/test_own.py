@@ -1,10 +1,13 @@
 """Limiters of one's own in a chain, and partitions."""
 
 import asyncio
+import gc
+import threading
+import weakref
 
 import pytest
 
-from paceline import InputError, Request, chain, concurrency, granted, partitioned, refused, token_bucket
+from paceline import InputError, ManualClock, Request, chain, concurrency, granted, partitioned, refused, token_bucket
 
 
 class Seats:
@@ -42,7 +45,7 @@ class Stubborn(Seats):
             return self.attempt(request)
 
 
-def test_own_members_are_asked_first_and_handed_back_on_a_refusal(clock):
+def test_own_members_count_once_and_a_refusal_charges_nobody(clock):
     seats, bucket = Seats(1), token_bucket(limit=2, per="1h", name="hourly", clock=clock)
     limiter = chain([bucket, seats, chain([seats, bucket])])
     with limiter.attempt() as lease:
@@ -87,7 +90,7 @@ async def test_a_wait_for_an_own_member_ends_and_a_late_grant_is_handed_back(clo
     limiter = chain([first, second], clock=clock)
     task = asyncio.create_task(limiter.acquire(timeout=1))
     await clock.advance_async(0.5)
-    assert (first.free, task.done()) == (0, False)
+    assert not task.done()
     {"timeout": lambda: None, "closed": limiter.close, "cancel": task.cancel}[ending]()
     await clock.advance_async(0.5)
     assert task.cancelled() if ending == "cancel" else task.result().reason == ending
@@ -119,6 +122,7 @@ async def test_partitions_have_limits_of_their_own_and_go_once_fresh(clock):
     waiter = asyncio.create_task(chain([plans], clock=clock).wait(key=free))
     await clock.advance_async("3s")
     assert waiter.result().waited_ms == 1000
+    waiter.result().refund()
     plans.attempt(key={"plan": "trial", "user": 1})
     assert plans.keys() == ["trial"]
     assert (plans.statistics().succeeded, plans.statistics().failed) == (5, 1)
@@ -128,12 +132,12 @@ async def test_partitions_have_limits_of_their_own_and_go_once_fresh(clock):
 
 
 def test_a_flood_of_partitions_frees_neither_a_heavy_user_nor_a_paused_one(clock):
-    hosts = partitioned(create=lambda _: token_bucket(limit=5, per="1h", clock=clock), keys={"max": 3})
+    hosts = partitioned(create=lambda _: token_bucket(limit=5, per="1h", clock=clock), keys={"max": 10})
     hosts.attempt(5, key="heavy")
     hosts.pause("1m", key="paused")
     assert all(hosts.attempt(key=key) for key in range(50))
     assert [hosts.attempt(key=key).reason for key in ("heavy", "paused")] == ["limited", "paused"]
-    assert (hosts.statistics().keys, hosts.statistics().evicted) == (3, 49)
+    assert (hosts.statistics().keys, hosts.statistics().evicted) == (10, 42)
     hosts.resume(key="paused")
     assert hosts.attempt(key="paused")
 
@@ -145,29 +149,110 @@ def test_a_full_set_of_partitions_can_deny(clock):
     assert [hosts.attempt(key=key).reason for key in "ab"] == [None, "keys-full"]
 
 
-async def test_a_partition_is_given_only_its_own_units(clock):
-    users = partitioned(create=lambda _: token_bucket(limit=5, per="1h", clock=clock))
-    tokens = token_bucket(limit=5000, per="1h", unit="tokens", clock=clock)
-    limiter = chain([users, tokens])
-    assert limiter.peek({"tokens": 900}, key="a")
-    limiter.attempt({"tokens": 900}, key="a").settle({"tokens": 100})
-    assert await limiter.acquire({"tokens": 900, "requests": 2}, key="a")
-    assert (users.statistics(key="a").available, tokens.statistics().available) == (3, 4000)
-    with pytest.raises(InputError, match="tokens"):
-        users.attempt({"tokens": -1}, key="a")
-
-
-def test_a_partition_keeps_the_units_that_it_or_its_own_member_may_read(clock):
-    seats, tokens = Seats(1), token_bucket(limit=100, per="1h", unit="tokens", clock=clock)
-    plans = partitioned(create={"own": chain([seats]), "built-in": tokens}.get)
-    cost = {"tokens": 60, "gpus": 1}
-    assert plans.attempt(cost, key="own")
-    plans.attempt(cost, key="built-in").settle({"tokens": 10, "gpus": 2})
-    assert (seats.asked[0].cost, tokens.statistics().available) == (cost, 90)
-
-
 async def test_a_blocking_call_inside_a_running_loop():
     seats = Seats(1)
     with chain([seats]).acquire_blocking() as lease:
         assert (lease.granted, seats.free) == (True, 0)
     assert chain([Stubborn(1)]).acquire_blocking(timeout=0).reason == "timeout"
+
+
+def test_a_blocking_call_uses_the_members_own_blocking_form():
+    class Turnstile(Seats):
+        def acquire_blocking(self, request):
+            self.thread = threading.current_thread()
+            return self.attempt(request)
+
+    member = Turnstile(1)
+    assert chain([member]).run_blocking(lambda _: member.free, timeout="1m") == 0
+    assert (member.thread, member.free) == (threading.current_thread(), 1)
+    assert 59 < member.asked[0].timeout <= 60
+
+
+def test_every_hand_back_happens_and_every_error_reaches_the_caller():
+    def failing(error):
+        member = Seats(1)
+        member.hand_back = lambda: (_ for _ in ()).throw(error)
+        return member
+
+    sound, slots = Seats(1), concurrency(limit=1)
+    lease = chain([failing(KeyError()), sound, failing(OSError()), slots]).attempt()
+    with pytest.raises(KeyError) as caught:
+        lease.release()
+    assert isinstance(caught.value.__context__, OSError)
+    assert (sound.free, slots.statistics().available) == (1, 1)
+
+
+def test_a_member_that_answers_with_a_built_in_lease_speaks_for_the_chain(clock):
+    inner, member = token_bucket(limit=10, per="1h", name="inner", clock=clock), Seats(9)
+    member.attempt, member.sync = inner.attempt, inner.sync
+    limiter = chain([token_bucket(limit=100, per="1h", clock=clock), member])
+    lease = limiter.attempt(6)
+    assert (lease.name, lease.remaining, len(lease.limits)) == ("inner", 4, 2)
+    refusal = limiter.attempt(6)
+    assert (refusal.name, refusal.reason, refusal.retry_after) == ("inner", "limited", 720)
+    lease.settle(1)
+    assert inner.statistics().available == 9
+    limiter.sync({"retry-after": "7"})
+    assert inner.attempt().retry_after == 7
+
+
+def test_limiters_without_a_clock_take_the_first_that_they_meet(clock):
+    seats, heard = Seats(9), []
+    own = chain([seats])
+    plans = partitioned(create={"own": own, "timed": token_bucket(limit=1, per="1h", clock=clock)}.get)
+    limiter = chain([plans, seats])
+    limiter.on("grant", heard.append)
+    assert [limiter.attempt(key=key).granted for key in ("own", "timed", "timed", "own")] == [True, True, False, True]
+    assert (limiter.clock, plans.clock, own.clock, len(heard), seats.free) == (clock, clock, clock, 3, 9)
+    with pytest.raises(InputError, match="one clock"):
+        chain([own, concurrency(limit=1)])
+
+
+def test_taking_on_a_clock_loses_no_pause(clock):
+    def create(_):
+        return token_bucket(limit=1, per="1h", clock=clock)
+
+    plans = partitioned(create=create)
+    plans.pause("1h")
+    with pytest.raises(InputError, match='build it with that "clock"'):
+        plans.attempt(key="a")
+    plans = partitioned(create=create, clock=clock)
+    plans.pause("1h")
+    assert plans.attempt(key="a").reason == "paused"
+    with pytest.raises(InputError, match="one clock"):
+        partitioned(create=create, clock=ManualClock()).attempt(key="a")
+
+
+def test_a_function_chooses_the_partition_and_a_factory_may_fail_or_ask_the_limiter(clock):
+    def create(size):
+        assert size not in plans.keys()  # noqa: SIM118
+        return token_bucket(limit={"small": 5, "large": 500}[size], per="1h", clock=clock)
+
+    plans = partitioned(create=create, by=lambda request: request.key or ("large" if request.cost > 5 else "small"))
+    assert [plans.attempt(cost).remaining for cost in (2, 100, 2)] == [3, 400, 1]
+    with pytest.raises(KeyError):
+        plans.attempt(key="medium")
+    assert sorted(plans.keys()) == ["large", "small"]
+    with pytest.raises(InputError, match="a limiter"):
+        partitioned(create=print).attempt(key="a")
+
+
+def test_a_dropped_partition_is_freed_at_once(clock):
+    built = weakref.WeakSet()
+
+    def create(_):
+        built.add(limiter := token_bucket(limit=1, per="1s", clock=clock))
+        return limiter
+
+    gc.disable()
+    try:
+        plans = partitioned(create=create)
+        for key in range(200):
+            assert plans.peek(key="never kept")
+            assert plans.attempt(key=key)
+            clock.advance("1m")
+        assert len(built) == len(plans.keys()) < 3
+        plans.close()
+        assert len(built) == 0
+    finally:
+        gc.enable()

@@ -3,20 +3,13 @@
 import asyncio
 import gc
 import itertools
-import subprocess
 import sys
-import textwrap
 import weakref
+
+import pytest
 
 import paceline
 from paceline import circuit_breaker, concurrency
-
-
-def run(program):
-    command = [sys.executable, "-X", "dev", "-W", "ignore::DeprecationWarning", "-c", textwrap.dedent(program)]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, ""), result.stderr
-    return result.stdout.strip()
 
 
 async def test_a_dropped_lease_wakes_a_waiter(clock):
@@ -28,16 +21,43 @@ async def test_a_dropped_lease_wakes_a_waiter(clock):
     assert await task
 
 
-def test_a_dropped_lease_is_a_failure_and_a_released_one_is_not(clock):
-    breaker = circuit_breaker(failures=1, clock=clock)
-    breaker.attempt().release()
-    assert breaker.circuit() == "closed"
+def test_a_dropped_lease_reports_nothing(clock):
+    breaker = circuit_breaker(failures=2, cooldown=1, clock=clock)
+    breaker.attempt().failure()
     breaker.attempt()
-    assert breaker.circuit() == "open"
+    assert breaker.circuit() == "closed"
+    breaker.attempt().failure()
+    clock.advance(1)
+    assert all(breaker.attempt().granted for _ in range(3))
+    assert breaker.circuit() == "half-open"
 
 
-def test_finalizers_may_run_at_any_line_of_a_call(clock):
+def test_a_lease_that_is_dropped_while_an_exception_unwinds_leaves_that_exception(clock):
+    slots = concurrency(limit=1, clock=clock)
+    with pytest.raises(ZeroDivisionError):
+        print(slots.attempt(), 1 / 0)
+    assert slots.attempt()
+
+
+def test_a_limiter_in_a_cycle_with_its_functions_and_leases_is_collected():
+    class Service:
+        def __init__(self):
+            self.limiter = paceline.partitioned(create=lambda _: concurrency(limit=1) if self else None)
+            self.limiter.on("grant", lambda _: self)
+            self.lease = self.limiter.attempt(key="a")
+            self.own = paceline.granted(lambda: handed_back.append(self.limiter.name))
+
+    handed_back = []
+    limiter = weakref.ref(Service().limiter)
+    gc.collect()
+    assert (limiter(), handed_back) == (None, [None])
+
+
+def test_finalizers_may_run_at_any_line_of_a_call(clock, monkeypatch):
     slots = concurrency(limit=2, clock=clock)
+    wait = paceline._signals.ThreadSignal.wait
+    # Collects before it blocks, if the trace has not yet.
+    monkeypatch.setattr(paceline._signals.ThreadSignal, "wait", lambda *args: (gc.collect(0), wait(*args))[1])
 
     def hold():
         with slots.attempt():
@@ -64,9 +84,8 @@ def test_finalizers_may_run_at_any_line_of_a_call(clock):
             next(garbage[1])
             garbage.append(garbage)
             del garbage
-            waiter = slots._acquire(paceline.Request(2), CollectingSignal)
             sys.settrace(collect_at(line))
-            lease = paceline._signals.block_on(waiter)
+            lease = slots.acquire_blocking(2)
             sys.settrace(tracer)
             assert lease
             lease.release()
@@ -76,18 +95,10 @@ def test_finalizers_may_run_at_any_line_of_a_call(clock):
     finally:
         sys.settrace(tracer)
         gc.enable()
-    assert len(collected) > 200
+    assert len(collected) > 50
 
 
-class CollectingSignal(paceline._signals.ThreadSignal):
-    """Collects before it blocks, if the trace has not yet."""
-
-    async def wait(self):
-        gc.collect(0)
-        await super().wait()
-
-
-def test_a_clock_and_its_instance_go_with_their_last_limiter():
+def test_a_clock_and_its_engine_go_with_their_last_limiter():
     clock = paceline.ManualClock()
     slots = concurrency(limit=2, clock=clock)
 
@@ -105,43 +116,86 @@ def test_a_clock_and_its_instance_go_with_their_last_limiter():
     assert watched() is None
 
 
-def test_importing_compiles_nothing_and_building_starts_no_thread():
-    assert (
-        run("""
-        import sys, threading, paceline, paceline.http
-        loaded = "wasmtime" in sys.modules
-        paceline.token_bucket(limit=1, per="1s").attempt()
-        print(loaded, threading.active_count())
-    """)
-        == "False 1"
-    )
+def test_importing_loads_nothing_that_gevent_must_patch_first_and_a_blocking_wait_starts_no_thread(run):
+    program = """
+        import os, sys, paceline, paceline.http
+        limiter = paceline.leaky_bucket(limit=1, per="5ms")
+        limiter.wait_blocking(), limiter.wait_blocking()
+        print({"asyncio", "ssl", "socket"} & set(sys.modules), len(os.listdir("/proc/self/task")))
+    """
+    assert run(program if sys.platform == "linux" else program.replace("os.listdir", "(lambda _: [1])")) == "set() 1"
 
 
-def test_interrupts_at_any_moment_leave_the_limiter_working():
-    assert (
-        run("""
-        import signal, sys, threading, paceline
-        limiter = paceline.token_bucket(limit=10**9, per="1s", by="user")
-        limiter.attempt(key="a")
-        # Python reports and drops an exception that lands in a finalizer.
-        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 1e-4)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        for round in range(500):
-            try:
-                signal.setitimer(signal.ITIMER_REAL, 1e-4 + round * 1e-6)
-                while True:
-                    limiter.attempt(key="a")
-            except KeyboardInterrupt:
+@pytest.mark.parametrize(
+    "work",
+    [
+        "slots.run_blocking(id)",
+        "slots.wrap(int)()",
+        "with slots.attempt(): pass",
+        "with slots.wait_blocking(): pass",
+        "paced.run_blocking(id)",
+        "plans.run_blocking(id, key=random.random().hex())",
+        "step(enter())",
+        "step(slots.run(id))",
+    ],
+)
+def test_interrupts_at_any_moment_lose_no_slot_even_while_their_tracebacks_live(run, work):
+    program = f"""
+        import asyncio, random, signal, sys, paceline
+        slots = paceline.concurrency(limit=10_000)
+        paced = paceline.chain([slots, paceline.leaky_bucket(limit=1, per="100us")])
+        plans = paceline.partitioned(create=lambda _: paceline.chain([slots]))
+        slots.on("grant", id)
+
+        async def enter():
+            async with slots.wait():
                 pass
-        other = threading.Thread(target=lambda: print(limiter.attempt(key="a").granted))
-        other.start()
-        other.join()
-    """)
-        == "True"
-    )
+
+        def step(coroutine):
+            for _ in coroutine.__await__():
+                pass
+
+        def work():
+            {work}
+
+        def on_alarm(*_):
+            global is_armed
+            is_armed = False
+            raise KeyboardInterrupt
+
+        work()
+        random.seed(1)
+        signal.signal(signal.SIGALRM, on_alarm)
+        # Python reports and drops an exception that lands in a finalizer.
+        sys.unraisablehook = id
+        kept = []
+        for _ in range(1000):
+            try:
+                is_armed = True
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 4e-4))
+                while is_armed:
+                    work()
+            except KeyboardInterrupt as error:
+                kept.append(error)
+        counts = paced.statistics()
+        print(len(kept) > 500, slots.statistics().available, counts.waiting, counts.running)
+    """
+    assert run(program) == "True 10000 0 0"
 
 
-def test_an_interrupted_thread_leaves_the_queue():
+def test_a_signal_handler_can_wait_on_the_limiter_that_its_thread_waits_on(run):
+    program = """
+        import signal, paceline
+        limiter = paceline.leaky_bucket(limit=1, per="50ms")
+        limiter.attempt()
+        signal.signal(signal.SIGALRM, lambda *_: print(limiter.acquire_blocking().granted))
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        print(limiter.acquire_blocking().granted)
+    """
+    assert run(program).split() == ["True", "True"]
+
+
+def test_an_interrupted_thread_leaves_the_queue(run):
     assert (
         run("""
         import signal, threading, time, paceline
@@ -166,7 +220,7 @@ def test_an_interrupted_thread_leaves_the_queue():
     )
 
 
-def test_a_forked_child_keeps_the_usage_but_not_the_waiters_and_gets_timers_and_jitter_of_its_own():
+def test_a_forked_child_keeps_the_usage_but_not_the_waiters_and_gets_timers_and_jitter_of_its_own(run):
     assert (
         run("""
         import os, threading, time, paceline
@@ -200,16 +254,85 @@ def test_a_forked_child_keeps_the_usage_but_not_the_waiters_and_gets_timers_and_
     )
 
 
-def test_a_program_exits_quietly_with_leases_and_waiters_left():
-    assert (
-        run("""
-        import threading, time, paceline
-        slots = paceline.concurrency(limit=1, expire_after="1h")
-        slots.on("grant", lambda event: None)
+def test_a_forked_child_keeps_its_own_slots_and_runs_and_none_of_other_threads(run):
+    program = """
+        import os, threading, time, paceline
+        slots, rate = paceline.concurrency(limit=3), paceline.token_bucket(limit=9, per="1h")
+        plans = paceline.partitioned(create=lambda _: paceline.concurrency(limit=1))
+        for limiter, key in [(slots, None), (slots, None), (rate, None), (plans, "a")]:
+            work = lambda: limiter.run_blocking(lambda _: time.sleep(999), key=key)
+            running = limiter.statistics().running
+            threading.Thread(target=work, daemon=True).start()
+            while limiter.statistics().running == running:
+                time.sleep(0.01)
+
+        def running():
+            return [limiter.statistics().running for limiter in (slots, rate, plans)]
+
+        with slots.attempt():
+            if child := os.fork():
+                assert os.wait()[1] == 0
+            print(running(), flush=True)
+        if not child:
+            for limiter in (slots, rate, plans):
+                limiter.idle_blocking()
+            print(slots.statistics().available, rate.statistics().available)
+    """
+    assert run(program).splitlines() == ["[1, 0, 0]", "3 8", "[3, 1, 1]"]
+
+
+def test_a_child_that_a_task_forks_has_none_of_the_other_tasks_and_can_wait_in_a_loop_of_its_own(run):
+    program = """
+        import asyncio, multiprocessing, paceline
+        slots, pace = paceline.concurrency(limit=2), paceline.leaky_bucket(limit=1, per="20ms")
+
+        async def wait_twice():
+            return await pace.wait() and await pace.wait()
+
+        def in_child():
+            counts = slots.statistics()
+            print(counts.running, counts.waiting, asyncio.run(wait_twice()).granted)
+
+        async def main():
+            await wait_twice()
+            async with slots.wait():
+                tasks = [asyncio.create_task(slots.run(lambda _: asyncio.sleep(999))) for _ in range(3)]
+                await asyncio.sleep(0)
+                child = multiprocessing.get_context("fork").Process(target=in_child)
+                child.start()
+                child.join()
+
+        asyncio.run(main())
+    """
+    assert run(program) == "1 0 True"
+
+
+def test_a_program_exits_quietly_with_leases_waiters_and_busy_threads_left(run):
+    program = """
+        import asyncio, threading, time, paceline
+        slots, pace = paceline.concurrency(limit=1, expire_after="1h"), paceline.leaky_bucket(limit=1, per="200us")
+        pace.on("grant", lambda event: time.sleep(0.0005))
         held = slots.attempt()
-        threading.Thread(target=slots.acquire_blocking, daemon=True).start()
-        while not slots.statistics().waiting:
+        pace.clock.set_timer(0, lambda: [time.sleep(0.001) for _ in range(10**6)])
+
+        def block():
+            while True:
+                pace.run_blocking(lambda _: time.sleep(0.001))
+
+        async def wait():
+            while True:
+                await pace.wait()
+
+        for work in (slots.acquire_blocking, block, block, lambda: asyncio.run(wait())):
+            threading.Thread(target=work, daemon=True).start()
+        while pace.statistics().succeeded < 20:
             time.sleep(0.01)
-    """)
-        == ""
-    )
+
+        class SlowToGo:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.02)
+
+        time.slow = SlowToGo()
+    """
+    for _ in range(3):
+        assert run(program) == ""

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+from contextlib import AsyncExitStack, nullcontext
 from itertools import islice
 
 import httpx
@@ -119,6 +120,29 @@ async def test_a_breaker_hears_of_failures_but_not_of_refusals(clock):
     clock.advance(10)
     assert await breaker.run(failing()) == "done"
     assert states == ["open", "half-open", "closed"]
+
+
+@pytest.mark.parametrize(
+    ("error", "state"),
+    [(None, "closed"), (OSError, "open"), (asyncio.CancelledError, "open"), (GeneratorExit, "half-open")],
+)
+async def test_a_with_block_reports_as_run_does(clock, error, state):
+    async def enter_each_way(way):
+        async with AsyncExitStack() as stack:
+            if way == "with":
+                stack.enter_context(breaker.attempt())
+            else:
+                await stack.enter_async_context(breaker.wait() if way == "wait" else breaker.attempt())
+            if error:
+                raise error
+
+    for way in ("with", "async with", "wait"):
+        breaker = circuit_breaker(failures=1, cooldown=1, clock=clock)
+        breaker.attempt().failure()
+        clock.advance(1)
+        with pytest.raises(error) if error else nullcontext():
+            await enter_each_way(way)
+        assert breaker.circuit() == state
 
 
 async def hang():

@@ -76,3 +76,24 @@ def test_threads_and_loops_on_the_system_clock_never_exceed_the_slots_and_lose_n
 def test_threads_that_race_to_build_a_partition_share_one(clock):
     limiter = partitioned(create=lambda _: token_bucket(limit=1, per="1h", clock=clock))
     assert sum(on_every_thread(lambda _: sum(limiter.attempt(key=key).granted for key in range(30)))) == 30
+
+
+def test_sixteen_threads_on_the_system_clock_never_exceed_a_rate():
+    limiter = sliding_log(limit=4, per="5ms")
+    start = time.monotonic()
+    on_every_thread(lambda _: [limiter.wait_blocking() for _ in range(20)])
+    assert time.monotonic() - start >= (THREADS * 20 / 4 - 1) * 0.005
+
+
+def test_a_stalled_loop_keeps_no_time_for_anyone_else():
+    limiter = sliding_log(limit=1, per="10ms")
+
+    async def stall():
+        limiter.attempt()
+        first = asyncio.create_task(limiter.wait())
+        await asyncio.sleep(0)
+        assert on_every_thread(lambda _: asyncio.run(limiter.acquire()).granted) == [True] * THREADS
+        assert limiter.wait_blocking()
+        assert await first
+
+    asyncio.run(stall())

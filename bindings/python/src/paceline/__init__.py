@@ -10,10 +10,9 @@ from . import presets
 from ._backoff import Backoff, BackoffOptions, backoff
 from ._base import BaseLimiter
 from ._chain import chain
-from ._clock import Clock
-from ._durations import Duration
+from ._clock import Clock, ManualClock
 from ._errors import ClosedError, InputError, LimitError
-from ._events import CircuitState, Event, EventType
+from ._events import CircuitState, Event, EventType, Sample
 from ._factories import (
     AdaptiveConcurrencyOptions,
     CircuitBreakerOptions,
@@ -33,16 +32,14 @@ from ._factories import (
     token_bucket,
 )
 from ._headers import SyncOptions
-from ._lease import Lease, LimitReading, PendingLease
 from ._limiter import Changes, Limiter
-from ._manual_clock import ManualClock
+from ._native import Lease, PendingLease
 from ._options import ChainOptions, CommonOptions, KeyedOptions, KeysOptions, QueueOptions
 from ._own import LimiterRecord, granted, refused
 from ._partitioned import Partitioned, partitioned
-from ._request import Cost, Key, Request
+from ._request import Cost, Duration, Key, Request
 from ._retry import BudgetOptions, RetryAttempt, RetryEvent, RetryPolicy, retry
-from ._statistics import Statistics
-from ._strategies import Sample
+from ._statistics import LimitReading, Statistics
 
 __all__ = [
     "AdaptiveConcurrencyOptions",

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 from ._clock import SECOND
-from ._durations import Duration, to_nanos
-from ._options import lower_options
-from ._runtime import Runtime
+from ._native import Delays
+from ._request import Duration
 
 
 class BackoffOptions(TypedDict, total=False):
@@ -28,19 +27,14 @@ class Backoff(Iterator[float]):
     def __init__(self, options: BackoffOptions) -> None:
         """Private: use `backoff`."""
         self._options = options
-        self._runtime = Runtime.of()
-        given: dict[str, Any] = dict(options)
-        # Elsewhere `max` is a count, so a bare number would not be taken for seconds.
-        if isinstance(given.get("max"), int | float):
-            given["max"] = f"{to_nanos(given['max'], 'the max', 'invalid-option')}ns"
-        self._sequence = self._runtime.build("retries.create-backoff", lower_options(self._runtime, given))
+        self._delays = Delays(options)
 
     def __next__(self) -> float:
-        return int(self._runtime.read("retries.backoff.next", self._sequence)) / SECOND
+        return self._delays.next() / SECOND
 
     def reset(self) -> None:
         """Starts the curve again, as after a success."""
-        self._sequence = self._runtime.build("retries.backoff.restarted", self._sequence)
+        self._delays.restart()
 
 
 def backoff(**options: Unpack[BackoffOptions]) -> Backoff:

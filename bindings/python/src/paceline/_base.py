@@ -1,71 +1,38 @@
-"""The ways to ask for permits, which every kind of limiter builds on its `_attempt` and `_acquire`."""
+"""The ways to ask that block, or run the caller's work. The native class has those that do neither."""
 
 from __future__ import annotations
 
-import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
+from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from ._clock import Clock
-from ._durations import Duration
-from ._errors import LimitError, must_be
-from ._functions import check_function, decorate, refuse_coroutine
-from ._lease import Lease, PendingLease
-from ._lock import LOCK
-from ._request import Cost, Key, Request, request_of
-from ._runtime import IDLE_WATCHERS, wake_idle_watchers
-from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, wait_at_most
+from ._driver import drive_blocking, drive_in_task
+from ._errors import ClosedError, InputError, bad_argument
+from ._functions import Call, check_function, decorate, refuse_coroutine
+from ._native import Handle, Lease, Ticket
+from ._request import Cost, Duration, Key, Request
+from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, running_loop, wait_at_most
 from ._statistics import Statistics
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-# What `_busy` returns: None if idle, else a clock and the nanoseconds after which to ask again, if known.
-Busy = tuple[Clock, int | None] | None
-
-
-class BaseLimiter(ABC):
+class BaseLimiter(Handle):
     """What every limiter can do. All of it is safe from any thread and any event loop.
 
     A request is a `cost` (1 by default; 0 is a probe), a `key`, a `priority` (higher goes first) and a
     `timeout`, which is the longest wait.
     """
 
-    def __init__(self, clock: Clock) -> None:
-        """Private: a limiter of your own is a `LimiterRecord`, not a subclass."""
-        self.clock = clock
-        # The calls to `run` that wait or work, and those that work.
-        self._calls = 0
-        self._runs = 0
+    # The limiters that it was chained from, at any depth, and those that `member` has made.
+    _parts: dict[BaseLimiter, None]
 
-    @abstractmethod
-    def _attempt(self, request: Request) -> Lease: ...
-
-    @abstractmethod
-    def _peek(self, request: Request) -> Lease: ...
-
-    @abstractmethod
-    async def _acquire(self, request: Request, new_signal: NewSignal) -> Lease: ...
-
-    @abstractmethod
-    def _statistics(self, request: Request) -> Statistics: ...
-
-    @abstractmethod
-    def _busy(self) -> Busy: ...
-
-    @abstractmethod
-    def _check_open(self) -> None: ...
-
-    @abstractmethod
-    def replenish(self) -> bool:
-        """In manual mode, adds one period's permits and returns True. Otherwise returns False."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Abandons waiters and frees the memory. Later calls raise `ClosedError`."""
+    @property
+    def clock(self) -> Clock:
+        return self._runtime.clock
 
     def __enter__(self) -> Self:
         self._check_open()
@@ -82,43 +49,31 @@ class BaseLimiter(ABC):
 
         __aexit__ = __aenter__
 
-    def attempt(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
-        """Answers now."""
-        return self._attempt(request_of(cost, key, priority, None))
-
-    def peek(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
-        """What `attempt` would answer. It charges and counts nothing."""
-        return self._peek(request_of(cost, key, priority, None))
-
     def statistics(self, request: Request | None = None, *, key: Key | None = None) -> Statistics:
         """The limiter's counts, with the availability of `key`."""
-        if not isinstance(request, Request | None):
-            raise must_be("invalid-request", "the argument", "a Request; give a key as key=", request)
-        return self._statistics(request_of(request or 1, key, 0, None))
-
-    def acquire(
-        self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
-    ) -> PendingLease:
-        """Waits its turn, then answers. A refusal is a lease too. Cancelling frees the place, and charges nothing."""
-        return PendingLease(self._acquire(request_of(cost, key, priority, timeout), TaskSignal))
+        if request is None:
+            request = Request(key=key)
+        elif not isinstance(request, Request):
+            raise bad_argument("the argument", "a Request; give a key as key=", request)
+        elif key is not None:
+            raise InputError("invalid-request", "give a Request or a key, but not both")
+        return Statistics(*self._statistics(request, self._ids()))
 
     def acquire_blocking(
         self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
     ) -> Lease:
         """`acquire`, blocking this thread."""
-        return block_on(self._acquire(request_of(cost, key, priority, timeout), ThreadSignal))
-
-    def wait(
-        self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
-    ) -> PendingLease:
-        """Like `acquire`, but raises `LimitError` on a refusal."""
-        return PendingLease(self._wait(request_of(cost, key, priority, timeout), TaskSignal))
+        with self._ticket(cost, key, priority, timeout) as ticket:
+            drive_blocking(ticket)
+            return ticket.lease()
 
     def wait_blocking(
         self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
     ) -> Lease:
         """`wait`, blocking this thread."""
-        return block_on(self._wait(request_of(cost, key, priority, timeout), ThreadSignal))
+        with self._ticket(cost, key, priority, timeout) as ticket:
+            drive_blocking(ticket)
+            return ticket.lease(must_be_granted=True)
 
     @overload
     async def run(
@@ -156,9 +111,11 @@ class BaseLimiter(ABC):
         Work that is cancelled while it runs has failed. A cancelled wait reports nothing.
         """
         check_function(fn)
-        with _Run(self) as run:
-            result = fn(run.start(await self._wait(request_of(cost, key, priority, timeout), TaskSignal)))
-            return await result if inspect.isawaitable(result) else result
+        with self._ticket(cost, key, priority, timeout, is_run=True, in_task=True) as ticket:
+            if not ticket.is_answered:
+                await drive_in_task(ticket)
+            result = fn(ticket.lease(must_be_granted=True))
+            return await result if isawaitable(result) else result
 
     def run_blocking(
         self,
@@ -171,10 +128,9 @@ class BaseLimiter(ABC):
     ) -> T:
         """`run`, blocking this thread."""
         check_function(fn)
-        with _Run(self) as run:
-            return refuse_coroutine(
-                fn(run.start(self.wait_blocking(cost, key=key, priority=priority, timeout=timeout)))
-            )
+        with self._ticket(cost, key, priority, timeout, is_run=True) as ticket:
+            drive_blocking(ticket)
+            return refuse_coroutine(fn(ticket.lease(must_be_granted=True)))
 
     @overload
     def wrap(
@@ -202,21 +158,21 @@ class BaseLimiter(ABC):
     def wrap(
         self, fn: Any = None, /, *, cost: Any = 1, key: Any = None, priority: Any = 0, timeout: Duration | None = None
     ) -> Any:
-        """A decorator that puts each call under `run`, or under `run_blocking` unless the function is async.
+        """A decorator that puts each call under `run` if it returns an awaitable, and else under `run_blocking`.
 
         `cost`, `key` and `priority` may be functions of the call's arguments.
         """
         if fn is None:
             return partial(self.wrap, cost=cost, key=key, priority=priority, timeout=timeout)
 
-        def request(args: Any, kwargs: Any) -> Request:
-            parts = [part(*args, **kwargs) if callable(part) else part for part in (cost, key, priority)]
+        def request(call: Call) -> Request:
+            parts = [part(*call.args, **call.keywords) if callable(part) else part for part in (cost, key, priority)]
             return Request._make([*parts, timeout])
 
         return decorate(
             fn,
-            lambda args, kwargs: self.run(lambda _: fn(*args, **kwargs), request(args, kwargs)),
-            lambda args, kwargs: self.run_blocking(lambda _: fn(*args, **kwargs), request(args, kwargs)),
+            lambda call: self.run(lambda _: call(), request(call)),
+            lambda call: self._run_either(call, request(call)),
         )
 
     async def idle(self) -> None:
@@ -227,63 +183,64 @@ class BaseLimiter(ABC):
         """`idle`, blocking this thread."""
         block_on(self._idle(ThreadSignal))
 
-    async def _wait(self, request: Request, new_signal: NewSignal) -> Lease:
-        lease = await self._acquire(request, new_signal)
-        if not lease.granted:
-            raise LimitError(lease)
-        return lease
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise ClosedError
+
+    def _ids(self) -> list[int]:
+        return [self._id, *(part._id for part in self._parts)]
+
+    def _finish_attempt(self, ticket: Ticket) -> Lease:
+        """The rest of an attempt that has members of one's own to ask."""
+        with ticket:
+            drive_blocking(ticket, can_wait=False)
+            return ticket.lease()
+
+    def _run_either(self, call: Call, request: Request) -> Any:
+        """Makes a call that may turn out to return an awaitable. It cannot be made first, as it may be the work."""
+        with self._ticket(request, None, 0, None, is_run=True) as ticket:
+            if not ticket.is_answered and running_loop() and self._would_deadlock(request):
+                # No plain function could be served here, so this is none.
+                return self.run(lambda _: call(), request)
+            drive_blocking(ticket)
+            ticket.lease(must_be_granted=True)
+            result = call()
+            if not isawaitable(result):
+                return result
+            if not isinstance(result, Coroutine):
+                # A future's work has begun.
+                return _finish_run(ticket.hand_over(), result)
+            # The work has not begun, and may not for long. It waits its turn when it is awaited.
+            ticket.withdraw()
+            return self._run_later(result, request)
+
+    async def _run_later(self, work: Coroutine[Any, Any, T], request: Request) -> T:
+        unstarted = [work]
+        try:
+            return await self.run(lambda _: unstarted.pop(), request)
+        finally:
+            # Else Python would warn that it was never awaited.
+            for coroutine in unstarted:
+                coroutine.close()
+
+    def _would_deadlock(self, request: Request) -> bool:
+        """Whether the request needs a slot that only this thread's event loop can free."""
+        lease = self.peek(request)
+        return not lease and lease.retry_after is None and self._are_slots_with_own_tasks()
 
     async def _idle(self, new_signal: NewSignal) -> None:
         self._check_open()
         while True:
             signal = new_signal()
+            wake = signal.set
+            if (busy := self._watch_idle(self._ids(), wake)) is None:
+                return
             try:
-                with LOCK:
-                    IDLE_WATCHERS.add(signal)
-                    busy = (self.clock, None) if self._calls else self._busy()
-                if busy is None:
-                    return
-                await wait_at_most(signal, *busy)
+                await wait_at_most(signal, self._runtime, busy[1])
             finally:
-                with LOCK:
-                    IDLE_WATCHERS.discard(signal)
+                self._unwatch_idle(busy[0], wake)
 
 
-class _Run:
-    """Counts one call to `run`, and reports how it went."""
-
-    __slots__ = ("_lease", "_limiter")
-
-    def __init__(self, limiter: BaseLimiter) -> None:
-        self._limiter = limiter
-        self._lease: Lease | None = None
-
-    def __enter__(self) -> Self:
-        with LOCK:
-            self._limiter._calls += 1
-        return self
-
-    def start(self, lease: Lease) -> Lease:
-        with LOCK:
-            self._lease = lease
-            self._limiter._runs += 1
-        return lease
-
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        lease = self._lease
-        try:
-            if lease is None:
-                pass
-            elif error is None:
-                lease.success()
-            elif isinstance(error, LimitError):
-                # Another limiter's refusal does not say how healthy the guarded service is.
-                lease.release()
-            else:
-                # This includes a cancellation, which is how a deadline ends a call that hangs.
-                lease.failure()
-        finally:
-            with LOCK:
-                self._limiter._calls -= 1
-                self._limiter._runs -= lease is not None
-                wake_idle_watchers()
+async def _finish_run(ticket: Ticket, work: Awaitable[T]) -> T:
+    with ticket:
+        return await work

@@ -1,23 +1,19 @@
 """The time, and timers."""
 
 import heapq
-import logging
-import threading
-import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import count
-from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from ._errors import must_be
-from ._lock import LOCK, in_forked_child
+from . import _native
+from ._errors import bad_option
+from ._request import Duration
 
 SECOND = 1_000_000_000
 MILLISECOND = 1_000_000
-# Longer timers overflow on some platforms, so a long wait is made of several.
-MAX_TIMER = 86_400 * SECOND
+
+# Enough for a woken task to pass its result up through several layers of tasks.
+_LOOP_TURNS = 25
 
 Cancel = Callable[[], object]
 
@@ -32,76 +28,66 @@ class Clock(Protocol):
         """Calls `fire` later, on any thread, after about `delay_ns`. Returns a function that cancels."""
 
 
-@dataclass(order=True, slots=True)
-class Timer:
-    due: int
-    fire: Callable[[], object] | None = field(compare=False)
-    serial: int = field(default_factory=count().__next__)
-
-    def cancel(self) -> None:
-        self.fire = None
-
-
 class SystemClock:
-    """The monotonic clock. Its timers share a daemon thread, which starts with the first of them."""
+    """The operating system's time, whatever has been done to the module `time`."""
 
-    def __init__(self) -> None:
-        # Unlike a condition variable, this queue can be used from a finalizer.
-        self._inbox: SimpleQueue[Timer] | None = None
-        in_forked_child(self._forget_thread)
+    now_ns = staticmethod(_native.now_ns)
+    set_timer = staticmethod(_native.set_timer)
+
+
+SYSTEM_CLOCK: Clock = SystemClock()
+
+
+class ManualClock:
+    """A clock for tests, which moves only when told to. `start` is its distance from the Unix epoch."""
+
+    def __init__(self, start: Duration = 0) -> None:
+        self._now = _native.to_nanos(start, "start", is_option=True)
+        # Each timer's time, its number, and its function unless it is cancelled. `heapq` is atomic on these.
+        self._timers: list[tuple[int, int, list[Callable[[], object]]]] = []
+        self._numbers = count()
 
     def now_ns(self) -> int:
-        return time.monotonic_ns()
+        return self._now
 
     def set_timer(self, delay_ns: int, fire: Callable[[], object], /) -> Cancel:
-        timer = Timer(self.now_ns() + delay_ns, fire)
-        with LOCK:
-            if self._inbox is None:
-                inbox: SimpleQueue[Timer] = SimpleQueue()
-                threading.Thread(target=self._run, args=[inbox], name="paceline-timers", daemon=True).start()
-                self._inbox = inbox
-            self._inbox.put(timer)
-        return timer.cancel
+        pending = [fire]
+        heapq.heappush(self._timers, (self._now + delay_ns, next(self._numbers), pending))
+        return pending.clear
 
-    def _forget_thread(self) -> None:
-        self._inbox = None
+    def advance(self, duration: Duration) -> None:
+        """Moves time on, firing each timer at its own time. No task runs meanwhile."""
+        end = self._now + _native.to_nanos(duration, "the time to advance by")
+        while self._step(end):
+            pass
 
-    def _run(self, inbox: SimpleQueue[Timer]) -> None:
-        timers: list[Timer] = []
-        purge_at = 0
+    async def advance_async(self, duration: Duration) -> None:
+        """Like `advance`, but lets tasks run before the first timer and after each."""
+        import asyncio
+
+        end = self._now + _native.to_nanos(duration, "the time to advance by")
         while True:
-            with suppress(Empty):
-                sleep = max(timers[0].due - self.now_ns(), 0) / SECOND if timers else None
-                heapq.heappush(timers, inbox.get(timeout=sleep))
-            if len(timers) > purge_at:
-                timers = sorted(timer for timer in timers if timer.fire)
-                purge_at = 2 * len(timers) + 64
-            while timers and timers[0].due <= self.now_ns():
-                _fire(heapq.heappop(timers))
+            for _ in range(_LOOP_TURNS):
+                await asyncio.sleep(0)
+            if not self._step(end):
+                return
 
-
-def _fire(timer: Timer) -> None:
-    try:
-        if fire := timer.fire:
-            fire()
-    except Exception:
-        logging.getLogger("paceline").exception("a timer failed")
-
-
-SYSTEM_CLOCK = SystemClock()
-
-
-def wall_time(clock: Clock) -> int:
-    return time.time_ns() if clock is SYSTEM_CLOCK else clock.now_ns()
+    def _step(self, end: int) -> bool:
+        """Fires the next timer that is due by `end`, or else moves to `end`. Returns whether one fired."""
+        while self._timers and self._timers[0][0] <= end:
+            due, _, pending = heapq.heappop(self._timers)
+            for fire in pending:
+                self._now = max(self._now, due)
+                fire()
+                return True
+        self._now = max(self._now, end)
+        return False
 
 
 def seconds(nanos: int | None) -> float | None:
     return None if nanos is None else nanos / SECOND
 
 
-def check_clock(clock: Clock | None) -> Clock:
-    if clock is None:
-        return SYSTEM_CLOCK
+def check_clock(clock: Clock) -> None:
     if not (callable(getattr(clock, "now_ns", None)) and callable(getattr(clock, "set_timer", None))):
-        raise must_be("invalid-option", '"clock"', "an object with now_ns() and set_timer(delay_ns, fire)", clock)
-    return clock
+        raise bad_option("clock", "an object with now_ns() and set_timer(delay_ns, fire)", clock)

@@ -1,11 +1,10 @@
 from __future__ import annotations
 
-import re
 import reprlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._lease import Lease
+    from ._native import Lease
 
 
 class InputError(ValueError):
@@ -13,10 +12,13 @@ class InputError(ValueError):
 
     code: str
     """`invalid-option`, `invalid-request` or `invalid-snapshot`."""
+    option: str | None
+    """The option at fault, such as `keys.when_full`, if the error is about one."""
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: str, message: str, option: str | None = None) -> None:
+        super().__init__(code, message, option)
         self.code = code
+        self.option = option
 
     def __str__(self) -> str:
         return str(self.args[1])
@@ -47,26 +49,9 @@ class LimitError(Exception):
         return f"the request was refused{by}: {self.reason}{hint}"
 
 
-def must_be(code: str, name: str, accepted: str, given: Any) -> InputError:
-    return InputError(code, f"{name} must be {accepted}; got {reprlib.repr(given)}")
+def bad_option(name: str, accepted: str, given: object) -> InputError:
+    return InputError("invalid-option", f'"{name}" must be {accepted}; got {reprlib.repr(given)}', name)
 
 
-def snake_case(name: str) -> str:
-    return re.sub("(?=[A-Z])", "_", name).lower()
-
-
-# The core spells its options as JavaScript does. The first group is what the caller wrote, which stays as it is.
-_CORE_NAMES = re.compile(
-    r'(unknown \w+ "[^"]*"|; got .*)|\b(?:countFrom|expireAfter|failureRatio|inputTokens|ipv6Prefix|maxPause'
-    r"|maxRetryAfter|minimumCalls|minPerSecond|outputTokens|proxyHeader|relearnAfter|trustProxy|whenFull)\b"
-)
-
-
-def from_core(code: str, message: str) -> Exception:
-    if code == "closed":
-        return ClosedError()
-    if code == "out-of-memory":
-        return MemoryError(message)
-    message = _CORE_NAMES.sub(lambda found: found[1] or snake_case(found[0]), message)
-    # The core describes JavaScript's bare durations. Python's are seconds.
-    return InputError(code, message.replace("a number of milliseconds", "a timedelta, a number of seconds"))
+def bad_argument(what: str, accepted: str, given: object, code: str = "invalid-request") -> InputError:
+    return InputError(code, f"{what} must be {accepted}; got {reprlib.repr(given)}")

@@ -1,13 +1,9 @@
-from __future__ import annotations
+"""What a limiter tells the user's listeners and strategies."""
 
-import logging
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from ._clock import MILLISECOND
-from ._errors import must_be
-from ._functions import refuse_async
 
 EventType = Literal["grant", "denial", "wait", "queue", "overflow", "timeout", "eviction", "change", "circuit"]
 CircuitState = Literal["closed", "half-open", "open"]
@@ -32,38 +28,23 @@ class Event:
     """For `circuit`: the breaker's new state."""
 
 
-@dataclass(frozen=True, eq=False)
-class Subscription:
-    type: str
-    listener: Callable[[Event], object]
-    name: str | None
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One call's outcome, as an adaptive limit saw it."""
 
-    def __post_init__(self) -> None:
-        if self.type not in get_args(EventType):
-            raise must_be("invalid-request", "the event", f"one of: {', '.join(get_args(EventType))}", self.type)
-        if not callable(self.listener):
-            raise must_be("invalid-request", "the listener", "a function", self.listener)
-        refuse_async(self.listener, "the listener", "invalid-request")
-
-
-class Listeners:
-    def __init__(self) -> None:
-        self.watched: dict[int, tuple[Subscription, ...]] = {}
-        """By the number that the component gave each limiter."""
-
-    def emit(self, events: Iterable[tuple[int, EventType, int, str | None]]) -> None:
-        for limiter, kind, value, reason in events:
-            for subscription in self.watched.get(limiter, ()):
-                if subscription.type != kind:
-                    continue
-                try:
-                    subscription.listener(Event(kind, subscription.name, reason, **_detail(kind, value)))
-                except Exception:
-                    # The request that caused the event has been charged, and must still get its lease.
-                    logging.getLogger("paceline").exception('a "%s" listener failed', kind)
+    failed: bool
+    limit: int
+    """The limit when the outcome came."""
+    in_flight: int
+    """The slots in use, with this call's."""
+    rtt: float | None
+    """Seconds from grant to outcome, unless the lease was released first."""
+    stale: bool
+    """Whether the call began before the limit was last lowered."""
 
 
-def _detail(kind: EventType, value: int) -> dict[str, Any]:
+def event_detail(kind: EventType, value: int) -> dict[str, Any]:
+    """The field of `Event` that the core's one value goes in."""
     match kind:
         case "queue":
             return {"depth": value}

@@ -4,20 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
-from ._clock import MILLISECOND
-from ._durations import Duration
+from ._events import Sample
 from ._functions import check_callback
 from ._limiter import Changes, Limiter
-from ._options import ChainOptions, CommonOptions, KeyedOptions, lower_options
+from ._options import ChainOptions, CommonOptions, KeyedOptions
+from ._request import Duration
 from ._runtime import Runtime
-from ._strategies import Sample, Strategy
-from ._wasm.resource import Resource
 
 
-def _create(policy: str, common: Mapping[str, Any], **own: Any) -> tuple[Runtime, Resource]:
-    options = {**common, **{name: value for name, value in own.items() if value is not None}}
+def _create(policy: str, common: Mapping[str, Any], **own: Any) -> tuple[Runtime, int]:
+    options = {**common, **own}
     runtime = Runtime.of(options.pop("clock", None))
-    return runtime, runtime.build("policies.create", policy, lower_options(runtime, options))
+    return runtime, runtime.create(policy, options)
 
 
 def token_bucket(
@@ -105,7 +103,7 @@ class CircuitBreakerOptions(CommonOptions, total=False):
 
 
 def circuit_breaker(**options: Unpack[CircuitBreakerOptions]) -> Limiter:
-    """Denies at once while its calls keep failing. It learns of them through `run`, `wrap` or the lease."""
+    """Denies at once while its calls keep failing. It learns of them from `run`, `wrap`, `with` or the lease."""
     return Limiter(*_create("circuit-breaker", options))
 
 
@@ -124,10 +122,10 @@ class AdaptiveConcurrencyOptions(CommonOptions, total=False):
 
 
 class _CustomAdaptive(Limiter):
-    def __init__(self, runtime: Runtime, resource: Resource, strategy: Strategy) -> None:
-        super().__init__(runtime, resource)
+    def __init__(self, runtime: Runtime, id: int, strategy: Callable[[Sample], float | None]) -> None:
+        super().__init__(runtime, id)
         self._strategy = strategy
-        runtime.strategies.add(self._member_id(), strategy)
+        runtime.hosts[self._member_id] = self
 
 
 def adaptive_concurrency(
@@ -140,8 +138,8 @@ def adaptive_concurrency(
     A `strategy` of one's own is given each outcome, and returns the new limit or None. It must not block.
     """
     if callable(strategy):
-        check_callback(strategy, '"strategy"', "sample")
-        return _CustomAdaptive(*_create("adaptive-concurrency", options, strategy="custom"), Strategy(strategy))
+        check_callback(strategy, "strategy", "sample")
+        return _CustomAdaptive(*_create("adaptive-concurrency", options, strategy="custom"), strategy)
     return Limiter(*_create("adaptive-concurrency", options, strategy=strategy))
 
 
@@ -161,7 +159,7 @@ class Pacer(Limiter):
         self._reconfigure({**changes, "spec": spec})
 
     def totals(self) -> PacerTotals:
-        return PacerTotals(*(nanos / MILLISECOND for nanos in self._read("inspection.totals")))
+        return PacerTotals(*self._totals())
 
 
 def pacer(spec: str | float, **options: Unpack[ChainOptions]) -> Pacer:

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypedDict, Unpack
 
-from ._clock import Clock, seconds, wall_time
-from ._durations import Duration
-from ._errors import must_be
-from ._options import lower_options
+from . import _native
+from ._clock import Clock, seconds
+from ._request import Duration
 from ._runtime import Runtime
 
 
@@ -49,10 +48,7 @@ class RateHeaders:
 
 def parse_rate_headers(headers: Headers, *, clock: Clock | None = None, **options: Unpack[SyncOptions]) -> RateHeaders:
     """Reads a response's rate headers. A malformed value is absent."""
-    runtime = Runtime.of(clock)
-    retry_after, wait, quotas = runtime.read(
-        "providers.parse-rate-headers", lower_headers(headers), lower_options(runtime, options)
-    )
+    retry_after, wait, quotas = _native.parse_rate_headers(headers, options, Runtime.of(clock).wall())
     return RateHeaders(
         seconds(retry_after),
         seconds(wait),
@@ -62,17 +58,4 @@ def parse_rate_headers(headers: Headers, *, clock: Clock | None = None, **option
 
 def parse_retry_after(text: str | bytes | None, *, clock: Clock | None = None) -> float | None:
     """The seconds that a `Retry-After` value asks for; None unless it is whole seconds or an HTTP date."""
-    runtime = Runtime.of(clock)
-    return seconds(runtime.build("providers.parse-retry-after", _text(text), wall_time(runtime.clock)))
-
-
-def lower_headers(headers: Any) -> list[tuple[str, str]]:
-    try:
-        pairs = headers.items() if hasattr(headers, "items") else headers
-        return [(_text(name), _text(value)) for name, value in pairs if value is not None]
-    except (TypeError, ValueError):
-        raise must_be("invalid-request", "the headers", "a mapping, or pairs of name and value", headers) from None
-
-
-def _text(field: object) -> str:
-    return field.decode("latin-1") if isinstance(field, bytes) else str(field)
+    return seconds(_native.parse_retry_after(text, Runtime.of(clock).wall()))

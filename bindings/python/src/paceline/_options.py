@@ -1,16 +1,8 @@
-"""Options, as callers write them and as the core takes them. It is the core that checks them."""
+"""The types of options. It is the core that checks them."""
 
-import re
-from collections.abc import Iterator, Mapping
-from datetime import timedelta
-from numbers import Number
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 from ._clock import Clock
-from ._durations import to_nanos
-from ._errors import InputError, must_be
-from ._runtime import Runtime
-from ._wasm.resource import Resource
 
 
 class QueueOptions(TypedDict, total=False):
@@ -27,7 +19,7 @@ class QueueOptions(TypedDict, total=False):
 
 class KeysOptions(TypedDict, total=False):
     max: int
-    """The most live keys; 250,000 by default."""
+    """The most live keys. Without it none is ever evicted, and past 2,000,000 new ones are refused."""
     when_full: Literal["evict", "deny"]
 
 
@@ -49,48 +41,3 @@ class KeyedOptions(ChainOptions, total=False):
 class CommonOptions(KeyedOptions, total=False):
     unit: str | None
     """Which cost of a request it reads."""
-
-
-_MAX_OPTIONS = 64
-_NESTED = {"queue": '{"limit": 100}', "keys": '{"max": 10_000}'}
-# The options in which a bare number is seconds. The core would take it for milliseconds.
-_DURATIONS = frozenset(
-    [
-        *("per", "expireafter", "cooldown", "within", "relearnafter", "maxpause"),
-        *("base", "backoff.base", "backoff.max", "deadline", "maxretryafter"),
-    ]
-)
-
-
-def plain(name: str) -> str:
-    """A name without its letter case and separators, as the core compares names."""
-    return re.sub(r"[\s_-]", "", name).lower()
-
-
-def lower_options(runtime: Runtime, options: Mapping[str, Any]) -> Resource:
-    lowered: Resource = runtime.build("configuration.options.new")
-    for index, (name, value) in enumerate(_flatten(options)):
-        if index == _MAX_OPTIONS:
-            raise InputError("invalid-option", f"there are over {_MAX_OPTIONS} options")
-        if isinstance(value, bool):
-            setter = "flag"
-        elif isinstance(value, str):
-            setter = "text"
-        elif isinstance(value, timedelta) or plain(name) in _DURATIONS:
-            setter, value = "duration", to_nanos(value, f'"{name}"', "invalid-option")
-        elif isinstance(value, Number):
-            setter, value = "decimal", str(value)
-        else:
-            raise must_be("invalid-option", f'"{name}"', "a number, text or a bool", value)
-        runtime.build(f"configuration.options.set-{setter}", lowered, name, value)
-    return lowered
-
-
-def _flatten(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            yield from ((f"{name}.{inner}", item) for inner, item in value.items() if item is not None)
-        elif value is not None:
-            if example := _NESTED.get(name):
-                raise must_be("invalid-option", f'"{name}"', f"a dict, such as {example}", value)
-            yield name, value

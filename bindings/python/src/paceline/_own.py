@@ -1,15 +1,17 @@
 """Limiters of one's own, and their leases."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import astuple
 from typing import Any, Protocol
 
-from ._durations import Duration, to_nanos
-from ._errors import InputError, must_be
+from ._errors import InputError, bad_argument, bad_option
 from ._functions import refuse_async
-from ._lease import Figures, Lease, Member
-from ._lock import LOCK
-from ._request import Cost, Request
+from ._limiter import Limiter
+from ._native import Lease, Ticket, to_nanos
+from ._request import Duration, Request
+from ._runtime import Runtime
 from ._statistics import Statistics
 
 _FUNCTIONS = ("acquire", "attempt", "statistics", "replenish")
@@ -18,8 +20,7 @@ _FUNCTIONS = ("acquire", "attempt", "statistics", "replenish")
 class LimiterRecord(Protocol):
     """The four functions that make a limiter. Any such object can be a member of a chain.
 
-    A chain's blocking calls use `acquire_blocking(request)` if it has that too, and its `peek` uses
-    `peek(request)`.
+    A chain's blocking calls use `acquire_blocking(request)` if it has that too. So do `peek` and `sync`.
     """
 
     def acquire(self, request: Request, /) -> Lease | Awaitable[Lease]: ...
@@ -32,77 +33,83 @@ class LimiterRecord(Protocol):
 
 
 class _OwnLease(Lease):
-    __slots__ = ("_hand_back",)
+    __slots__ = ()
 
-    def __init__(self, hand_back: Callable[[], object] | None) -> None:
-        super().__init__(None)
-        self._hand_back = hand_back
-
-    def _end(self, act: str) -> None:
-        with LOCK:
-            hand_back, self._hand_back = self._hand_back, None
-        if hand_back is not None:
-            hand_back()
-
-    def __del__(self) -> None:
-        self.release()
+    # The collector calls this while the function that hands it back is still whole.
+    __del__ = Lease.release
 
 
 def granted(hand_back: Callable[[], object] | None = None) -> Lease:
     """A granted lease for a limiter of one's own. `hand_back` is called once, when it is released or dropped."""
     if hand_back is not None and not callable(hand_back):
-        raise must_be("invalid-option", '"hand_back"', "a function", hand_back)
-    refuse_async(hand_back, '"hand_back"')
-    return _OwnLease(hand_back)
+        raise bad_option("hand_back", "a function", hand_back)
+    refuse_async(hand_back, '"hand_back"', option="hand_back")
+    return _OwnLease(None, None, hand_back)
 
 
 def refused(reason: str = "limited", *, retry_after: Duration | None = None) -> Lease:
     """A refused lease for a limiter of one's own."""
     if not isinstance(reason, str):
-        raise must_be("invalid-option", '"reason"', "a str", reason)
-    return Lease(reason, None if retry_after is None else to_nanos(retry_after, '"retry_after"', "invalid-option"))
+        raise bad_option("reason", "a str", reason)
+    return Lease(reason, None if retry_after is None else to_nanos(retry_after, "retry_after", is_option=True))
 
 
-class CombinedLease(Lease):
-    """A grant that passes each act on to its parts. `narrow` picks the units that the last part reads."""
-
-    __slots__ = ("_narrow", "_parts")
-
-    def __init__(
-        self, parts: Sequence[Lease], figures: Figures, members: Sequence[Member], narrow: Callable[[Cost], Cost]
-    ) -> None:
-        super().__init__(None, None, figures, members)
-        self._parts = parts
-        self._narrow = narrow
-
-    def settle(self, cost: Cost) -> None:
-        super().settle(cost)
-        self._parts[-1].settle(self._narrow(cost))
-        for part in self._parts[:-1]:
-            part.settle(cost)
-
-    def _end(self, act: str) -> None:
-        end_all(self._parts, act)
-
-
-def end_all(leases: Iterable[Lease], act: str) -> None:
-    """Last first. One that raises does not keep the others from their turn."""
-    with ExitStack() as stack:
-        for lease in leases:
-            stack.callback(getattr(lease, act))
-
-
-def check_record(record: Any) -> LimiterRecord:
+def check_record(record: object) -> None:
     for name in _FUNCTIONS:
         if not callable(getattr(record, name, None)):
-            raise InputError(
-                "invalid-option", f'a member lacks the method "{name}"; a limiter has {", ".join(_FUNCTIONS)}'
-            )
-    checked: LimiterRecord = record
-    return checked
+            message = f'a member lacks the method "{name}"; a limiter has {", ".join(_FUNCTIONS)}'
+            raise InputError("invalid-option", message)
 
 
-def check_lease(lease: object) -> Lease:
-    if not isinstance(lease, Lease):
-        raise must_be("invalid-request", "a member's answer", "a lease, such as granted() and refused() make", lease)
-    return lease
+class StandIn(Limiter):
+    """What the engine has for a limiter of one's own."""
+
+    def __init__(self, runtime: Runtime, id: int, record: Any) -> None:
+        super().__init__(runtime, id)
+        self._record = record
+        runtime.hosts[self._member_id] = self
+
+    @staticmethod
+    def of(member: Limiter | LimiterRecord, runtime: Runtime) -> Limiter:
+        """A built-in limiter stands for itself. Any other has one stand-in, so that it counts once in a chain."""
+        if isinstance(member, Limiter):
+            return member
+        found: StandIn | None = runtime.stand_ins.get(id(member))
+        return found or runtime.stand_ins.setdefault(id(member), StandIn(runtime, runtime.stand_in({}), member))
+
+    def ask(self, method: str, ticket: Ticket) -> Any:
+        request = ticket.request()
+        if method != "acquire_blocking":
+            return getattr(self._record, method)(request)
+        if not hasattr(self._record, method):
+            return self._record.acquire(request)
+        # There is no telling afterwards, as this thread will be inside the member.
+        if self.is_short_for(request):
+            ticket.note_blocked()
+        return self._record.acquire_blocking(request)
+
+    def is_short_for(self, request: Request) -> bool:
+        """Whether its statistics say that it would refuse."""
+        needed = 1 if isinstance(request.cost, Mapping) else max(request.cost, 1)
+        return self._count_record(request)[0] < needed
+
+    # The native class calls the rest.
+
+    def _count_record(self, request: Request) -> tuple[int, ...]:
+        counts = self._record.statistics(request)
+        if not isinstance(counts, Statistics | Mapping):
+            raise bad_argument("a member's statistics", "a dict or Statistics", counts)
+        fields = astuple(Statistics(**counts) if isinstance(counts, Mapping) else counts)
+        return tuple(int(min(max(field, 0), Statistics().available)) for field in fields)
+
+    def _peek_record(self, request: Request) -> Lease:
+        if not hasattr(self._record, "peek"):
+            # Asking it would count.
+            return Lease("limited" if self.is_short_for(request) else None)
+        if not isinstance(lease := self._record.peek(request), Lease):
+            raise bad_argument("a member's answer", "a lease, such as granted() and refused() make", lease)
+        return lease
+
+    def _sync_record(self, headers: object, options: dict[str, Any]) -> None:
+        if hasattr(self._record, "sync"):
+            self._record.sync(headers, **options)

@@ -1,21 +1,19 @@
 from __future__ import annotations
 
-import asyncio
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from inspect import isawaitable
 from typing import Any, ParamSpec, TypedDict, TypeVar, overload
 
 from ._backoff import Backoff, BackoffOptions
 from ._classify import is_worth_retrying, retry_after_of
 from ._clock import SECOND, Clock, seconds
-from ._durations import Duration, to_nanos
-from ._errors import must_be
-from ._functions import check_callback, check_function, decorate, refuse_coroutine
-from ._options import lower_options
+from ._errors import bad_option
+from ._functions import Call, check_callback, check_function, decorate, refuse_coroutine
+from ._native import Attempts, RetryRules, to_nanos
+from ._request import Duration
 from ._runtime import Runtime
-from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, sleep
-from ._wasm.resource import Resource
+from ._signals import TaskSignal, ThreadSignal, block_on, sleep
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -70,14 +68,14 @@ def retry(
     gives up. `deadline` covers all of a call's attempts and waits. All calls share the `budget`.
     """
     if classify is not None:
-        check_callback(classify, '"classify"', "error", "attempt")
+        check_callback(classify, "classify", "error", "attempt")
     for name, listener in (("on_retry", on_retry), ("on_give_up", on_give_up)):
         if listener is not None:
-            check_callback(listener, f'"{name}"', "event")
+            check_callback(listener, name, "event")
     if not isinstance(backoff, Mapping | Backoff | None):
-        raise must_be("invalid-option", '"backoff"', 'a dict, such as {"base": "200ms"}', backoff)
+        raise bad_option("backoff", 'a dict, such as {"base": "200ms"}', backoff)
     if not isinstance(budget, Mapping | bool | None):
-        raise must_be("invalid-option", '"budget"', 'a bool or a dict, such as {"ratio": 0.1}', budget)
+        raise bad_option("budget", 'a bool or a dict, such as {"ratio": 0.1}', budget)
     options = {
         "attempts": attempts,
         "backoff": backoff._options if isinstance(backoff, Backoff) else backoff,
@@ -85,9 +83,7 @@ def retry(
         "deadline": deadline,
         "budget": budget == {} or budget,
     }
-    runtime = Runtime.of(clock)
-    rules = runtime.build("retries.create-retry-policy", lower_options(runtime, options))
-    return RetryPolicy(runtime, rules, classify, on_retry, on_give_up)
+    return RetryPolicy(Runtime.of(clock), RetryRules(options), classify, on_retry, on_give_up)
 
 
 class RetryPolicy:
@@ -96,7 +92,7 @@ class RetryPolicy:
     def __init__(
         self,
         runtime: Runtime,
-        rules: Resource,
+        rules: RetryRules,
         classify: Classifier | None,
         on_retry: Listener | None,
         on_give_up: Listener | None,
@@ -109,12 +105,8 @@ class RetryPolicy:
         self._on_give_up = on_give_up
 
     def __call__(self, fn: Callable[P, T]) -> Callable[P, T]:
-        """Puts each call of a function under `run`, or under `run_blocking` unless it is async."""
-        wrapped: Callable[P, T] = decorate(
-            fn,
-            lambda args, kwargs: self.run(lambda _: fn(*args, **kwargs)),
-            lambda args, kwargs: self.run_blocking(lambda _: fn(*args, **kwargs)),
-        )
+        """Retries each call of a function. If it returns an awaitable, so does the result."""
+        wrapped: Callable[P, T] = decorate(fn, lambda call: self.run(lambda _: call()), self._run_either)
         return wrapped
 
     @overload
@@ -126,43 +118,54 @@ class RetryPolicy:
     async def run(self, fn: Callable[[RetryAttempt], Any]) -> Any:
         """Calls `fn` until it succeeds, or raises its last error. The deadline cancels it, with `TimeoutError`."""
         check_function(fn)
-
-        async def work(attempt: RetryAttempt) -> Any:
-            result = fn(attempt)
-            return await result if inspect.isawaitable(result) else result
-
-        call = self._runtime.read("retries.retry-policy.begin", self._rules)
-        time_left = self._runtime.read("retries.attempts.time-left", call)
-        attempts = self._attempt_all(work, call, TaskSignal)
-        return await (attempts if time_left is None else _within(attempts, self._runtime.clock, time_left))
+        return await self._run(fn, self._rules.begin(self._runtime.now()), 1)
 
     def run_blocking(self, fn: Callable[[RetryAttempt], T]) -> T:
         """`run`, blocking this thread. The deadline cannot interrupt an attempt, so pass `time_left` on."""
         check_function(fn)
+        result: T = self._run_blocking(fn, self._rules.begin(self._runtime.now()))[0]
+        return refuse_coroutine(result)
 
-        async def work(attempt: RetryAttempt) -> Any:
-            return refuse_coroutine(fn(attempt))
+    def _run_either(self, call: Call) -> Any:
+        """Makes a call that may turn out to return an awaitable, and then goes on as `run` does."""
+        attempts = self._rules.begin(self._runtime.now())
+        result, attempt = self._run_blocking(lambda _: call(), attempts)
+        if not isawaitable(result):
+            return result
+        made = [result]
+        return self._run(lambda _: made.pop() if made else call(), attempts, attempt)
 
-        call = self._runtime.read("retries.retry-policy.begin", self._rules)
-        result: T = block_on(self._attempt_all(work, call, ThreadSignal))
-        return result
-
-    async def _attempt_all(
-        self, work: Callable[[RetryAttempt], Awaitable[Any]], call: Resource, new_signal: NewSignal
-    ) -> Any:
-        attempt = 0
+    def _run_blocking(self, fn: Callable[[RetryAttempt], Any], attempts: Attempts) -> tuple[Any, int]:
+        attempt = 1
         while True:
-            attempt += 1
-            time_left = seconds(self._runtime.read("retries.attempts.time-left", call))
             try:
-                return await work(RetryAttempt(attempt, time_left))
+                return fn(self._describe(attempt, attempts)), attempt
             except Exception as error:
-                delay = self._delay_after(error, attempt, call)
-                if delay is None:
+                if (delay := self._delay_after(error, attempt, attempts)) is None:
                     raise
-            await sleep(new_signal, self._runtime.clock, delay)
+            block_on(sleep(ThreadSignal, self._runtime, delay))
+            attempt += 1
 
-    def _delay_after(self, error: Exception, attempt: int, call: Resource) -> int | None:
+    async def _run(self, fn: Callable[[RetryAttempt], Any], attempts: Attempts, attempt: int) -> Any:
+        time_left = attempts.time_left(self._runtime.now())
+        work = self._attempt_all(fn, attempts, attempt)
+        return await (work if time_left is None else _within(work, self._runtime, time_left))
+
+    async def _attempt_all(self, fn: Callable[[RetryAttempt], Any], attempts: Attempts, attempt: int) -> Any:
+        while True:
+            try:
+                result = fn(self._describe(attempt, attempts))
+                return await result if isawaitable(result) else result
+            except Exception as error:
+                if (delay := self._delay_after(error, attempt, attempts)) is None:
+                    raise
+            await sleep(TaskSignal, self._runtime, delay)
+            attempt += 1
+
+    def _describe(self, attempt: int, attempts: Attempts) -> RetryAttempt:
+        return RetryAttempt(attempt, seconds(attempts.time_left(self._runtime.now())))
+
+    def _delay_after(self, error: Exception, attempt: int, attempts: Attempts) -> int | None:
         """The nanoseconds until the next attempt, or None if there is none to be."""
         verdict = self._classify(error, attempt) if self._classify else None
         if verdict is None:
@@ -171,21 +174,21 @@ class RetryPolicy:
             return None
         asked = retry_after_of(error, self._runtime.clock) if verdict is True else verdict
         nanos = None if asked is None else to_nanos(asked, "a classifier's answer, if not a bool or None,")
-        step, detail = self._runtime.read("retries.attempts.after-failure", call, nanos)
-        if step == "give-up":
+        delay, reason = self._rules.after_failure(attempts, nanos, self._runtime.now())
+        if delay is None:
             if self._on_give_up:
-                self._on_give_up(RetryEvent(attempt, error, reason=detail))
-            return None
-        if self._on_retry:
-            self._on_retry(RetryEvent(attempt, error, delay=detail / SECOND))
-        return int(detail)
+                self._on_give_up(RetryEvent(attempt, error, reason=reason))
+        elif self._on_retry:
+            self._on_retry(RetryEvent(attempt, error, delay=delay / SECOND))
+        return delay
 
 
-async def _within(work: Awaitable[T], clock: Clock, nanos: int) -> T:
-    """`asyncio.timeout`, on the given clock."""
+async def _within(work: Awaitable[T], runtime: Runtime, nanos: int) -> T:
+    """`asyncio.timeout`, on the runtime's clock."""
+    import asyncio
 
     async def expire() -> None:
-        await sleep(TaskSignal, clock, nanos)
+        await sleep(TaskSignal, runtime, nanos)
         timeout.reschedule(0)
 
     async with asyncio.timeout(None) as timeout:

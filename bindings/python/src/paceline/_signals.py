@@ -1,58 +1,124 @@
-"""Waiting, for threads and for tasks.
+"""Waiting, for threads, greenlets and tasks.
 
 Whatever waits is written once, as a coroutine that takes the kind of signal to wait on. With
 `ThreadSignal` it blocks in place and never suspends, so `block_on` can run it with no event loop.
+
+The package imports asyncio only when a task waits: it is slow to load, and brings in `ssl`, which gevent
+must patch first.
 """
 
-import asyncio
-import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from __future__ import annotations
 
-from ._clock import MAX_TIMER, Clock
+import _thread
+import sys
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Coroutine
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from ._clock import SECOND, SYSTEM_CLOCK
+from ._native import thread_number
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from ._runtime import Runtime
 
 T = TypeVar("T")
+
+# Longer timers overflow on some platforms, so a long wait is made of several.
+_LONGEST_TIMER = 86_400 * SECOND
+_RELAY_SECONDS = 0.02
 
 
 class Signal(Protocol):
     """Wakes one waiter, once."""
 
+    group: int
+    """Those who run and stall with it: the `id` of its loop, 0 for plain threads, or a greenlet's thread number."""
+
     def set(self) -> bool:
         """Safe on any thread, in a finalizer, and more than once. Returns False if the waiter can never wake."""
 
-    async def wait(self) -> None: ...
+    async def wait(self, timeout: float | None) -> None:
+        """Waits for `set`, or for this many real seconds."""
 
 
 NewSignal = Callable[[], Signal]
 
 
 class ThreadSignal:
-    __slots__ = ("_unset",)
+    __slots__ = ("_unset", "group")
 
     def __init__(self) -> None:
+        # Looked up each time, since gevent and eventlet replace it with one that lets other greenlets run.
         self._unset = threading.Lock()
         self._unset.acquire()
+        self.group = 0 if type(self._unset).__module__ == "_thread" else thread_number()
 
     def set(self) -> bool:
-        with suppress(RuntimeError):
-            self._unset.release()
+        if self.group in (0, thread_number()):
+            with suppress(RuntimeError):
+                self._unset.release()
+        else:
+            _relays[self.group].inbox.append(self)
         return True
 
-    async def wait(self) -> None:
-        self._unset.acquire()
+    async def wait(self, timeout: float | None) -> None:
+        with _relays[self.group] if self.group else nullcontext():
+            self._unset.acquire(True, -1 if timeout is None else timeout)
+
+
+class _Relay:
+    """Wakes a thread's greenlets for other threads, which eventlet does not let them do. It runs while any waits."""
+
+    def __init__(self) -> None:
+        self.inbox: deque[ThreadSignal] = deque()
+        self._sleepers = 0
+        self._is_running = False
+
+    def __enter__(self) -> None:
+        self._sleepers += 1
+        if not self._is_running:
+            self._is_running = True
+            # Patched, as the lock was, so this is a greenlet of the same thread.
+            _thread.start_new_thread(self._run, ())
+
+    def __exit__(self, *_: object) -> None:
+        self._sleepers -= 1
+
+    def _run(self) -> None:
+        never = threading.Lock()
+        try:
+            while self._sleepers:
+                never.acquire(True, _RELAY_SECONDS)
+                while self.inbox:
+                    self.inbox.popleft().set()
+        finally:
+            self._is_running = False
+
+
+_relays: defaultdict[int, _Relay] = defaultdict(_Relay)
 
 
 class TaskSignal:
-    __slots__ = ("_future",)
+    __slots__ = ("_future", "group")
 
     def __init__(self) -> None:
-        self._future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        if (loop := running_loop()) is None:
+            raise RuntimeError("waiting with `await` needs a running asyncio loop; or use the call's blocking form")
+        self._future: asyncio.Future[None] = loop.create_future()
+        self.group = id(loop)
 
     def set(self) -> bool:
+        loop = self._future.get_loop()
+        # Outside a task this may be a signal handler, under which the loop sleeps.
+        if running_loop() is loop and sys.modules["asyncio"].current_task(loop):
+            self._resolve()
+            return True
         try:
-            self._future.get_loop().call_soon_threadsafe(self._resolve)
+            loop.call_soon_threadsafe(self._resolve)
         except RuntimeError:  # Its loop has closed.
             return False
         return True
@@ -61,24 +127,33 @@ class TaskSignal:
         if not self._future.done():
             self._future.set_result(None)
 
-    async def wait(self) -> None:
-        await self._future
+    async def wait(self, timeout: float | None) -> None:
+        if timeout is None:
+            return await self._future
+        cancel = SYSTEM_CLOCK.set_timer(round(timeout * SECOND), self.set)
+        try:
+            await self._future
+        finally:
+            cancel()
 
 
-def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    find = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return find() if find else None
+
+
+def block_on(coroutine: Coroutine[Any, Any, None]) -> None:
     """Runs a coroutine that waits only on `ThreadSignal`s."""
-    try:
+    with suppress(StopIteration):
         coroutine.send(None)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-    coroutine.close()
-    raise RuntimeError("a blocking call cannot await; use the call's async form")
 
 
 def run_on_own_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """`asyncio.run`, which also works on a thread that is running a loop already."""
-    if asyncio._get_running_loop() is None:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    if running_loop() is None:
         return asyncio.run(coroutine)
     loop = asyncio.new_event_loop()
     task = loop.create_task(coroutine)
@@ -96,18 +171,21 @@ def run_on_own_loop(coroutine: Coroutine[Any, Any, T]) -> T:
                 loop.call_soon_threadsafe(task.cancel)
 
 
-async def wait_at_most(signal: Signal, clock: Clock, nanos: int | None) -> None:
-    """Waits for the signal, or for a timer, which may fire early."""
+async def wait_at_most(signal: Signal, runtime: Runtime, nanos: int | None) -> None:
+    """Waits for the signal, or for a time on the runtime's clock, which may be cut short."""
     if nanos is None:
-        return await signal.wait()
-    cancel = clock.set_timer(min(nanos, MAX_TIMER), signal.set)
+        return await signal.wait(None)
+    nanos = min(nanos, _LONGEST_TIMER)
+    if runtime.clock is SYSTEM_CLOCK:
+        return await signal.wait(nanos / SECOND)
+    cancel = runtime.clock.set_timer(nanos, signal.set)
     try:
-        await signal.wait()
+        await signal.wait(None)
     finally:
         cancel()
 
 
-async def sleep(new_signal: NewSignal, clock: Clock, nanos: int) -> None:
-    end = clock.now_ns() + nanos
-    while (left := end - clock.now_ns()) > 0:
-        await wait_at_most(new_signal(), clock, left)
+async def sleep(new_signal: NewSignal, runtime: Runtime, nanos: int) -> None:
+    end = runtime.now() + nanos
+    while (left := end - runtime.now()) > 0:
+        await wait_at_most(new_signal(), runtime, left)

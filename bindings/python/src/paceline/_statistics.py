@@ -1,7 +1,6 @@
-from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
-from ._request import MAX_COUNT
+MAX_COUNT = 2**53 - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +23,11 @@ class Statistics:
     """Live keys that were dropped to make room."""
 
 
-def sum_statistics(parts: Iterable[Statistics | Mapping[str, int]]) -> Statistics:
-    """The least availability, and the sum of each count."""
-    rows = [astuple(Statistics(**part) if isinstance(part, Mapping) else part) for part in (Statistics(), *parts)]
-    available, *counts = zip(*rows, strict=True)
-    return Statistics(min(available), *map(sum, counts))
+@dataclass(frozen=True, slots=True)
+class LimitReading:
+    """Where one limit stood, for the request's key, just after the decision."""
+
+    name: str | None
+    limit: int
+    remaining: int
+    reset_ms: int | None

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from ._durations import Duration
-from ._errors import snake_case
+from . import _native
 from ._limiter import Limiter
-from ._options import KeyedOptions, lower_options
+from ._options import KeyedOptions
+from ._request import Duration
 from ._runtime import Runtime
 
 __all__ = ["Tier", "anthropic", "openai", "tiers"]
@@ -58,12 +58,12 @@ def anthropic(
 def tiers() -> list[Tier]:
     """Every tier's figures, with their source and date."""
     return [
-        Tier(provider, name, models, {snake_case(unit): limit for unit, limit in limits}, source, date)
-        for provider, name, models, limits, source, date in Runtime.of().build("providers.tiers")
+        Tier(provider, name, models, dict(limits), source, date)
+        for provider, name, models, limits, source, date in _native.tiers()
     ]
 
 
 def _build(provider: str, tier: str | int | None, **options: Any) -> Limiter:
     runtime = Runtime.of(options.pop("clock", None))
     name = None if tier is None else str(tier)
-    return Limiter(runtime, runtime.build("providers.preset", provider, name, lower_options(runtime, options)))
+    return Limiter(runtime, runtime.preset(provider, name, options))

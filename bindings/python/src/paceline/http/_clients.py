@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, TypedDict
 
-from .._options import lower_options
-from .._runtime import Runtime
+from .. import _native
 from ._asgi import Scope
 
 
@@ -20,8 +19,7 @@ class ClientOptions(TypedDict, total=False):
 
 def ip_key(address: str | IPv4Address | IPv6Address | None, *, ipv6_prefix: int | None = None) -> str:
     """The key of an address in any spelling: an IPv4 address itself, the network of an IPv6 one, or "unknown"."""
-    runtime = Runtime.of()
-    return str(runtime.build("clients.ip-key", str(address), lower_options(runtime, {"ipv6_prefix": ipv6_prefix})))
+    return _native.ip_key(str(address), {"ipv6_prefix": ipv6_prefix})
 
 
 class ClientKeys:
@@ -32,14 +30,10 @@ class ClientKeys:
         proxies = given.get("trust_proxy")
         if isinstance(proxies, Iterable) and not isinstance(proxies, str):
             given["trust_proxy"] = ",".join(map(str, proxies)) or None
-        self._runtime = Runtime.of()
-        self._resource = self._runtime.build("clients.create-client-keys", lower_options(self._runtime, given))
-        header = self._runtime.build("clients.client-keys.header", self._resource)
-        self._header = header and header.encode()
+        self._keys = _native.ClientKeys(given)
+        self._header = self._keys.header
 
     def of(self, scope: Scope) -> str:
         peer, _ = scope.get("client") or ("", 0)
         lines = [value for name, value in scope["headers"] if name.lower() == self._header] if self._header else []
-        return str(
-            self._runtime.build("clients.client-keys.key", self._resource, peer, b",".join(lines).decode("latin-1"))
-        )
+        return self._keys.key(peer, b",".join(lines))

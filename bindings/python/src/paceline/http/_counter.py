@@ -1,13 +1,12 @@
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 from uuid import UUID
 
 from .._clock import SECOND, Clock
-from .._durations import Duration, to_nanos
 from .._functions import check_function
-from .._lease import Lease, Member
-from .._options import KeysOptions, lower_options
-from .._request import key_text, whole
+from .._native import Counts, Lease, key_text, to_count, to_nanos
+from .._options import KeysOptions
+from .._request import Duration
 from .._runtime import Runtime
 
 T = TypeVar("T")
@@ -26,17 +25,17 @@ class Counter:
     def __init__(self, runtime: Runtime, keys: KeysOptions | None) -> None:
         """Private: use `counter`."""
         self.clock = runtime.clock
-        self._runtime = runtime
-        self._resource = runtime.build("counting.create-counter", lower_options(runtime, {"keys": keys}))
+        self._now = runtime.now
+        self._counts = Counts({"keys": keys})
 
     def hit(self, key: CounterKey, window: Duration = "1m", hits: int = 1) -> int:
         """Counts a hit, whatever the count is already, and returns the new count."""
-        return int(self._call("hit", key_text(key), whole(hits, "the hits"), to_nanos(window, "the window")))
+        return self._counts.hit(key_text(key), to_count(hits, "the hits"), to_nanos(window, "the window"), self._now())
 
     def attempt(self, key: CounterKey, max: int, callback: Callable[[], T], window: Duration = "1m") -> T | bool:
         """If the key is under `max`, counts a hit and returns `callback()`, or True for None. Else returns False."""
         check_function(callback)
-        lease, _ = self._charge([Budget(key_text(key), whole(max, '"max"'), to_nanos(window, "the window"))])
+        lease, _, _ = self._charge([Budget(key_text(key), to_count(max, '"max"'), to_nanos(window, "the window"))])
         if not lease:
             return False
         result = callback()
@@ -44,41 +43,32 @@ class Counter:
 
     def attempts(self, key: CounterKey) -> int:
         """The hits in the key's window."""
-        return int(self._call("attempts", key_text(key)))
+        return self._counts.attempts(key_text(key), self._now())
 
     def remaining(self, key: CounterKey, max: int) -> int:
         """How many more hits the key has before it reaches `max`."""
-        return int(self._call("remaining", key_text(key), whole(max, '"max"')))
+        return self._counts.remaining(key_text(key), to_count(max, '"max"'), self._now())
 
     def too_many_attempts(self, key: CounterKey, max: int) -> bool:
         """Whether the key has reached `max`."""
-        return bool(self._call("too-many-attempts", key_text(key), whole(max, '"max"')))
+        return self._counts.too_many_attempts(key_text(key), to_count(max, '"max"'), self._now())
 
     def available_in(self, key: CounterKey) -> int:
         """Whole seconds, rounded up, until the key's window ends; 0 if it has none."""
-        return -(-int(self._call("available-in", key_text(key))) // SECOND)
+        return -(-self._counts.available_in(key_text(key), self._now()) // SECOND)
 
     def clear(self, key: CounterKey) -> None:
         """Forgets the key's hits and its window."""
-        self._call("clear", key_text(key))
+        self._counts.clear(key_text(key))
 
-    def _charge(self, budgets: Sequence[Budget], name: str | None = None) -> tuple[Lease, int]:
-        """Counts a hit in every budget or in none. The number names a grant to `_refund`."""
-        members = [Member(name, period=budget.window) for budget in budgets]
-        case, answer = self._call("attempt", budgets)
-        if case == "granted":
-            grant, figures = answer
-            return Lease(None, None, figures, members), grant
-        reason, hint, figures = answer
-        return Lease(reason, hint, figures, members), 0
+    def _charge(self, budgets: Sequence[Budget], name: str | None = None) -> tuple[Lease, int, int]:
+        """Counts a hit in every budget or in none. Also gives the deciding budget's index, and a grant's number."""
+        return self._counts.attempt(budgets, name, self._now())
 
     def _refund(self, key: str, grant: int) -> None:
-        self._call("refund", key, grant)
-
-    def _call(self, method: str, *arguments: object) -> Any:
-        return self._runtime.read(f"counting.counter.{method}", self._resource, *arguments)
+        self._counts.refund(key, grant, self._now())
 
 
 def counter(*, keys: KeysOptions | None = None, clock: Clock | None = None) -> Counter:
-    """A counter in this process's memory. At `keys={"max": 250_000}` live keys, one with few hits is dropped."""
+    """A counter in this process's memory. `keys` caps its live keys, as it does a limiter's."""
     return Counter(Runtime.of(clock), keys)

@@ -4,11 +4,10 @@ from collections.abc import Awaitable, Callable
 from copy import copy
 
 from .._clock import SECOND
-from .._durations import Duration, to_nanos
-from .._errors import must_be
+from .._errors import bad_option
 from .._functions import check_callback
-from .._lease import Lease
-from .._request import key_text, whole
+from .._native import Lease, key_text, to_count, to_nanos
+from .._request import Duration
 from ._asgi import App, ResponseStart, Scope
 from ._counter import CounterKey
 
@@ -23,10 +22,10 @@ class Limit:
     """So many requests in a window, which opens at the first of them. Each method returns a new limit."""
 
     def __init__(self, max: int, per: Duration) -> None:
-        self._max = whole(max, "a limit", code="invalid-option")
-        self._window = to_nanos(per, '"per"', "invalid-option")
+        self._max = to_count(max, "max", is_option=True)
+        self._window = to_nanos(per, "per", is_option=True)
         if not 0 < self._window <= _MAX_WINDOW:
-            raise must_be("invalid-option", '"per"', "a duration above zero and up to 100 years", per)
+            raise bad_option("per", "a duration above zero and up to 100 years", per)
         self._key: str | None = None
         self._respond: Responder | None = None
         self._refund_rule: RefundRule | None = None
@@ -55,14 +54,14 @@ class Limit:
 
     def response(self, handler: Responder) -> Limit:
         """Replaces the 429 with `handler(scope, lease)`: any ASGI application, such as a Starlette response."""
-        check_callback(handler, "the response handler", "scope", "lease", may_be_async=True)
+        check_callback(handler, "handler", "scope", "lease", may_be_async=True)
         limit = copy(self)
         limit._respond = handler
         return limit
 
     def refund_when(self, rule: RefundRule) -> Limit:
         """Gives the hit back if `rule(response)` is true. It is charged first, so parallel requests gain nothing."""
-        check_callback(rule, "the refund rule", "response", may_be_async=True)
+        check_callback(rule, "rule", "response", may_be_async=True)
         limit = copy(self)
         limit._refund_rule = rule
         return limit

@@ -1,12 +1,10 @@
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Unpack
 
 from .._base import BaseLimiter
-from .._errors import must_be
+from .._errors import bad_option
 from .._functions import check_callback
-from .._limiter import Limiter
 from .._request import Request
 from ._asgi import App, Message, Receive, Scope, Send, refuse, resolved, with_headers
 from ._clients import ClientKeys, ClientOptions
@@ -33,17 +31,17 @@ class RateLimitMiddleware:
         **options: Unpack[ClientOptions],
     ) -> None:
         if not isinstance(limiter, BaseLimiter):
-            raise must_be("invalid-option", '"limiter"', "a limiter", limiter)
+            raise bad_option("limiter", "a limiter", limiter)
         if request is not None:
-            check_callback(request, '"request"', "scope", may_be_async=True)
+            check_callback(request, "request", "scope", may_be_async=True)
         if response is not None:
-            check_callback(response, '"response"', "scope", "lease", may_be_async=True)
+            check_callback(response, "response", "scope", "lease", may_be_async=True)
         self.app = app
         self._limiter = limiter
         self._request = request or self._by_client
         self._respond = response
         self._clients = ClientKeys(options)
-        self._headers = partial(rate_limit_headers, legacy=legacy, ietf=ietf, clock=limiter.clock)
+        self._headers = partial(rate_limit_headers, legacy=legacy, ietf=ietf)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = await resolved(self._request(scope)) if scope["type"] in ("http", "websocket") else None
@@ -55,9 +53,9 @@ class RateLimitMiddleware:
             if self._respond:
                 response: App = await resolved(self._respond(scope, lease))
                 return await response(scope, receive, send)
-            return await refuse(scope, send, self._headers(lease))
+            return await refuse(scope, send, self._headers(lease, clock=self._limiter.clock))
 
-        headers = self._headers(lease)
+        headers = self._headers(lease, clock=self._limiter.clock)
         report = lease.release
 
         async def send_with_headers(message: Message) -> None:
@@ -69,17 +67,13 @@ class RateLimitMiddleware:
 
         try:
             await self.app(scope, receive, send_with_headers)
-        except asyncio.CancelledError:
-            # Once the response has begun, its status stands: a stream is cancelled when its client leaves.
-            if report == lease.release:
+        except BaseException as error:
+            # Once the response has begun, its status outlasts a cancellation: a stream ends so when its client leaves.
+            if isinstance(error, Exception) or report == lease.release:
                 report = lease.failure
-            raise
-        except Exception:
-            report = lease.failure
             raise
         finally:
             report()
 
     def _by_client(self, scope: Scope) -> Request:
-        key = self._clients.of(scope)
-        return Request(key=self._limiter._readable_key(key) if isinstance(self._limiter, Limiter) else key)
+        return Request(key=self._clients.of(scope) if self._limiter._reads_keys else None)

@@ -2,9 +2,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
-from .._errors import InputError, must_be
+from .._errors import InputError, bad_argument, bad_option
 from .._functions import check_callback
-from .._request import key_text
+from .._native import key_text
 from ._asgi import App, Message, Receive, Scope, Send, read_start, refuse, resolved, with_headers
 from ._clients import ClientKeys, ClientOptions
 from ._counter import Budget, Counter, CounterKey
@@ -48,9 +48,9 @@ class NamedLimiters:
     def define(self, name: str, resolver: Resolver | Limit | Sequence[Limit]) -> None:
         """Names a limit, a list of them, or a function, sync or async, from a request's scope to either or None."""
         if not isinstance(name, str):
-            raise must_be("invalid-option", "a limiter's name", "a str", name)
+            raise bad_option("name", "a str", name)
         if callable(resolver):
-            check_callback(resolver, "the resolver", "scope", may_be_async=True)
+            check_callback(resolver, "resolver", "scope", may_be_async=True)
             self._resolvers[name.strip()] = resolver
         else:
             limits = _as_list(resolver)
@@ -79,9 +79,9 @@ class NamedLimiters:
             return await app(scope, receive, send)
 
         budgets = await self._budgets(name, limits, scope)
-        lease, grant = self._counter._charge(budgets, name)
+        lease, decisive, grant = self._counter._charge(budgets, name)
         if not lease:
-            if respond := limits[lease._figures[1]]._respond:
+            if respond := limits[decisive]._respond:
                 response: App = await resolved(respond(scope, lease))
                 return await response(scope, receive, send)
             return await refuse(scope, send, self._headers(lease))
@@ -119,7 +119,7 @@ class NamedLimiters:
 def _as_list(limits: object) -> list[Limit]:
     found: list[Any] = [] if limits is None else list(limits) if isinstance(limits, list | tuple) else [limits]
     if not all(isinstance(limit, Limit) for limit in found):
-        raise must_be("invalid-option", "a named limiter's answer", "a Limit, a list of them or None", limits)
+        raise bad_argument("a named limiter's answer", "a Limit, a list of them or None", limits, "invalid-option")
     return found
 
 
@@ -135,7 +135,7 @@ def named_limiters(
 
     `user(scope)` gives the signed-in user's id, or None. `legacy` and `ietf` choose the response headers.
     """
-    check_callback(user, '"user"', "scope", may_be_async=True)
+    check_callback(user, "user", "scope", may_be_async=True)
     if not isinstance(counter, Counter | None):
-        raise must_be("invalid-option", '"counter"', "what counter() returns", counter)
+        raise bad_option("counter", "what counter() returns", counter)
     return NamedLimiters(counter or new_counter(), user, ClientKeys(options), legacy, ietf)

@@ -1,5 +1,6 @@
+from .. import _native
 from .._clock import Clock
-from .._lease import Lease
+from .._native import Lease
 from .._runtime import Runtime
 
 
@@ -10,10 +11,4 @@ def rate_limit_headers(
 
     `legacy` is `X-RateLimit-Limit`, `-Remaining` and `-Reset`. `ietf` is `RateLimit-Policy` and `RateLimit`.
     """
-    readings, decisive, _, _ = lease._figures
-    standings = [
-        (member.name, limit, member.period, remaining, reset)
-        for member, (limit, remaining, reset) in zip(lease._members, readings, strict=True)
-    ]
-    families = (bool(legacy), bool(ietf))
-    return dict(Runtime.of(clock).read("responses.rate-limit-headers", standings, decisive, lease._hint, families))
+    return dict(_native.rate_limit_headers(lease, bool(legacy), bool(ietf), Runtime.of(clock).wall()))

@@ -1,0 +1,466 @@
+//! A limiter in an engine. `_base.py` extends it with the calls that block or run the user's work.
+
+use std::sync::Mutex;
+
+use paceline::{Engine, Key, LimiterId, MAX_COUNT, MemberId, MemberKind, Mode, Nanos, Statistics};
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::errors::{Errors, Input, finalize, raise};
+use crate::http::read_rate_headers;
+use crate::lease::Lease;
+use crate::owner::Owner;
+use crate::pending::PendingLease;
+use crate::request::OwnedRequest;
+use crate::runtime::{self, Runtime, host_of};
+use crate::state::State;
+use crate::ticket::{self, Ticket, Turn};
+use crate::values::{self, Given};
+use crate::waiters::Wake;
+use crate::{lock, options, partitions};
+
+type Argument<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+/// The stand-ins of members of one's own.
+type Hosts<'py> = Vec<Bound<'py, PyAny>>;
+/// The fields of `Statistics`, in order.
+type Counts = [u64; 8];
+
+struct Place {
+    runtime: Py<Runtime>,
+    id: LimiterId,
+    /// Its first member, which for a table or a stand-in is itself.
+    member: MemberId,
+}
+
+impl Place {
+    fn new(runtime: Py<Runtime>, id: u64) -> PyResult<Self> {
+        let id = LimiterId::from_bits(id);
+        let member = runtime.get().lock().engine.members(id).map_err(raise)?[0].id;
+        Ok(Self { runtime, id, member })
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        // Nobody waits on it, so the time does not matter, and building touches no clock.
+        self.runtime.get().lock().close(self.id);
+        finalize(|py| runtime::serve_without_events(self.runtime.bind(py)));
+    }
+}
+
+#[pyclass(frozen, subclass, weakref, module = "paceline._native")]
+pub struct Handle(Mutex<Place>);
+
+impl Handle {
+    #[inline]
+    pub fn place<'py>(&self, py: Python<'py>) -> (Bound<'py, Runtime>, LimiterId) {
+        let place = lock(&self.0);
+        (place.runtime.bind(py).clone(), place.id)
+    }
+
+    pub fn id(&self) -> LimiterId {
+        lock(&self.0).id
+    }
+
+    pub fn member(&self) -> MemberId {
+        lock(&self.0).member
+    }
+
+    /// Makes a call that needs no time, and does not touch the clock.
+    fn read<T>(
+        &self,
+        py: Python,
+        act: impl FnOnce(&mut Engine, LimiterId) -> paceline::Result<T>,
+    ) -> PyResult<T> {
+        let (runtime, id) = self.place(py);
+        act(&mut runtime.get().lock().engine, id).map_err(raise)
+    }
+}
+
+/// Makes a call, and serves whoever it lets through.
+fn call<T>(
+    limiter: &Bound<Handle>,
+    request: &OwnedRequest,
+    mut act: impl FnMut(&mut Engine, LimiterId, Key, Nanos) -> paceline::Result<T>,
+) -> PyResult<T> {
+    let (runtime, value) = partitions::call(limiter, request, |state, id, request| {
+        act(&mut state.engine, id, request.key, state.now)
+    })?;
+    runtime::serve(&runtime).map(|()| value)
+}
+
+/// The same, with the members of one's own that the call meets.
+fn call_with_own<'py, T>(
+    limiter: &Bound<'py, Handle>,
+    request: &OwnedRequest,
+    mut act: impl FnMut(&mut State, LimiterId, &paceline::Request) -> paceline::Result<T>,
+) -> PyResult<(T, Hosts<'py>)> {
+    let (runtime, (own, value)) = partitions::call(limiter, request, |state, id, request| {
+        Ok((state.engine.outside_members(id, request.key)?, act(state, id, request)?))
+    })?;
+    // Before serving frees a partition that the call did not keep.
+    let hosts = own.into_iter().map(|member| host_of(&runtime, member)).collect::<PyResult<_>>()?;
+    runtime::serve(&runtime).map(|()| (value, hosts))
+}
+
+#[pymethods]
+impl Handle {
+    #[new]
+    #[pyo3(signature = (runtime, id, /, *_args, **_kwargs))]
+    fn new(
+        runtime: Py<Runtime>,
+        id: u64,
+        _args: &Bound<PyTuple>,
+        _kwargs: Option<&Bound<PyDict>>,
+    ) -> PyResult<Self> {
+        Ok(Self(Mutex::new(Place::new(runtime, id)?)))
+    }
+
+    fn __reduce__(&self) -> PyResult<()> {
+        Err(PyTypeError::new_err("a limiter cannot be copied or pickled; use snapshot() and restore()"))
+    }
+
+    /// Answers now.
+    #[pyo3(
+        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED),
+        text_signature = "($self, cost=1, *, key=None, priority=0)"
+    )]
+    fn attempt<'py>(
+        slf: &Bound<'py, Self>,
+        cost: Given,
+        key: Argument,
+        priority: Given,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let request = OwnedRequest::read(cost.get(), key, priority.get(), None)?;
+        match ticket::ask(slf, request, Mode::Attempt, Owner::this_thread())? {
+            Turn::Ready(lease) => Ok(lease.into_any()),
+            Turn::Waiting(ticket) => slf.call_method1(intern!(slf.py(), "_finish_attempt"), (ticket,)),
+        }
+    }
+
+    /// What `attempt` would answer. It charges and counts nothing.
+    #[pyo3(
+        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED),
+        text_signature = "($self, cost=1, *, key=None, priority=0)"
+    )]
+    fn peek<'py>(
+        slf: &Bound<'py, Self>,
+        cost: Given,
+        key: Argument,
+        priority: Given,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, request) = (slf.py(), OwnedRequest::read(cost.get(), key, priority.get(), None)?);
+        let (figures, own) = call_with_own(slf, &request, |state, id, request| {
+            let mut answer = state.engine.peek(id, request, state.now)?;
+            let readings = std::mem::take(&mut answer.readings);
+            Ok(state.figures(id, &answer, readings))
+        })?;
+        if figures.reason.is_none() {
+            for host in own {
+                let lease =
+                    host.call_method1(intern!(py, "_peek_record"), (request.to_python(py, None)?,))?;
+                if !lease.is_truthy()? {
+                    return Ok(lease);
+                }
+            }
+        }
+        Ok(Bound::new(py, Lease::of_figures(figures))?.into_any())
+    }
+
+    /// Waits its turn, then answers. A refusal is a lease too. Cancelling frees the place, and charges nothing.
+    #[pyo3(
+        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED, timeout = None),
+        text_signature = "($self, cost=1, *, key=None, priority=0, timeout=None)"
+    )]
+    fn acquire(
+        slf: Py<Self>,
+        cost: Given,
+        key: Argument,
+        priority: Given,
+        timeout: Argument,
+    ) -> PyResult<PendingLease> {
+        Ok(PendingLease::new(slf, OwnedRequest::read(cost.get(), key, priority.get(), timeout)?, false))
+    }
+
+    /// Like `acquire`, but raises `LimitError` on a refusal.
+    #[pyo3(
+        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED, timeout = None),
+        text_signature = "($self, cost=1, *, key=None, priority=0, timeout=None)"
+    )]
+    fn wait(
+        slf: Py<Self>,
+        cost: Given,
+        key: Argument,
+        priority: Given,
+        timeout: Argument,
+    ) -> PyResult<PendingLease> {
+        Ok(PendingLease::new(slf, OwnedRequest::read(cost.get(), key, priority.get(), timeout)?, true))
+    }
+
+    /// Holds everyone, or one key. A pause never shortens another.
+    #[pyo3(signature = (duration, *, key = Given::OMITTED))]
+    fn pause(slf: &Bound<Self>, duration: &Bound<PyAny>, key: Given) -> PyResult<()> {
+        let duration = values::duration(duration, Input::Argument("the pause"))?;
+        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
+            engine.pause(id, duration, key, now)
+        })
+    }
+
+    /// Ends the pause of everyone, or of one key.
+    #[pyo3(signature = (*, key = Given::OMITTED))]
+    fn resume(slf: &Bound<Self>, key: Given) -> PyResult<()> {
+        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.resume(id, key))
+    }
+
+    /// Gives permits, or takes them if `delta` is negative.
+    #[pyo3(signature = (delta, *, key = Given::OMITTED))]
+    fn adjust(slf: &Bound<Self>, delta: &Bound<PyAny>, key: Given) -> PyResult<()> {
+        let delta =
+            values::whole(delta, Input::Argument("the delta"), -(MAX_COUNT as i64)..=MAX_COUNT as i64)?;
+        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
+            engine.adjust(id, delta, key, now)
+        })
+    }
+
+    /// Forgets the usage of one key, or all usage, pauses and held time.
+    #[pyo3(signature = (*, key = Given::OMITTED))]
+    fn reset(slf: &Bound<Self>, key: Given) -> PyResult<()> {
+        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.reset(id, key))
+    }
+
+    /// Follows a response's rate headers: drains to what remains, and pauses if told to. It only tightens.
+    #[pyo3(signature = (headers, *, key = Given::OMITTED, **options))]
+    fn sync(
+        slf: &Bound<Self>,
+        headers: &Bound<PyAny>,
+        key: Given,
+        options: Option<Bound<PyDict>>,
+    ) -> PyResult<()> {
+        let (py, request) = (slf.py(), OwnedRequest::for_control(&key)?);
+        let options = options.unwrap_or_else(|| PyDict::new(py));
+        let parsed = read_rate_headers(headers, &options, slf.get().place(py).0.get().wall(py)?)?;
+        let apply = |state: &mut State, id, request: &paceline::Request| {
+            parsed.apply(&mut state.engine, id, request.key, state.now)
+        };
+        let ((), own) = call_with_own(slf, &request, apply)?;
+        key.get().map(|key| options.set_item("key", key)).transpose()?;
+        own.iter().try_for_each(|host| host.call_method1("_sync_record", (headers, &options)).map(drop))
+    }
+
+    /// In manual mode, adds one period's permits and returns True. Otherwise returns False.
+    fn replenish(slf: &Bound<Self>) -> PyResult<bool> {
+        let (mut any, own) =
+            call_with_own(slf, &OwnedRequest::PLAIN, |state, id, _| state.engine.replenish(id, state.now))?;
+        for host in own {
+            any |= host.getattr("_record")?.call_method0("replenish")?.is_truthy()?;
+        }
+        Ok(any)
+    }
+
+    /// The live keys.
+    fn keys<'py>(slf: &Bound<'py, Self>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let keys = call(slf, &OwnedRequest::PLAIN, |engine, id, _, now| engine.keys(id, now))?;
+        keys.iter().map(|key| values::given_key(slf.py(), key)).collect()
+    }
+
+    /// The state of the most open of its circuit breakers, if it has any.
+    #[pyo3(signature = (*, key = None))]
+    fn circuit(slf: &Bound<Self>, key: Argument) -> PyResult<Option<&'static str>> {
+        let state =
+            call(slf, &OwnedRequest::for_key(key)?, |engine, id, key, now| engine.circuit(id, key, now))?;
+        Ok(state.map(|state| state.as_str()))
+    }
+
+    /// The present size of its smallest adaptive limit, if it has any.
+    #[pyo3(signature = (*, key = None))]
+    fn adaptive_limit(slf: &Bound<Self>, key: Argument) -> PyResult<Option<u64>> {
+        call(slf, &OwnedRequest::for_key(key)?, |engine, id, key, _| engine.adaptive_limit(id, key))
+    }
+
+    /// Usage and pauses, as bytes that any host can restore.
+    fn snapshot(slf: &Bound<Self>) -> PyResult<Vec<u8>> {
+        let wall = slf.get().place(slf.py()).0.get().wall(slf.py())?;
+        call(slf, &OwnedRequest::PLAIN, |engine, id, _, now| engine.snapshot(id, now, wall))
+    }
+
+    /// Abandons waiters and frees the memory. Later calls raise `ClosedError`.
+    fn close(&self, py: Python) -> PyResult<()> {
+        let ((runtime, id), mut errors) = (self.place(py), Errors::default());
+        runtime.get().lock_to_end(py, &mut errors).close(id);
+        errors.note(py, runtime::serve(&runtime));
+        errors.finish()
+    }
+
+    #[getter]
+    fn _runtime<'py>(&self, py: Python<'py>) -> Bound<'py, Runtime> {
+        self.place(py).0
+    }
+
+    #[getter]
+    fn _id(&self) -> u64 {
+        self.id().to_bits()
+    }
+
+    #[getter]
+    fn _member_id(&self) -> u64 {
+        self.member().to_bits()
+    }
+
+    #[getter]
+    fn _is_closed(&self, py: Python) -> bool {
+        self.read(py, |engine, id| Ok(engine.name(id).is_err())).unwrap_or(true)
+    }
+
+    /// Whether any key means something to it.
+    #[getter]
+    fn _reads_keys(&self, py: Python) -> PyResult<bool> {
+        self.read(py, |engine, id| {
+            let reads = |member: &paceline::Member| member.by.is_some() || member.kind != MemberKind::BuiltIn;
+            Ok(engine.is_fair(id)? || engine.members(id)?.iter().any(reads))
+        })
+    }
+
+    fn _name(&self, py: Python) -> PyResult<Option<String>> {
+        self.read(py, |engine, id| Ok(engine.name(id)?.map(String::from)))
+    }
+
+    fn _limits(&self, py: Python) -> PyResult<Vec<u64>> {
+        self.read(py, |engine, id| Ok(engine.members(id)?.iter().map(|member| member.limit).collect()))
+    }
+
+    fn _member(&self, py: Python, name: &str) -> PyResult<Option<u64>> {
+        Ok(self.read(py, |engine, id| engine.member(id, name))?.map(LimiterId::to_bits))
+    }
+
+    fn _watch(&self, py: Python, is_on: bool) -> PyResult<()> {
+        self.read(py, |engine, id| engine.watch(id, is_on))
+    }
+
+    /// Becomes a limiter of another runtime, and closes the one that it was.
+    fn _move(&self, runtime: Py<Runtime>, id: u64) -> PyResult<()> {
+        let place = Place::new(runtime, id)?;
+        let _closed_unlocked = std::mem::replace(&mut *lock(&self.0), place);
+        Ok(())
+    }
+
+    /// Whether it has a pause, a waiter or a run, which a move would lose.
+    fn _is_in_use(slf: &Bound<Self>) -> PyResult<bool> {
+        let in_use = partitions::call(slf, &OwnedRequest::PLAIN, |State { engine, runs, now, .. }, id, _| {
+            Ok(runs.has_any(id)
+                || engine.is_paused(id, *now)?
+                || engine.statistics(id, Key::None, *now)?.waiting > 0)
+        });
+        Ok(in_use?.1)
+    }
+
+    /// Makes a request that waits.
+    #[pyo3(signature = (cost, key, priority, timeout, *, is_run = false, in_task = false))]
+    fn _ticket<'py>(
+        slf: &Bound<'py, Self>,
+        cost: &Bound<PyAny>,
+        key: Argument,
+        priority: &Bound<PyAny>,
+        timeout: Argument,
+        is_run: bool,
+        in_task: bool,
+    ) -> PyResult<Bound<'py, Ticket>> {
+        let owner = if in_task { Owner::this_task(slf.py())? } else { Owner::this_thread() };
+        Ticket::open(slf, OwnedRequest::read(Some(cost), key, Some(priority), timeout)?, owner, is_run)
+    }
+
+    /// Whether this thread's tasks hold slots, and nobody else does. Blocking it would then free none.
+    fn _are_slots_with_own_tasks(&self, py: Python) -> bool {
+        let (runtime, thread) = (self.place(py).0, Owner::this_thread().thread);
+        let state = runtime.get().lock();
+        let mut owners = state.held.values().filter_map(|held| held.owner).peekable();
+        owners.peek().is_some() && owners.all(|owner| owner.thread == thread && owner.task.is_some())
+    }
+
+    /// `parts` are the limiters whose runs count as its own.
+    fn _statistics(slf: &Bound<Self>, request: &Bound<PyAny>, parts: Vec<u64>) -> PyResult<Counts> {
+        let owned = OwnedRequest::read(Some(request), None, None, None)?;
+        let (mut sum, own) = call_with_own(slf, &owned, |state, id, request| {
+            let mut sum = state.engine.statistics(id, request.key, state.now)?;
+            sum.running +=
+                parts.iter().map(|&part| state.runs.running(LimiterId::from_bits(part))).sum::<u64>();
+            Ok(sum)
+        })?;
+        for host in own {
+            let mut one = Statistics::default();
+            [
+                one.available,
+                one.queued,
+                one.succeeded,
+                one.failed,
+                one.waiting,
+                one.running,
+                one.keys,
+                one.evicted,
+            ] = host.call_method1(intern!(slf.py(), "_count_record"), (request,))?.extract::<Counts>()?;
+            sum.add_outside(&one);
+        }
+        let Statistics { available, queued, succeeded, failed, waiting, running, keys, evicted, .. } = sum;
+        Ok([available.min(MAX_COUNT), queued, succeeded, failed, waiting, running, keys, evicted])
+    }
+
+    fn _totals(slf: &Bound<Self>) -> PyResult<[f64; 3]> {
+        let totals = call(slf, &OwnedRequest::PLAIN, |engine, id, _, now| engine.totals(id, now))?;
+        Ok([totals.waited, totals.lag, totals.backlog].map(|time| time.as_nanos() as f64 / 1e6))
+    }
+
+    fn _reconfigure(slf: &Bound<Self>, changes: &Bound<PyAny>) -> PyResult<()> {
+        let changes = options::read(changes)?;
+        let (runtime, ()) = partitions::call(slf, &OwnedRequest::PLAIN, |state, id, _| {
+            // Any chain may have the member that changes.
+            state.labels = Default::default();
+            state.engine.reconfigure(id, &changes, state.now)
+        })?;
+        runtime::serve(&runtime)
+    }
+
+    fn _restore(slf: &Bound<Self>, snapshot: PyBackedBytes) -> PyResult<()> {
+        let wall = slf.get().place(slf.py()).0.get().wall(slf.py())?;
+        call(slf, &OwnedRequest::PLAIN, |engine, id, _, now| engine.restore(id, &snapshot, now, wall))
+    }
+
+    fn _partition(&self, py: Python, key: &str) -> PyResult<Option<u64>> {
+        Ok(self.read(py, |engine, id| engine.partition(id, key))?.map(LimiterId::to_bits))
+    }
+
+    fn _delete_partition(slf: &Bound<Self>, key: &str) -> PyResult<bool> {
+        call(slf, &OwnedRequest::PLAIN, |engine, id, _, now| engine.delete_partition(id, key, now))
+    }
+
+    /// `None` if nothing waits or runs in it or its `parts`. Otherwise `wake` is called when that may have
+    /// changed, and this gives the id for `_unwatch_idle`, and the time after which to look anyway.
+    fn _watch_idle(&self, py: Python, parts: Vec<u64>, wake: Wake) -> PyResult<Option<(u64, Option<Nanos>)>> {
+        let (runtime, id) = self.place(py);
+        let mut state = runtime.get().lock_now(py)?;
+        let now = state.now;
+        let (busy, left) =
+            match parts.into_iter().map(LimiterId::from_bits).find(|&part| state.runs.has_any(part)) {
+                Some(part) => (part, None),
+                // A limiter that is closed is idle.
+                None => match state.engine.watch_idle(id, now).unwrap_or(Some(now)) {
+                    Some(idle_at) if idle_at <= now => return Ok(None),
+                    idle_at => (id, idle_at.map(|idle_at| idle_at - now)),
+                },
+            };
+        state.idlers.entry(busy).or_default().insert(wake.as_ptr().addr(), wake);
+        Ok(Some((busy.to_bits(), left)))
+    }
+
+    fn _unwatch_idle(&self, py: Python, busy: u64, wake: &Bound<PyAny>) {
+        let (runtime, busy) = (self.place(py).0, LimiterId::from_bits(busy));
+        let mut state = runtime.get().lock();
+        let _freed_unlocked =
+            state.idlers.get_mut(&busy).and_then(|idlers| idlers.remove(&wake.as_ptr().addr()));
+        if state.idlers.get(&busy).is_some_and(|idlers| idlers.is_empty()) {
+            state.idlers.remove(&busy);
+        }
+        drop(state);
+    }
+}

@@ -1,0 +1,410 @@
+//! The answer to a request, and what can be done with a grant.
+
+use std::collections::hash_map::Entry;
+use std::sync::Mutex;
+
+use paceline::{Engine, LimiterId, Nanos, Outcome, Reading};
+use pyo3::exceptions::{PyGeneratorExit, PyTypeError};
+use pyo3::gc::{PyTraverseError, PyVisit};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
+
+use crate::errors::{Errors, LimitError, finalize, raise};
+use crate::figures::{Figures, Label};
+use crate::handle::Handle;
+use crate::lock;
+use crate::owner::Owner;
+use crate::pending::PendingLease;
+use crate::request::OwnedCost;
+use crate::runtime::{self, Runtime};
+use crate::state::{Held, State};
+use crate::values::{MILLISECOND, millis, seconds};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Act {
+    Release,
+    Refund,
+    Report(Outcome),
+}
+
+impl Act {
+    /// What it says of the work that it ended with `error`, which is `None` if it went well.
+    pub fn after(error: &Bound<PyAny>) -> Self {
+        if error.is_none() {
+            Self::Report(Outcome::Success)
+        } else if error.is_instance_of::<LimitError>() || error.is_instance_of::<PyGeneratorExit>() {
+            // Neither another limiter's refusal nor a reader who has had enough says how healthy a service is.
+            Self::Release
+        } else {
+            // This includes a cancellation, which is how a deadline ends a call that hangs.
+            Self::Report(Outcome::Failure)
+        }
+    }
+}
+
+enum Grant {
+    /// A refusal, or a peek.
+    None,
+    /// Of rate limits only, so that dropping it costs nothing.
+    Spent(Mutex<paceline::Lease>),
+    /// The serial under which the runtime keeps it.
+    Held(u64),
+    /// Of a limiter of one's own, with the function that hands it back.
+    Own(Mutex<Option<Py<PyAny>>>),
+}
+
+/// What a lease is made of, gathered under the runtime's lock.
+pub struct Answered {
+    pub figures: Figures,
+    grant: Grant,
+}
+
+impl Answered {
+    #[inline]
+    pub fn new(state: &mut State, limiter: LimiterId, mut lease: paceline::Lease, owner: Owner) -> Self {
+        let readings = lease.take_readings();
+        let figures = state.figures(limiter, &lease, readings);
+        let grant = if !lease.is_granted() {
+            Grant::None
+        } else if figures.holds() || lease.holds_partitions() {
+            let serial = lease.serial;
+            state.held.insert(serial, Held { lease, owner: Some(owner) });
+            Grant::Held(serial)
+        } else {
+            Grant::Spent(Mutex::new(lease))
+        };
+        Self { figures, grant }
+    }
+}
+
+/// The answer to a request, true if it is granted.
+#[pyclass(frozen, subclass, module = "paceline")]
+pub struct Lease {
+    pub figures: Figures,
+    grant: Grant,
+    /// A limiter is closed when dropped, so its grants keep it.
+    source: Option<(Py<Runtime>, Py<Handle>)>,
+    /// The leases of members of one's own, in the order in which they were taken.
+    parts: Vec<Py<Lease>>,
+}
+
+impl Lease {
+    #[inline]
+    pub fn of(
+        answered: Answered,
+        runtime: &Bound<Runtime>,
+        limiter: &Bound<Handle>,
+        parts: Vec<Py<Self>>,
+    ) -> Self {
+        let Answered { figures, grant } = answered;
+        let source = figures.reason.is_none().then(|| (runtime.clone().unbind(), limiter.clone().unbind()));
+        Self { figures, grant, source, parts }
+    }
+
+    pub fn of_figures(figures: Figures) -> Self {
+        Self { figures, grant: Grant::None, source: None, parts: Vec::new() }
+    }
+
+    /// The lease if it is granted, and else a `LimitError`.
+    pub fn or_raise(lease: Bound<Self>) -> PyResult<Bound<Self>> {
+        if lease.get().granted() { Ok(lease) } else { Err(LimitError::new_err(lease.unbind())) }
+    }
+
+    /// Notes that its slots, if it has any, are the running task's. Finding that task takes time.
+    #[inline]
+    pub fn give_to_task(&self, py: Python) -> PyResult<()> {
+        if let (Grant::Held(serial), Some((runtime, _))) = (&self.grant, &self.source) {
+            let owner = Owner::this_task(py)?;
+            runtime.get().lock().held.entry(*serial).and_modify(|held| held.owner = Some(owner));
+        }
+        Ok(())
+    }
+
+    pub fn end(&self, py: Python, act: Act) -> PyResult<()> {
+        let mut errors = Errors::default();
+        let runtime = match (&self.grant, &self.source) {
+            (Grant::Own(hand_back), _) => {
+                let hand_back = lock(hand_back).take();
+                return hand_back.map_or(Ok(()), |hand_back| hand_back.call0(py).map(drop));
+            }
+            // Only a refund means anything to a rate limit.
+            (Grant::Spent(_), _) if act != Act::Refund => return end_all(py, &self.parts, act),
+            (_, Some((runtime, _))) => runtime.bind(py),
+            (_, None) => return Ok(()),
+        };
+        self.act(&mut runtime.get().lock_to_end(py, &mut errors), true, |lease, engine, now| match act {
+            Act::Release => lease.release(engine, now),
+            Act::Refund => lease.refund(engine, now),
+            Act::Report(outcome) => lease.report(engine, outcome, now),
+        });
+        errors.note(py, runtime::adapt(runtime));
+        errors.note(py, end_all(py, &self.parts, act));
+        errors.note(py, runtime::serve(runtime));
+        errors.finish()
+    }
+
+    fn act<T>(
+        &self,
+        state: &mut State,
+        releases: bool,
+        act: impl FnOnce(&mut paceline::Lease, &mut Engine, Nanos) -> T,
+    ) -> Option<T> {
+        match &self.grant {
+            Grant::Spent(lease) => Some(act(&mut lock(lease), &mut state.engine, state.now)),
+            Grant::Held(serial) => {
+                let held = state.held.get_mut(serial)?;
+                held.owner.take_if(|_| releases);
+                Some(act(&mut held.lease, &mut state.engine, state.now))
+            }
+            Grant::None | Grant::Own(_) => None,
+        }
+    }
+
+    #[inline(never)]
+    fn drop_held(py: Python, runtime: &Bound<Runtime>, serial: u64) -> PyResult<()> {
+        let mut errors = Errors::default();
+        let mut state = runtime.get().lock_to_end(py, &mut errors);
+        if let Some(mut held) = state.held.remove(&serial) {
+            let now = state.now;
+            held.lease.abandon(&mut state.engine, now);
+        }
+        drop(state);
+        errors.note(py, runtime::serve_without_events(runtime));
+        errors.finish()
+    }
+}
+
+/// Last first. One that raises does not keep the others from their turn.
+#[inline]
+pub fn end_all(py: Python, leases: &[Py<Lease>], act: Act) -> PyResult<()> {
+    let mut errors = Errors::default();
+    for lease in leases.iter().rev() {
+        errors.note(py, lease.get().end(py, act));
+    }
+    errors.finish()
+}
+
+impl Drop for Lease {
+    #[inline]
+    fn drop(&mut self) {
+        while self.parts.pop().is_some() {}
+        if let (Grant::Held(serial), Some((runtime, _))) = (&self.grant, &self.source) {
+            let mut state = runtime.get().lock();
+            match state.held.entry(*serial) {
+                Entry::Occupied(held)
+                    if held.get().owner.is_none() && !held.get().lease.holds_partitions() =>
+                {
+                    held.remove();
+                }
+                _ => {
+                    drop(state);
+                    finalize(|py| Self::drop_held(py, runtime.bind(py), *serial));
+                }
+            }
+        }
+    }
+}
+
+/// A name, a period, a limit, what remains and the time to the reset.
+type Row = (Option<String>, Option<Nanos>, u64, u64, Option<Nanos>);
+/// The rows, the index of the one that speaks, its name, and the time waited.
+type Detail = (Vec<Row>, usize, Option<String>, Nanos);
+
+fn whole_millis(nanos: Option<Nanos>) -> Option<u64> {
+    nanos.map(|nanos| nanos.div_ceil(MILLISECOND))
+}
+
+#[pymethods]
+impl Lease {
+    /// For `granted`, `refused` and unpickling.
+    #[new]
+    #[pyo3(signature = (reason, retry_after = None, hand_back = None, detail = None))]
+    fn new(
+        reason: Option<String>,
+        retry_after: Option<Nanos>,
+        hand_back: Option<Py<PyAny>>,
+        detail: Option<Detail>,
+    ) -> Self {
+        let mut figures =
+            reason.map(|reason| Figures::refusal(reason.into(), retry_after)).unwrap_or_default();
+        if let Some((rows, decisive, name, waited)) = detail {
+            figures.readings =
+                rows.iter().map(|&(_, _, limit, left, reset)| Reading::new(limit, left, reset)).collect();
+            let names = rows.into_iter().map(|(name, period, ..)| (name, period)).chain([(name, None)]);
+            figures.labels = names.map(|(name, period)| Label { name, period, holds: false }).collect();
+            (figures.decisive, figures.waited) = (decisive, waited);
+        }
+        Self { figures, grant: Grant::Own(Mutex::new(hand_back)), source: None, parts: Vec::new() }
+    }
+
+    /// A refusal is only data, so a `LimitError` can cross processes.
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyType>, impl IntoPyObject<'py> + use<'py>)> {
+        let Figures { reason: Some(reason), retry_after, labels, readings, decisive, waited, .. } =
+            &self.figures
+        else {
+            return Err(PyTypeError::new_err("a granted lease cannot be copied or pickled"));
+        };
+        let rows = (labels.iter().zip(readings)).map(|(label, reading)| {
+            (label.name.clone(), label.period, reading.limit, reading.remaining, reading.reset)
+        });
+        let detail: Detail = (rows.collect(), *decisive, self.name().map(String::from), *waited);
+        Ok((py.get_type::<Self>(), (reason.to_string(), *retry_after, py.None(), detail)))
+    }
+
+    #[getter]
+    pub fn granted(&self) -> bool {
+        self.figures.reason.is_none()
+    }
+
+    #[getter]
+    fn status(&self) -> &'static str {
+        match self.figures {
+            Figures { reason: None, .. } => "granted",
+            Figures { is_abandoned: true, .. } => "abandoned",
+            _ => "denied",
+        }
+    }
+
+    #[getter]
+    fn reason(&self) -> Option<&str> {
+        self.figures.reason.as_deref()
+    }
+
+    #[getter]
+    fn retry_after(&self) -> Option<f64> {
+        self.figures.retry_after.map(seconds)
+    }
+
+    #[getter]
+    fn retry_after_ms(&self) -> Option<u64> {
+        whole_millis(self.figures.retry_after)
+    }
+
+    #[getter]
+    fn name(&self) -> Option<&str> {
+        self.figures.name()
+    }
+
+    #[getter]
+    fn limit(&self) -> u64 {
+        self.figures.reading().limit
+    }
+
+    #[getter]
+    fn remaining(&self) -> u64 {
+        self.figures.reading().remaining
+    }
+
+    #[getter]
+    fn reset_ms(&self) -> Option<u64> {
+        whole_millis(self.figures.reading().reset)
+    }
+
+    #[getter]
+    fn limits<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        static LIMIT_READING: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let class = LIMIT_READING.import(py, "paceline._statistics", "LimitReading")?;
+        (self.figures.labels.iter().zip(&self.figures.readings))
+            .map(|(label, reading)| {
+                class.call1((&label.name, reading.limit, reading.remaining, whole_millis(reading.reset)))
+            })
+            .collect()
+    }
+
+    #[getter]
+    fn waited_ms(&self) -> f64 {
+        millis(self.figures.waited)
+    }
+
+    #[getter]
+    fn lag_ms(&self) -> f64 {
+        millis(self.figures.lag)
+    }
+
+    /// Hands back concurrency slots. Spent rate permits stay spent.
+    fn release(&self, py: Python) -> PyResult<()> {
+        self.end(py, Act::Release)
+    }
+
+    /// Undoes the whole grant, and releases.
+    fn refund(&self, py: Python) -> PyResult<()> {
+        self.end(py, Act::Refund)
+    }
+
+    /// Reports that the work went well, and releases.
+    fn success(&self, py: Python) -> PyResult<()> {
+        self.end(py, Act::Report(Outcome::Success))
+    }
+
+    /// Reports that the work failed, and releases.
+    fn failure(&self, py: Python) -> PyResult<()> {
+        self.end(py, Act::Report(Outcome::Failure))
+    }
+
+    /// Replaces the estimate with the real cost. Units that it does not name stay as charged.
+    fn settle(&self, py: Python, cost: &Bound<PyAny>) -> PyResult<()> {
+        let real = OwnedCost::read(cost)?;
+        let Some((runtime, _)) = &self.source else { return Ok(()) };
+        let settle = |lease: &mut paceline::Lease, engine: &mut Engine, now| {
+            real.lend(|real| lease.settle(engine, real, now))
+        };
+        let settled = self.act(&mut *runtime.get().lock_now(py)?, false, settle);
+        settled.transpose().map_err(raise)?;
+        let mut errors = Errors::default();
+        for part in self.parts.iter().rev() {
+            errors.note(py, part.get().settle(py, cost));
+        }
+        errors.note(py, runtime::serve(runtime.bind(py)));
+        errors.finish()
+    }
+
+    fn __bool__(&self) -> bool {
+        self.granted()
+    }
+
+    fn __enter__(slf: Bound<Self>) -> Bound<Self> {
+        slf
+    }
+
+    fn __exit__(
+        &self,
+        _type: &Bound<PyAny>,
+        error: &Bound<PyAny>,
+        _traceback: &Bound<PyAny>,
+    ) -> PyResult<()> {
+        self.end(error.py(), Act::after(error))
+    }
+
+    fn __aenter__(slf: Bound<Self>) -> PendingLease {
+        PendingLease::ready(slf.into_any().unbind())
+    }
+
+    fn __aexit__(
+        &self,
+        _type: &Bound<PyAny>,
+        error: &Bound<PyAny>,
+        _traceback: &Bound<PyAny>,
+    ) -> PyResult<PendingLease> {
+        self.end(error.py(), Act::after(error)).map(|()| PendingLease::ready(error.py().None()))
+    }
+
+    fn __repr__(&self) -> String {
+        let Some(reason) = self.reason() else {
+            return format!("<Lease granted, remaining={}>", self.remaining());
+        };
+        let hint = self.retry_after().map_or("None".into(), |seconds| format!("{seconds:?}"));
+        format!("<Lease {}, reason='{reason}', retry_after={hint}>", self.status())
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        if let Grant::Own(hand_back) = &self.grant {
+            visit.call(&*lock(hand_back))?;
+        }
+        visit.call(self.source.as_ref().map(|(_, limiter)| limiter))?;
+        self.parts.iter().try_for_each(|part| visit.call(part))
+    }
+}

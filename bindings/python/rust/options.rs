@@ -1,0 +1,55 @@
+//! Keyword arguments as the core's options. It is the core that knows their names, and checks them.
+
+use std::time::Duration;
+
+use paceline::{Options, Value};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDelta, PyFloat, PyInt, PyString};
+
+use crate::errors::Input;
+use crate::values;
+
+const MAX_OPTIONS: usize = 64;
+
+/// A nested dict gives dotted names, and `None` leaves an option out.
+pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {
+    let mut options = Options::new();
+    for (name, value) in
+        values::items(given, Input::Argument("the options"), MAX_OPTIONS)?.unwrap_or_default()
+    {
+        let name = values::text(&name.str()?)?;
+        match values::items(&value, Input::Option(&name), MAX_OPTIONS)? {
+            None => add(&mut options, &name, &value)?,
+            Some(nested) => {
+                for (inner, value) in nested {
+                    add(&mut options, &format!("{name}.{inner}"), &value)?;
+                }
+            }
+        }
+    }
+    Ok(options)
+}
+
+fn add(options: &mut Options, name: &str, given: &Bound<PyAny>) -> PyResult<()> {
+    let input = Input::Option(name);
+    let is_number = || -> PyResult<bool> {
+        Ok(given.is_instance_of::<PyInt>()
+            || given.is_instance_of::<PyFloat>()
+            || given.is_instance(&given.py().import("numbers")?.getattr("Number")?)?)
+    };
+    let value = if given.is_none() {
+        return Ok(());
+    } else if let Ok(flag) = given.cast::<PyBool>() {
+        Value::Flag(flag.is_true())
+    } else if let Ok(string) = given.cast::<PyString>() {
+        Value::Text(values::text(string)?.to_string())
+    } else if is_number()? {
+        Value::NumberOrSeconds(given.str()?.to_string())
+    } else if given.is_instance_of::<PyDelta>() {
+        Duration::from_nanos(values::duration(given, input)?).into()
+    } else {
+        return Err(input.must_be("a number, text, a timedelta or a bool", given));
+    };
+    options.set(name, value);
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! Calls that may stop to have the user's `by` function or factory called, and are then made again.
+
+use paceline::{Engine, LimiterId, MemberId, Need, Request};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+
+use crate::errors::{Errors, raise};
+use crate::handle::Handle;
+use crate::request::OwnedRequest;
+use crate::runtime::{self, Runtime, host_of};
+use crate::state::State;
+use crate::values::given_key;
+
+/// A table's answer to a need.
+struct Supply<'py> {
+    table: Bound<'py, Handle>,
+    key: PyBackedStr,
+    /// What the factory built for the key. Without it, the key is what `by` gave.
+    built: Option<Bound<'py, Handle>>,
+}
+
+/// Makes a call that takes a key. The caller is to serve the runtime, once what the call gave is safe.
+#[inline]
+pub fn call<'py, T>(
+    limiter: &Bound<'py, Handle>,
+    request: &OwnedRequest,
+    mut act: impl FnMut(&mut State, LimiterId, &Request) -> paceline::Result<T>,
+) -> PyResult<(Bound<'py, Runtime>, T)> {
+    let (runtime, id) = limiter.get().place(limiter.py());
+    let result = {
+        let mut state = runtime.get().lock_now(limiter.py())?;
+        request.lend(|request| act(&mut state, id, request))
+    };
+    match result {
+        Ok(value) => Ok((runtime, value)),
+        Err(error) => supply_and_call(limiter, request, runtime, error, &mut act),
+    }
+}
+
+type Act<'a, T> = &'a mut dyn FnMut(&mut State, LimiterId, &Request) -> paceline::Result<T>;
+
+#[inline(never)]
+fn supply_and_call<'py, T>(
+    limiter: &Bound<'py, Handle>,
+    request: &OwnedRequest,
+    mut runtime: Bound<'py, Runtime>,
+    mut error: paceline::Error,
+    act: Act<T>,
+) -> PyResult<(Bound<'py, Runtime>, T)> {
+    let (py, mut supplies) = (limiter.py(), Vec::new());
+    loop {
+        runtime::serve(&runtime)?;
+        let Some(need) = error.need() else { return Err(raise(error)) };
+        supplies.push(answer(&runtime, need, request)?);
+        // A first partition may have moved the limiter to its own clock.
+        let id;
+        (runtime, id) = limiter.get().place(py);
+        let is_here = |handle: &Bound<Handle>| handle.get().place(py).0.is(&runtime);
+        supplies.retain(|supply| is_here(&supply.table) && supply.built.as_ref().is_none_or(is_here));
+        let ids: Vec<_> = (supplies.iter())
+            .map(|supply| (supply.table.get().member(), supply.built.as_ref().map(|built| built.get().id())))
+            .collect();
+
+        let mut state = runtime.get().lock_now(py)?;
+        let mut partitions = Vec::new();
+        let result = (supplies.iter().zip(ids))
+            .try_for_each(|(supply, (table, built))| {
+                let partition = give(&mut state.engine, table, &supply.key, built)?;
+                state.tables.extend(partition.map(|partition| (partition, table)));
+                partitions.push(partition);
+                Ok(())
+            })
+            .and_then(|()| request.lend(|request| act(&mut state, id, request)));
+        state.engine.clear_supplies();
+        drop(state);
+
+        // No Python code runs here, so no other thread can hear that a partition was dropped before it is kept.
+        let mut errors = Errors::default();
+        for (supply, partition) in supplies.iter().zip(partitions) {
+            if let Some(partition) = partition {
+                let kept = supply.table.getattr(intern!(py, "_partitions"));
+                errors.note(py, kept.and_then(|kept| kept.set_item(partition.to_bits(), &supply.built)));
+            }
+        }
+        errors.finish()?;
+        match result {
+            Ok(value) => return Ok((runtime, value)),
+            Err(next) => error = next,
+        }
+    }
+}
+
+fn give(
+    engine: &mut Engine,
+    table: MemberId,
+    key: &str,
+    built: Option<LimiterId>,
+) -> paceline::Result<Option<LimiterId>> {
+    match built {
+        Some(built) => engine.supply_partition(table, key, built).map(Some),
+        None => {
+            engine.supply_key(table, key);
+            Ok(None)
+        }
+    }
+}
+
+fn answer<'py>(runtime: &Bound<'py, Runtime>, need: &Need, request: &OwnedRequest) -> PyResult<Supply<'py>> {
+    let py = runtime.py();
+    match need {
+        Need::Key { table } => {
+            let table = host_of(runtime, *table)?;
+            let key =
+                table.call_method1(intern!(py, "_key_of"), (request.to_python(py, request.timeout)?,))?;
+            Ok(Supply { table: table.cast_into()?, key: key.extract()?, built: None })
+        }
+        Need::Partition { table, key } => {
+            let (table, key) = (host_of(runtime, *table)?, key.into_pyobject(py)?);
+            let built =
+                table.call_method1(intern!(py, "_build"), (given_key(py, key.to_str()?)?,))?.cast_into()?;
+            Ok(Supply { table: table.cast_into()?, key: key.extract()?, built: Some(built) })
+        }
+    }
+}

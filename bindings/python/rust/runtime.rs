@@ -1,0 +1,236 @@
+//! Joins a clock to the engine that holds its limiters, and wakes their waiters.
+
+use std::sync::{Mutex, MutexGuard};
+
+use paceline::clock::{Clock, SystemClock};
+use paceline::{Engine, LimiterId, MemberId, Nanos, Outcome, Preset};
+use pyo3::exceptions::PyException;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyBool;
+
+use crate::errors::{Errors, Input, raise};
+use crate::owner::Owner;
+use crate::state::{Alarm, State};
+use crate::values::SECOND;
+use crate::{lock, options, random};
+
+/// Longer timers overflow on some platforms. One that fires early is set again.
+const LONGEST_TIMER: Nanos = 86_400 * SECOND;
+
+/// `_runtime.py` extends it with what calls the user's functions.
+///
+/// Limiters and leases hide their reference to it from the collector, so that it and its clock are whole
+/// when they are dropped.
+#[pyclass(frozen, subclass, weakref, module = "paceline._native")]
+pub struct Runtime {
+    /// `None` is the system's.
+    clock: Option<Py<PyAny>>,
+    state: Mutex<State>,
+}
+
+impl Runtime {
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Reads the clock, and locks.
+    #[inline]
+    pub fn lock_now(&self, py: Python) -> PyResult<MutexGuard<'_, State>> {
+        let now = self.now(py)?;
+        let mut state = self.lock();
+        state.now = now;
+        Ok(state)
+    }
+
+    /// The same for giving something back, which must happen even if the clock raises.
+    #[inline]
+    pub fn lock_to_end(&self, py: Python, errors: &mut Errors) -> MutexGuard<'_, State> {
+        errors.note(py, self.lock_now(py)).unwrap_or_else(|| self.lock())
+    }
+
+    pub fn has_system_clock(&self) -> bool {
+        self.clock.is_none()
+    }
+
+    fn build(&self, act: impl FnOnce(&mut Engine) -> paceline::Result<LimiterId>) -> PyResult<u64> {
+        act(&mut self.lock().engine).map(LimiterId::to_bits).map_err(raise)
+    }
+}
+
+/// Does what a change calls for: wakes waiters, sets the alarm and calls listeners.
+#[inline]
+pub fn serve(runtime: &Bound<Runtime>) -> PyResult<()> {
+    if runtime.get().lock().is_quiet() { Ok(()) } else { serve_all(runtime, true) }
+}
+
+/// The same in a finalizer. It leaves events, whose listeners may take locks, to the next call.
+pub fn serve_without_events(runtime: &Bound<Runtime>) -> PyResult<()> {
+    if runtime.get().lock().is_quiet() { Ok(()) } else { serve_all(runtime, false) }
+}
+
+#[inline(never)]
+fn serve_all(runtime: &Bound<Runtime>, takes_events: bool) -> PyResult<()> {
+    let (py, this, mut errors) = (runtime.py(), runtime.get(), Errors::default());
+    let mut events = Vec::new();
+    let mut is_due = true;
+    while std::mem::take(&mut is_due) {
+        let work = this.lock().take_work(this.has_system_clock(), takes_events);
+        for (ticket, wake) in work.wakes {
+            let woke = retrying(py, &mut errors, || wake.bind(py).call0());
+            if let Some(ticket) = ticket.filter(|_| woke.is_some_and(|woke| woke.is(PyBool::new(py, false))))
+            {
+                let _freed_unlocked = this.lock().cancel(ticket);
+                is_due = true;
+            }
+        }
+        if let Some(Alarm { cancel: Some(cancel), .. }) = work.old_alarm {
+            errors.note(py, cancel.call0(py));
+        }
+        if let Some((deadline, number)) = work.new_alarm {
+            match retrying(py, &mut errors, || set_alarm(runtime, deadline, number)) {
+                Some(has_passed) => is_due |= has_passed,
+                None => drop(take_alarm(this, number)),
+            }
+        }
+        for (table, partition) in work.dropped_partitions {
+            let ids = (table.to_bits(), partition.to_bits());
+            retrying(py, &mut errors, || runtime.call_method1(intern!(py, "drop_partition"), ids));
+        }
+        events.extend(work.events);
+    }
+    for event in events {
+        let fields =
+            (event.limiter.to_bits(), event.kind.as_str(), event.value, event.reason.map(|why| why.as_str()));
+        errors.note(py, runtime.call_method1(intern!(py, "emit"), fields));
+    }
+    errors.finish()
+}
+
+/// Others depend on this call, so it is made again if a signal handler's exception cuts it short.
+fn retrying<T>(py: Python, errors: &mut Errors, call: impl Fn() -> PyResult<T>) -> Option<T> {
+    errors.note(py, call()).or_else(|| call().ok())
+}
+
+/// Returns whether the deadline has passed meanwhile, as when another thread moves a manual clock.
+fn set_alarm(runtime: &Bound<Runtime>, deadline: Nanos, number: u64) -> PyResult<bool> {
+    let (py, this) = (runtime.py(), runtime.get());
+    let Some(clock) = &this.clock else { return Ok(false) };
+    let delay = deadline.saturating_sub(this.now(py)?).clamp(1, LONGEST_TIMER);
+    let ring = Ring { runtime: runtime.clone().unbind(), number };
+    let cancel = clock.call_method1(py, intern!(py, "set_timer"), (delay, ring))?;
+    let unwanted = match &mut this.lock().alarm {
+        Some(alarm) if alarm.number == number => alarm.cancel.replace(cancel),
+        _ => Some(cancel),
+    };
+    unwanted.map(|cancel| cancel.call0(py)).transpose()?;
+    Ok(this.lock_now(py)?.now >= deadline)
+}
+
+fn take_alarm(runtime: &Runtime, number: u64) -> Option<Alarm> {
+    runtime.lock().alarm.take_if(|alarm| alarm.number == number)
+}
+
+/// What a clock's timer calls.
+#[pyclass(frozen, module = "paceline._native")]
+struct Ring {
+    runtime: Py<Runtime>,
+    number: u64,
+}
+
+#[pymethods]
+impl Ring {
+    fn __call__(&self, py: Python) -> PyResult<()> {
+        let mut errors = Errors::default();
+        drop(take_alarm(self.runtime.get(), self.number));
+        drop(self.runtime.get().lock_to_end(py, &mut errors));
+        errors.note(py, serve(self.runtime.bind(py)));
+        errors.finish()
+    }
+}
+
+/// Has the user's strategies answer the outcomes that were just reported.
+pub fn adapt(runtime: &Bound<Runtime>) -> PyResult<()> {
+    let (py, this) = (runtime.py(), runtime.get());
+    let next = || this.lock().engine.next_sample();
+    while let Some(sample) = next() {
+        let failed = sample.outcome != Outcome::Success;
+        let fields =
+            (sample.member.to_bits(), failed, sample.limit, sample.in_flight, sample.rtt, sample.is_stale);
+        if let Some(limit) = runtime.call_method1(intern!(py, "next_limit"), fields)?.extract()? {
+            let state = &mut *this.lock();
+            state.engine.adapt(&sample, limit, state.now);
+        }
+    }
+    Ok(())
+}
+
+/// The limiter that has the user's functions for a table or a stand-in.
+pub fn host_of<'py>(runtime: &Bound<'py, Runtime>, member: MemberId) -> PyResult<Bound<'py, PyAny>> {
+    runtime.getattr(intern!(runtime.py(), "hosts"))?.get_item(member.to_bits())
+}
+
+#[pymethods]
+impl Runtime {
+    #[new]
+    fn new(clock: Option<Py<PyAny>>) -> PyResult<Self> {
+        let mut state = State::default();
+        state.engine.seed(random()?);
+        Ok(Self { clock, state: Mutex::new(state) })
+    }
+
+    #[inline]
+    pub fn now(&self, py: Python) -> PyResult<Nanos> {
+        let Some(clock) = &self.clock else { return Ok(SystemClock.now()) };
+        let reading = clock.bind(py).call_method0(intern!(py, "now_ns"))?;
+        reading.extract().map_err(|error: PyErr| match error.is_instance_of::<PyException>(py) {
+            true => {
+                Input::Option("clock").must_be("one that reads an int of nanoseconds from 0 up", &reading)
+            }
+            false => error,
+        })
+    }
+
+    /// The time that other machines would agree on.
+    pub fn wall(&self, py: Python) -> PyResult<Nanos> {
+        if self.has_system_clock() { Ok(SystemClock.wall()) } else { self.now(py) }
+    }
+
+    fn create(&self, policy: &str, options: &Bound<PyAny>) -> PyResult<u64> {
+        let options = options::read(options)?;
+        self.build(|engine| engine.create(policy.parse()?, options))
+    }
+
+    fn preset(&self, provider: &str, tier: Option<&str>, options: &Bound<PyAny>) -> PyResult<u64> {
+        let options = options::read(options)?;
+        self.build(|engine| Preset::find(provider, tier)?.build(engine, &options))
+    }
+
+    fn chain(&self, members: Vec<u64>, options: &Bound<PyAny>) -> PyResult<u64> {
+        let (members, options): (Vec<_>, _) =
+            (members.into_iter().map(LimiterId::from_bits).collect(), options::read(options)?);
+        self.build(|engine| engine.chain(&members, options))
+    }
+
+    fn partitioned(&self, options: &Bound<PyAny>) -> PyResult<u64> {
+        let options = options::read(options)?;
+        self.build(|engine| engine.partitioned(options))
+    }
+
+    fn stand_in(&self, options: &Bound<PyAny>) -> PyResult<u64> {
+        let options = options::read(options)?;
+        self.build(|engine| engine.outside(options))
+    }
+
+    /// For a forked child. `task` is the `id` of the task that forked, if one did.
+    fn after_fork(slf: &Bound<Self>, task: Option<usize>) -> PyResult<()> {
+        let (py, mut errors) = (slf.py(), Errors::default());
+        let forker = Owner { task, ..Owner::this_thread() };
+        let lost = slf.get().lock_to_end(py, &mut errors).end_lost_in_fork_by(forker);
+        // Freeing these would free the parent's tasks, and run their `finally` blocks in the child.
+        std::mem::forget(lost);
+        errors.note(py, serve_without_events(slf));
+        errors.finish()
+    }
+}

@@ -1,0 +1,80 @@
+"""Takes the steps that the engine gives a ticket, for threads and tasks alike.
+
+The engine has every rule: whom to ask and when, timeouts, closing and order. If this is interrupted, the
+ticket gives up its place and hands back what it has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Coroutine
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any
+
+from ._native import Lease, Ticket
+from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, run_on_own_loop
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from ._own import StandIn
+
+
+def drive_in_task(ticket: Ticket) -> Coroutine[Any, Any, None]:
+    return _drive(ticket, TaskSignal, "acquire")
+
+
+def drive_blocking(ticket: Ticket, *, can_wait: bool = True) -> None:
+    if not ticket.is_answered:
+        block_on(_drive(ticket, ThreadSignal, "acquire_blocking" if can_wait else "attempt"))
+
+
+async def _drive(
+    ticket: Ticket, new_signal: NewSignal, method: str, asked: tuple[StandIn, Awaitable[Lease]] | None = None
+) -> None:
+    """`method` is the one to call on members of one's own. `asked` is one that has yet to answer."""
+    pending: asyncio.Future[Lease] | None = None
+    try:
+        while True:
+            if asked:
+                import asyncio
+
+                (member, answer), asked = asked, None
+                pending = asyncio.ensure_future(answer)
+                pending.add_done_callback(lambda _: ticket.wake())
+                # One turn lets a member that is ready answer.
+                await asyncio.sleep(0)
+                if not pending.done() and member.is_short_for(ticket.request()):
+                    ticket.note_blocked()
+            if pending and pending.done():
+                answered, pending = pending, None
+                ticket.reply(answered.result())
+
+            signal = new_signal()
+            step, detail = ticket.step(signal.set, signal.group)
+            if step == "wait":
+                await signal.wait(detail)
+            elif step == "done":
+                return
+            elif step == "cancel-ask":
+                _give_up(pending)
+                pending = None
+            elif not isawaitable(answer := detail.ask(method, ticket)) or method == "attempt":
+                ticket.reply(answer)
+            elif new_signal is TaskSignal:
+                asked = detail, answer
+            else:
+                return run_on_own_loop(_drive(ticket, TaskSignal, method, (detail, answer)))
+    finally:
+        _give_up(pending)
+
+
+def _give_up(pending: asyncio.Future[Lease] | None) -> None:
+    """Cancels a member's wait. If it grants all the same, it gets its permits straight back."""
+
+    def hand_back(task: asyncio.Future[Lease]) -> None:
+        if not task.cancelled() and task.exception() is None and isinstance(late := task.result(), Lease):
+            late.refund()
+
+    if pending is not None and not pending.get_loop().is_closed():
+        pending.cancel()
+        pending.add_done_callback(hand_back)

@@ -1,1 +1,0 @@
-"""Running the component on wasmtime. Nothing here knows about rate limits."""

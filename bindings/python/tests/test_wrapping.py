@@ -1,0 +1,126 @@
+"""`wrap` and `retry` on callables that return awaitables without being `async def`."""
+
+import asyncio
+import functools
+import json
+from collections.abc import Coroutine
+
+import httpx2
+import openai
+import pytest
+
+from paceline import LimitError, chain, circuit_breaker, concurrency, leaky_bucket, retry
+
+AT_ONCE = {"base": "1ms", "max": "1ms"}
+
+
+def decorated(fn):
+    @functools.wraps(fn)
+    def plain(*args):
+        return fn(*args)
+
+    return plain
+
+
+def as_object(fn):
+    return type("Callable", (), {"__call__": lambda _, *args: fn(*args)})()
+
+
+class Pending(Coroutine):
+    """A coroutine that is none of Python's own, as aiohttp's requests are."""
+
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __await__(self):
+        return self.inner.__await__()
+
+    def send(self, value):
+        return self.inner.send(value)
+
+    def throw(self, *error):
+        return self.inner.throw(*error)
+
+
+FORMS = {
+    "decorated": decorated,
+    "partial": lambda fn: functools.partial(decorated(fn)),
+    "lambda": lambda fn: lambda *args: fn(*args),
+    "object": as_object,
+    "own coroutine": lambda fn: lambda *args: Pending(fn(*args)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+async def test_the_work_is_paced_and_holds_its_slot_until_it_ends(clock, form):
+    limiter = chain([leaky_bucket(limit=1, per="1s", clock=clock), concurrency(limit=2, clock=clock)])
+    starts, finish = [], asyncio.Event()
+
+    async def work(number):
+        starts.append(clock.now_ns() // 10**9)
+        await finish.wait()
+        return number
+
+    wrapped = limiter.wrap(FORMS[form](work))
+    calls = [wrapped(number) for number in range(4)]
+    clock.advance(10)
+    results = asyncio.gather(*calls)
+    await clock.advance_async(10)
+    finish.set()
+    await clock.advance_async(10)
+    assert (await results, starts) == ([0, 1, 2, 3], [10, 11, 20, 21])
+
+
+@pytest.mark.parametrize("form", [*FORMS, "task"])
+async def test_failures_reach_the_breaker_and_are_retried(form):
+    breaker, errors = circuit_breaker(failures=3), [OSError()] * 9
+
+    async def work():
+        raise errors.pop()
+
+    fn = (lambda: asyncio.ensure_future(work())) if form == "task" else FORMS[form](work)
+    with pytest.raises(LimitError, match="circuit-open"):
+        await retry(backoff=AT_ONCE)(breaker.wrap(fn))()
+    assert len(errors) == 6
+
+
+async def test_a_new_lambda_does_not_block_the_loop_whose_tasks_have_the_slots():
+    slots = concurrency(limit=1)
+
+    async def call(number):
+        return await slots.wrap(lambda: asyncio.sleep(0.001, number))()
+
+    assert await asyncio.gather(*map(call, range(5))) == [0, 1, 2, 3, 4]
+
+
+async def test_a_plain_function_stays_plain_inside_a_loop():
+    double = retry()(leaky_bucket(limit=1, per="2ms").wrap(lambda number: 2 * number))
+    assert [double(number) for number in range(3)] == [0, 2, 4]
+
+
+def test_outside_a_loop_a_decorator_may_run_the_async_function_or_return_its_coroutine():
+    slots = concurrency(limit=1)
+
+    async def free_slots():
+        return slots.statistics().available
+
+    runner = functools.wraps(free_slots)(lambda: asyncio.run(free_slots()))
+    assert retry()(slots.wrap(runner))() == 0
+    assert asyncio.run(retry()(slots.wrap(decorated(free_slots)))()) == 0
+    assert slots.statistics().available == 1
+
+
+async def test_the_openai_sdks_async_methods():
+    slots, statuses, free = concurrency(limit=2), [200, 200, 200, 503], []
+
+    async def answer(request):
+        free.append(slots.statistics().available)
+        await asyncio.sleep(0.001)
+        return httpx2.Response(statuses.pop(), json={"id": json.loads(request.content)["model"], "choices": []})
+
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(answer))
+    async with openai.AsyncOpenAI(api_key="none", base_url="http://mock", max_retries=0, http_client=http) as client:
+        create = retry(backoff=AT_ONCE)(slots.wrap(client.chat.completions.create))
+        answers = await asyncio.gather(*(create(model=model, messages=[]) for model in "abc"))
+    assert [one.id for one in answers] == ["a", "b", "c"]
+    assert (len(free), min(free), slots.statistics().succeeded) == (4, 0, 4)
