@@ -328,7 +328,8 @@ impl Limit {
             Some(meter) if is_dormant => self.meter = meter.into(),
             Some(meter) => {
                 let stamp = self.touch(now, serial);
-                self.meter.retune(meter, stamp);
+                let lone_row = (!self.is_keyed()).then_some(0);
+                self.meter.retune(meter, &mut self.keys.rows().chain(lone_row), stamp);
             }
             None => {}
         }

@@ -51,8 +51,8 @@ pub(crate) trait Meter: Any + Send {
     fn renew(&mut self, row: Row, grant: Stamp) -> bool;
     fn forget(&mut self, row: Row);
     fn forget_spent(&mut self, row: Row);
-    /// `new` must follow the same rule.
-    fn retune(&mut self, new: Box<dyn Meter>, stamp: Stamp);
+    /// `new` must follow the same rule. `rows` are those in use, in order.
+    fn retune(&mut self, new: Box<dyn Meter>, rows: &mut dyn Iterator<Item = Row>, stamp: Stamp);
     /// With [`ABSENT`], only checks the input.
     fn load(&mut self, row: Row, then: Stamp, input: &mut Reader) -> Result<()>;
 }
@@ -195,7 +195,7 @@ impl<P: Policy> Meter for PerKey<P> {
         if row == self.states.len() {
             self.states.push(P::State::default());
         } else {
-            // Retuning dates the states of vacant rows too.
+            // Retuning passes over vacant rows, so what they hold may be of older numbers.
             self.states[row] = P::State::default();
         }
     }
@@ -255,9 +255,12 @@ impl<P: Policy> Meter for PerKey<P> {
         self.policy.forget_spent(&mut self.states[row]);
     }
 
-    fn retune(&mut self, new: Box<dyn Meter>, stamp: Stamp) {
+    fn retune(&mut self, new: Box<dyn Meter>, rows: &mut dyn Iterator<Item = Row>, stamp: Stamp) {
         if let Ok(new) = (new as Box<dyn Any>).downcast::<Self>() {
-            self.policy.retune(new.policy, &mut self.states.iter_mut(), stamp);
+            let (mut states, mut next) = (self.states.iter_mut(), 0);
+            let mut in_use =
+                rows.map_while(|row| states.nth((row - core::mem::replace(&mut next, row + 1)) as usize));
+            self.policy.retune(new.policy, &mut in_use, stamp);
         }
     }
 

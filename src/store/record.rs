@@ -40,7 +40,7 @@ impl Record {
             *stamp = Stamp { now: stamp.now.max(then.now), serial: stamp.serial.max(then.serial + 1) };
             is_changed = old.definition.options != limit.definition.options;
             if is_changed {
-                old.meter.retune(limit.meter.into_box(), *stamp);
+                old.meter.retune(limit.meter.into_box(), &mut (0..), *stamp);
             }
             (old.profile, old.definition) = (limit.profile, limit.definition);
             limit = old;
