@@ -215,3 +215,22 @@ fn a_log_from_release_settles_a_held_lease_and_a_released_one() {
         assert_eq!((rig.waits(id, 4), rig.statistics(id).running), (waits.to_vec(), running), "{real}");
     }
 }
+
+#[test]
+fn reads_at_any_time_count_the_holds_that_have_not_expired() {
+    let (mut rig, id) = Rig::with("concurrency", "limit=100 expireAfter=10s");
+    let mut leases = Vec::new();
+    for second in 0..9 {
+        rig.now = second * SECOND;
+        leases.push((rig.now, rig.take(id, ONE.cost(second + 1)), second + 1));
+    }
+    for released in [2, 0, 6, 1, 3, 0, 2, 0, 0] {
+        for now in [13, 16, 11, 30, 15].map(|second| second * SECOND) {
+            let live = || leases.iter().filter(|(since, ..)| now < since + 10 * SECOND);
+            let statistics = rig.engine.statistics(id, paceline::Key::None, now).unwrap();
+            assert_eq!(statistics.available, 100 - live().map(|(.., cost)| cost).sum::<u64>());
+            assert_eq!(statistics.running, live().count() as u64);
+        }
+        leases.remove(released).1.release(&mut rig.engine, rig.now);
+    }
+}

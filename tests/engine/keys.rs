@@ -1,6 +1,6 @@
-use paceline::{ErrorKind, Key, LimiterId, MAX_KEY_BYTES, Reason, Status};
+use paceline::{Budget, Counter, ErrorKind, Key, LimiterId, MAX_KEY_BYTES, Reason, Status};
 
-use crate::rig::{ONE, Rig, SECOND};
+use crate::rig::{DAY, ONE, Rig, SECOND, options};
 
 const RATES: [&str; 5] = ["tokenBucket", "fixedWindow", "slidingLog", "slidingCounter", "segmentedWindow"];
 const KEYS_FULL: Status = Status::Denied(Reason::KeysFull);
@@ -113,4 +113,57 @@ fn a_key_past_the_limit_is_an_error_whatever_reads_it() {
         assert_eq!(error.kind(), ErrorKind::InvalidRequest);
         assert!(error.message().contains("too long"), "{error}");
     }
+}
+
+const DEFAULT_CAP: u32 = 2_000_000;
+
+#[test]
+fn with_no_keys_option_no_live_count_is_forgotten() {
+    let (mut rig, id) = Rig::with("fixedWindow", "limit=1 per=1d align=first-hit by=user");
+    let mut attempt =
+        |user: u32, now| rig.engine.attempt(id, &ONE.key(&user.to_string()), now).unwrap().status;
+    assert!((0..DEFAULT_CAP).all(|user| attempt(user, 0) == Status::Granted));
+    assert!((DEFAULT_CAP..DEFAULT_CAP + 1_000).all(|user| attempt(user, 0) == KEYS_FULL));
+    assert!((0..DEFAULT_CAP).step_by(97).all(|user| attempt(user, 0) == Status::Denied(Reason::Limited)));
+    assert_eq!(attempt(DEFAULT_CAP, DAY), Status::Granted);
+    assert_eq!(rig.statistics(id).evicted, 0);
+}
+
+#[test]
+fn with_no_keys_option_a_counter_forgets_no_live_count() {
+    let mut counter = Counter::new(&options("")).unwrap();
+    assert!((0..DEFAULT_CAP).all(|user| counter.hit(&user.to_string(), 1, DAY, 0) == Ok(1)));
+    assert_eq!(counter.attempt(&[Budget { key: "new", max: 5, window: DAY }], 0).unwrap().status, KEYS_FULL);
+    assert!((0..DEFAULT_CAP).step_by(97).all(|user| counter.attempts(&user.to_string(), 0) == Ok(1)));
+    assert_eq!(counter.hit("new", 1, DAY, DAY), Ok(1));
+}
+
+#[test]
+fn newcomers_that_take_turns_are_limited() {
+    for (max, newcomers) in [(10, 2), (100, 2), (100, 20), (5_000, 2), (5_000, 1_000)] {
+        let (mut rig, id) = Rig::with("fixedWindow", &format!("limit=5 per=1d by=user keys.max={max}"));
+        let mut counter = Counter::new(&options(&format!("keys.max={max}"))).unwrap();
+        let mut attempt = |key: String| {
+            let counted = counter.attempt(&[Budget { key: &key, max: 5, window: DAY }], 0).unwrap();
+            [rig.attempt(id, ONE.key(&key)).is_granted(), counted.is_granted()]
+        };
+        (0..4 * max).for_each(|hit| _ = attempt(format!("old-{}", hit / 2)));
+        for turn in 0..10 * newcomers {
+            assert_eq!(
+                attempt(format!("new-{}", turn % newcomers)),
+                [turn < 5 * newcomers; 2],
+                "{max}, {turn}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_table_that_was_once_large_evicts_under_a_lower_cap() {
+    let (mut rig, id) = Rig::with("fixedWindow", "limit=5 per=1h by=ip");
+    flood(&mut rig, id, 50_000);
+    rig.engine.reset(id, Key::None).unwrap();
+    rig.reconfigure(id, "keys.max=10");
+    flood(&mut rig, id, 1_000);
+    assert_eq!(rig.statistics(id).keys, 10);
 }

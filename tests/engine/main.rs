@@ -3,8 +3,13 @@
 mod control;
 mod events;
 mod holding;
+#[path = "../host/mod.rs"]
+mod host;
 mod keys;
+mod late_timers;
+mod outside;
 mod pacer;
+mod partitions;
 mod queue;
 mod reconfiguring;
 mod requests;

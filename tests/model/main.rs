@@ -4,6 +4,10 @@
 
 mod answer_checks;
 mod extremes;
+#[path = "../host/mod.rs"]
+mod host;
+mod mixed;
+mod mixed_plans;
 mod naive;
 mod plans;
 mod properties;

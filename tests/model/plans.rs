@@ -173,7 +173,7 @@ fn limit() -> impl Strategy<Value = u64> {
     prop_oneof![30 => 1..8u64, 1 => Just(0), 2 => Just(7_000)]
 }
 
-fn queue() -> impl Strategy<Value = Queue> {
+pub fn queue() -> impl Strategy<Value = Queue> {
     let order = prop_oneof![5 => Just(Order::Oldest), 1 => Just(Order::Newest), 2 => Just(Order::Fair)];
     let overflow = proptest::sample::select(&["reject", "drop-oldest", "drop-lowest-priority"][..]);
     (order, weighted(0.2, 0..5u64), weighted(0.1, 0..9u64), overflow)
@@ -181,7 +181,7 @@ fn queue() -> impl Strategy<Value = Queue> {
 }
 
 /// Spans are a few dozen of `scale`, give or take.
-fn spec(scale: u64) -> impl Strategy<Value = Spec> {
+pub fn spec(scale: u64) -> impl Strategy<Value = Spec> {
     let span = 7 * scale..40 * scale;
     let policy = prop_oneof![
         3 => (1..8u64, weighted(0.2, 0..8u64))

@@ -4,6 +4,8 @@ mod adaptive;
 mod backoff;
 mod breaker;
 mod headers;
+#[path = "../host/mod.rs"]
+mod host;
 mod rig;
 mod simulation;
 mod sync;
