@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use paceline::{parse_duration, Engine, Kind, Options, Value, MAX_PERIOD, MAX_TIME};
+use paceline::{Engine, Kind, MAX_PERIOD, MAX_TIME, Options, Value, parse_duration};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let length = parse_duration(text);
