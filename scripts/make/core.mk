@@ -1,6 +1,6 @@
 # The Rust workspace.
 
-.PHONY: lint-rust format-rust test-core
+.PHONY: lint-rust format-rust test-core bench-growth
 
 lint: lint-rust
 lint-rust: setup
@@ -15,3 +15,7 @@ format-rust: setup
 test: test-core
 test-core: setup
 	cargo test --locked -p paceline
+
+bench: bench-growth
+bench-growth: setup
+	cargo bench --locked -q -p paceline --bench growth
