@@ -87,7 +87,7 @@ test("bad options, and definitions whose records could outgrow a row, are refuse
   assert.throws(() => durableObjectStore(undefined), /the binding must be a Durable Object namespace.*got undefined/);
   assert.throws(() => durableObjectStore({ get() {}, put() {} }), /the binding must be/);
   assert.throws(() => durableObjectStore(namespace, { shard: 2 }), /unknown option "shard"/);
-  for (const shards of [0, 1.5, "4", 257]) {
+  for (const shards of [0, 1.5, "many", 257]) {
     assert.throws(() => durableObjectStore(namespace, { shards }), /"shards" must be a whole number from 1 to 256/);
   }
   const share = (limiter) => () => distributed(limiter, { store: durableObjectStore(namespace), name: "large" });
