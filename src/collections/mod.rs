@@ -9,4 +9,4 @@ mod slab;
 pub(crate) use bits::Bits;
 pub(crate) use lines::{Lines, Place};
 pub(crate) use paged::Paged;
-pub(crate) use slab::Slab;
+pub(crate) use slab::{Inlined, Slab};

@@ -95,6 +95,7 @@ impl<T> Slab<T> {
     }
 
     /// The handle of a live index.
+    #[inline(never)]
     pub fn handle(&self, index: u32) -> Handle {
         Handle { index, generation: self.cell(index).expect("live index").generation }
     }
@@ -110,29 +111,56 @@ impl<T> Slab<T> {
     }
 
     #[inline(always)]
-    fn item(&self, index: u32) -> Option<&T> {
-        self.cell(index)?.item.as_ref().ok()
+    pub fn live(&self, index: u32) -> &T {
+        self.cell(index).and_then(|cell| cell.item.as_ref().ok()).expect("live index")
     }
-}
-
-/// Bare indices are for references that the engine keeps alive itself.
-impl<T> Index<u32> for Slab<T> {
-    type Output = T;
 
     #[inline(always)]
-    fn index(&self, index: u32) -> &T {
-        self.item(index).expect("live index")
-    }
-}
-
-impl<T> IndexMut<u32> for Slab<T> {
-    #[inline(always)]
-    fn index_mut(&mut self, index: u32) -> &mut T {
+    pub fn live_mut(&mut self, index: u32) -> &mut T {
         let cells = &mut self.pages[(index / Self::PAGE) as usize].cells;
         cells
             .get_mut((index % Self::PAGE) as usize)
             .and_then(|cell| cell.item.as_mut().ok())
             .expect("live index")
+    }
+}
+
+/// Bare indices are for references that the engine keeps alive itself. There are hundreds of such look-ups,
+/// and a copy of each would be a tenth of the wasm build, so only [`Inlined`] has them inlined there.
+impl<T> Index<u32> for Slab<T> {
+    type Output = T;
+
+    #[cfg_attr(target_family = "wasm", inline(never))]
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
+    fn index(&self, index: u32) -> &T {
+        self.live(index)
+    }
+}
+
+impl<T> IndexMut<u32> for Slab<T> {
+    #[cfg_attr(target_family = "wasm", inline(never))]
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
+    fn index_mut(&mut self, index: u32) -> &mut T {
+        self.live_mut(index)
+    }
+}
+
+/// A slab for the fast path.
+pub(crate) struct Inlined<'a, T>(pub &'a mut Slab<T>);
+
+impl<T> Index<u32> for Inlined<'_, T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, index: u32) -> &T {
+        self.0.live(index)
+    }
+}
+
+impl<T> IndexMut<u32> for Inlined<'_, T> {
+    #[inline(always)]
+    fn index_mut(&mut self, index: u32) -> &mut T {
+        self.0.live_mut(index)
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Engine;
 use super::bottleneck::Bottleneck;
 use crate::answer::{Reason, Status};
+use crate::collections::Inlined;
 use crate::keys::ABSENT;
 use crate::limit::{Demand, Scope, charge_chain};
 use crate::units::{Nanos, time_until};
@@ -12,7 +13,7 @@ impl Engine {
     pub(super) fn grant(&mut self, demands: &[Demand], waited: Nanos, now: Nanos) {
         self.announce_trials(demands);
         let serial = self.next_serial();
-        charge_chain(&mut self.limits, demands, (serial, waited), now, &mut self.answer);
+        charge_chain(&mut Inlined(&mut self.limits), demands, (serial, waited), now, &mut self.answer);
         self.name_members(demands);
         self.report_answer(demands, None);
         for demand in demands {

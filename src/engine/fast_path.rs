@@ -3,6 +3,7 @@
 
 use super::{Engine, LimiterId, Mode};
 use crate::answer::{Reading, Reason, Status};
+use crate::collections::Inlined;
 use crate::keys::ABSENT;
 use crate::limit::{Demand, Scope, charge_chain};
 use crate::request::{Cost, Key, Request};
@@ -43,7 +44,7 @@ impl Engine {
         }
         let chain = self.chains.get(limiter.0)?;
         let (&[limit], false) = (&*chain.limits, chain.is_routed) else { return None };
-        let limit = &mut self.limits[limit];
+        let limit = self.limits.live_mut(limit);
         let row = match (key, limit.is_keyed()) {
             (None, false) => 0,
             (Some(key), true) => limit.keys.find_inline(key),
@@ -106,7 +107,7 @@ impl Engine {
         chain.check_request_key(&self.limits, request.key).ok()?;
         self.demands.clear();
         for &index in &chain.limits {
-            let limit = &self.limits[index];
+            let limit = self.limits.live(index);
             if !limit.is_unopposed(now) || limit.latest > now {
                 return None;
             }
@@ -126,14 +127,14 @@ impl Engine {
         }
         // Apart from the look-ups, so that the processor fetches the members' states side by side.
         for demand in &self.demands {
-            let limit = &self.limits[demand.limit];
+            let limit = self.limits.live(demand.limit);
             let time = limit.policy_time(now);
             if limit.meter.ready_at(demand.row, demand.cost, time) > time {
                 return None;
             }
         }
         self.serial += 1;
-        charge_chain(&mut self.limits, &self.demands, (self.serial, 0), now, &mut self.answer);
+        charge_chain(&mut Inlined(&mut self.limits), &self.demands, (self.serial, 0), now, &mut self.answer);
         Some(())
     }
 }

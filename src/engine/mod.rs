@@ -130,11 +130,13 @@ impl Engine {
         self.serial
     }
 
+    #[inline(never)]
     pub(crate) fn chain_of(&self, limiter: LimiterId) -> Result<&Chain> {
         open(&self.chains, limiter)
     }
 
     /// The time as a limiter's limits see it: never before what any of them has seen.
+    #[inline(never)]
     pub(crate) fn held_time(&self, chain: &Chain, now: Nanos) -> Nanos {
         chain.limits.iter().fold(now.min(MAX_TIME), |now, &limit| now.max(self.limits[limit].latest))
     }

@@ -62,7 +62,6 @@ impl Limit {
 
 /// Charges every metered limit of a request that all are ready for, and makes `answer` the grant.
 /// Every chain is charged here: in memory or in a store, at once or after a wait.
-#[inline]
 pub(crate) fn charge_chain(
     limits: &mut impl IndexMut<u32, Output = Limit>,
     demands: &[Demand],
