@@ -8,9 +8,9 @@ use crate::Component;
 use crate::shared::instance::{engine, engine_now};
 use crate::shared::values::{Result, figures};
 use crate::waiting::serving;
+use crate::wit::contract::Refusal;
 use crate::wit::contract::{self as wit, Answer, Figures, LeaseBorrow};
 use crate::wit::settlement::{self, Cost};
-use crate::wit::types::Refusal;
 
 pub fn refusal(answer: &paceline::Answer) -> Option<Refusal> {
     let reason = answer.status.reason()?.into();
