@@ -2,7 +2,7 @@
 
 .PHONY: lint-wasmtime demo-wasmtime wasmtime-example test-wasmtime test-wasmtime-crate bench-wasmtime wasmtime-crate
 
-WASM_ONLY_CRATES += paceline-example-guest paceline-empty-component
+WASM_ONLY_CRATES += paceline-empty-component
 
 # Kept apart from the rest of the workspace, whose features would make cargo build wasmtime once more.
 WASMTIME_CRATES := paceline-wasmtime paceline-host-tests paceline-wasmtime-bench paceline-guest-tests
@@ -20,8 +20,6 @@ test: test-wasmtime test-wasmtime-crate
 test-wasmtime: js
 	cargo test --locked -p paceline-wasmtime -p paceline-host-tests
 	node --test host-tests/wasmtime/snapshots.test.js
-	$(call build-component,paceline-example-guest,$$CARGO_TARGET_DIR/plugin.wasm)
-	cargo run --locked -q -p paceline-wasmtime --example untrusted_guest "$$CARGO_TARGET_DIR/plugin.wasm"
 
 test-wasmtime-crate: crate wasmtime-crate node_modules/.package-lock.json
 	node --test host-tests/wasmtime/install.test.js

@@ -2,7 +2,7 @@ use core::time::Duration;
 use std::boxed::Box;
 use std::sync::{Arc, Mutex};
 
-use super::agenda::{Agenda, Fire, lock};
+use super::timer_queue::{Fire, TimerQueue, lock};
 use super::{CancelTimer, Clock};
 use crate::units::{Nanos, nanos};
 
@@ -13,7 +13,7 @@ pub struct ManualClock(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     now: Nanos,
-    agenda: Agenda,
+    timers: TimerQueue,
 }
 
 impl ManualClock {
@@ -27,7 +27,7 @@ impl ManualClock {
         let target = self.now().saturating_add(nanos(by));
         loop {
             let mut state = lock(&self.0);
-            let due = state.agenda.take_due(target);
+            let due = state.timers.take_due(target);
             state.now = state.now.max(due.as_ref().map_or(target, |&(at, _)| at));
             drop(state);
             let Some((_, fire)) = due else { return };
@@ -42,10 +42,14 @@ impl Clock for ManualClock {
     }
 
     fn set_timer(&self, delay: Duration, fire: Fire) -> CancelTimer {
-        let State { now, agenda } = &mut *lock(&self.0);
-        let (id, clock) = (agenda.add(*now, delay, fire), self.clone());
+        let State { now, timers } = &mut *lock(&self.0);
+        let (id, clock) = (timers.add(*now, delay, fire), self.clone());
         Box::new(move || {
-            let _dropped_unlocked = lock(&clock.0).agenda.remove(id);
+            let _dropped_unlocked = lock(&clock.0).timers.remove(id);
         })
+    }
+
+    fn is_manual(&self) -> bool {
+        true
     }
 }

@@ -1,11 +1,12 @@
 //! Time and timers, for the hosts that are written in Rust.
 
-mod agenda;
-mod alarm;
+mod deadline_timer;
 mod manual;
+mod offset;
 #[cfg(feature = "smol")]
 mod smol;
 mod system;
+mod timer_queue;
 #[cfg(feature = "tokio")]
 mod tokio;
 
@@ -13,8 +14,7 @@ use core::task::Poll;
 use core::time::Duration;
 use std::boxed::Box;
 
-#[doc(hidden)]
-pub use self::alarm::Alarm;
+pub(crate) use self::deadline_timer::DeadlineTimer;
 pub use self::manual::ManualClock;
 #[cfg(feature = "smol")]
 pub use self::smol::SmolClock;
@@ -25,6 +25,8 @@ use crate::units::{DAY, Nanos};
 
 /// Timers have a range. One that fires early is set again.
 const LONGEST_DELAY: Nanos = DAY;
+/// The system's timers stop while the machine sleeps, so a long one wakes this often to read the clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// Cancels a timer. Calling it after the timer has fired does nothing.
 pub type CancelTimer = Box<dyn FnOnce() + Send>;
@@ -35,13 +37,19 @@ pub trait Clock: Send + Sync + 'static {
     fn now(&self) -> Nanos;
 
     /// The time that other machines would agree on, to date snapshots and read servers' headers. It
-    /// parts from a monotonic [`now`](Self::now) when the machine sleeps or its clock is set.
+    /// parts from [`now`](Self::now) when the machine's clock is set back.
     fn wall(&self) -> Nanos {
         self.now()
     }
 
     /// Calls `fire` after about `delay`. Firing early or late never breaks a limit.
     fn set_timer(&self, delay: Duration, fire: Box<dyn FnOnce() + Send>) -> CancelTimer;
+
+    /// Whether timers fire only inside a call that the user makes, where listeners may run too.
+    #[doc(hidden)]
+    fn is_manual(&self) -> bool {
+        false
+    }
 }
 
 /// A timer that is cancelled when dropped.
@@ -64,8 +72,7 @@ impl Drop for Timer {
 }
 
 /// Waits until the clock really reads `deadline`, however early its timers fire.
-#[doc(hidden)]
-pub async fn sleep_until(clock: &dyn Clock, deadline: Nanos) {
+pub(crate) async fn sleep_until(clock: &dyn Clock, deadline: Nanos) {
     let mut timer = None;
     let poll = |context: &mut core::task::Context| match deadline.saturating_sub(clock.now()) {
         0 => Poll::Ready(()),

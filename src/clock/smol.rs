@@ -1,11 +1,11 @@
 use core::time::Duration;
 use std::boxed::Box;
 
-use super::agenda::Fire;
-use super::{CancelTimer, Clock, SystemClock};
+use super::timer_queue::Fire;
+use super::{CancelTimer, Clock, LONGEST_SLEEP, SystemClock};
 use crate::units::Nanos;
 
-/// The operating system's monotonic clock, with timers that are tasks on smol's global executor.
+/// The time of the [`SystemClock`], with timers that are tasks on smol's global executor.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SmolClock;
 
@@ -19,7 +19,7 @@ impl Clock for SmolClock {
     }
 
     fn set_timer(&self, delay: Duration, fire: Fire) -> CancelTimer {
-        let sleep = smol::Timer::after(delay);
+        let sleep = smol::Timer::after(delay.min(LONGEST_SLEEP));
         let task = smol::spawn(async {
             sleep.await;
             fire();

@@ -4,23 +4,26 @@ use std::boxed::Box;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-use super::agenda::Fire;
-use super::{CancelTimer, Clock, SystemClock};
+use super::timer_queue::Fire;
+use super::{CancelTimer, Clock, LONGEST_SLEEP, SystemClock, system};
 use crate::units::{Nanos, nanos};
 
-/// A Tokio runtime's time, so it follows `tokio::time::pause`. Its timers are tasks: the runtime must
-/// have time enabled, and run for as long as anyone waits.
+/// A Tokio runtime's time, so it follows `tokio::time::pause`. Like the [`SystemClock`], it counts time
+/// asleep and follows the wall clock forward. Its timers are tasks: the runtime must have time enabled,
+/// and run for as long as anyone waits.
 #[derive(Clone, Debug)]
 pub struct TokioClock {
     runtime: Handle,
     start: Instant,
-    since_epoch: Nanos,
+    /// The time at `start`, less the system's offset then.
+    origin: Nanos,
 }
 
 impl TokioClock {
     /// The clock of this runtime. Any thread may use it.
     pub fn new(runtime: Handle) -> Self {
-        Self { start: instant_of(&runtime), since_epoch: SystemClock.wall(), runtime }
+        let origin = SystemClock.now().wrapping_sub(system::offset());
+        Self { start: instant_of(&runtime), origin, runtime }
     }
 
     /// The clock of the runtime that the caller is in.
@@ -36,7 +39,7 @@ impl TokioClock {
 
 impl Clock for TokioClock {
     fn now(&self) -> Nanos {
-        self.since_epoch + nanos(instant_of(&self.runtime) - self.start)
+        self.origin.wrapping_add(system::offset()) + nanos(instant_of(&self.runtime) - self.start)
     }
 
     fn wall(&self) -> Nanos {
@@ -45,7 +48,8 @@ impl Clock for TokioClock {
 
     fn set_timer(&self, delay: Duration, fire: Fire) -> CancelTimer {
         let _inside = self.runtime.enter();
-        let sleep = tokio::time::sleep(delay);
+        // In growing steps, so that a test on paused time can skip years at once.
+        let sleep = tokio::time::sleep(delay.min(LONGEST_SLEEP.max(delay / 16)));
         let task = self.runtime.spawn(async {
             sleep.await;
             fire();

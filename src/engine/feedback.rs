@@ -31,6 +31,22 @@ pub struct Sample {
     share: Share<'static>,
 }
 
+impl Sample {
+    /// For a binding to fill in with another engine's sample.
+    #[doc(hidden)]
+    pub fn blank(member: MemberId, outcome: Outcome) -> Self {
+        Self {
+            member,
+            outcome,
+            limit: 0,
+            in_flight: 0,
+            rtt: None,
+            is_stale: false,
+            share: Share::blank(member),
+        }
+    }
+}
+
 impl Engine {
     /// The state of the limiter's breaker for `key`: the most open, if it has several.
     pub fn circuit(&self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Option<Circuit>> {

@@ -4,6 +4,8 @@ mod answering;
 mod bottleneck;
 mod building;
 mod chain;
+#[cfg(feature = "std")]
+mod checkout;
 mod checks;
 mod control;
 mod deciding;
@@ -15,8 +17,6 @@ mod feedback;
 mod idle;
 mod lease_table;
 mod leases;
-#[cfg(feature = "std")]
-mod lending;
 mod outside;
 mod partitions;
 mod queue;

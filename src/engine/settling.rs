@@ -29,6 +29,10 @@ impl Share<'_> {
         self.member
     }
 
+    pub(super) fn blank(member: MemberId) -> Self {
+        Self { member, key: Cow::Borrowed(""), charged: 0 }
+    }
+
     pub(super) fn key(&self) -> &str {
         &self.key
     }

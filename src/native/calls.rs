@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::lease::Lease;
 use super::limiter::Limiter;
-use crate::answer::Reason;
+use crate::answer::{Outcome, Reason};
 use crate::error::Error;
 use crate::request::Request;
 
@@ -28,12 +28,10 @@ pub enum CallError<E = Infallible> {
     Failed(E),
 }
 
-impl<E> CallError<E> {
-    /// The error for a lease that was not granted.
-    #[doc(hidden)]
-    pub fn refused(reason: Reason, retry_after: Option<Duration>) -> Self {
-        Self::Refused { reason, retry_after }
-    }
+/// How [`Limiter::run`] classifies.
+#[doc(hidden)]
+pub fn outcome_of<T, E>(result: &Result<T, E>) -> Outcome {
+    if result.is_ok() { Outcome::Success } else { Outcome::Failure }
 }
 
 impl Limiter {
@@ -49,20 +47,30 @@ impl Limiter {
         request: impl Into<Request<'r>>,
         call: impl AsyncFnOnce(&mut Lease<'_>) -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
+        self.run_classified(request, call, outcome_of).await
+    }
+
+    /// [`run`](Self::run), with `classify` to say how the call went, as when an `Ok` response has the
+    /// status 503. The call's result is returned as it is.
+    pub async fn run_classified<'r, T, E>(
+        &self,
+        request: impl Into<Request<'r>>,
+        call: impl AsyncFnOnce(&mut Lease<'_>) -> Result<T, E>,
+        classify: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> Result<T, CallError<E>> {
         let mut lease = self.grant(request.into()).await?;
         let result = call(&mut lease).await;
-        match result {
-            Ok(_) => lease.success(),
-            Err(_) => lease.failure(),
-        }
+        lease.report(classify(&result));
         result.map_err(CallError::Failed)
     }
 
-    pub(super) async fn grant<E>(&self, request: Request<'_>) -> Result<Lease<'_>, CallError<E>> {
+    /// [`wait`](Self::wait), for any type of error.
+    #[doc(hidden)]
+    pub async fn grant<E>(&self, request: Request<'_>) -> Result<Lease<'_>, CallError<E>> {
         let lease = self.acquire(request).await.map_err(CallError::Invalid)?;
         match lease.reason() {
             None => Ok(lease),
-            Some(reason) => Err(CallError::refused(reason, lease.retry_after())),
+            Some(reason) => Err(CallError::Refused { reason, retry_after: lease.retry_after() }),
         }
     }
 }

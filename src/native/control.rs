@@ -1,80 +1,95 @@
 //! Reading and changing a limiter while it runs. The [`Engine`](crate::Engine) method of the same name
 //! has the details. A key is a [`Key`], a `&str`, or `()` for none.
 
+use core::task::{Context, Poll};
 use core::time::Duration;
 use std::string::String;
+use std::sync::Arc;
 use std::vec::Vec;
 
-use super::limiter::Limiter;
-use super::waits::Idle;
+use super::backend::{Backend, Control};
+use super::limiter::{Limiter, Shared};
+use super::own::OwnLimiter;
 use crate::answer::Circuit;
-use crate::engine::{Member, Statistics, Totals};
+use crate::engine::{LimiterId, Member, Statistics, Totals};
 use crate::error::Result;
 use crate::http::RateHeaders;
 use crate::options::Options;
 use crate::request::Key;
-use crate::units::nanos;
+use crate::units::{Nanos, nanos};
 
 impl Limiter {
     /// The counts, with the availability of `key`, or of a fresh key if it is `()`.
     pub fn statistics<'k>(&self, key: impl Into<Key<'k>>) -> Result<Statistics> {
         let key = key.into();
-        self.with_engine(Key::None, |engine, id, now| engine.statistics(id, key, now))
+        let mut sum = self.with_backend(Key::None, |backend, id, now| backend.statistics(id, key, now))?;
+        for member in self.own_members(key)? {
+            sum.add_outside(&member.statistics(key)?);
+        }
+        Ok(sum)
     }
 
     /// The time that grants have lost to waits, and behind a pacer's schedule.
     pub fn totals(&self) -> Result<Totals> {
-        self.with_engine(Key::None, |engine, id, now| engine.totals(id, now))
+        self.with_backend(Key::None, |backend, id, now| backend.totals(id, now))
+    }
+
+    /// Its own name.
+    pub fn name(&self) -> Result<Option<String>> {
+        self.0.call(Key::None, |locked, id| locked.backend.name(id))
     }
 
     /// The members, in the order of a lease's readings.
     pub fn members(&self) -> Result<Vec<Member>> {
-        self.0.room().enter().engine.members(self.0.id)
+        self.0.call(Key::None, |locked, id| locked.backend.members(id))
     }
 
     /// The live keys.
     pub fn keys(&self) -> Result<Vec<String>> {
-        self.with_engine(Key::None, |engine, id, now| engine.keys(id, now))
+        self.with_backend(Key::None, |backend, id, now| backend.keys(id, now))
+    }
+
+    /// Whether everyone is held by a pause, of this limiter or of a member.
+    pub fn is_paused(&self) -> Result<bool> {
+        self.with_backend(Key::None, |backend, id, now| backend.is_paused(id, now))
     }
 
     /// The state of its circuit breaker, if it has one.
     pub fn circuit<'k>(&self, key: impl Into<Key<'k>>) -> Result<Option<Circuit>> {
         let key = key.into();
-        self.with_engine(key, |engine, id, now| engine.circuit(id, key, now))
+        self.with_backend(key, |backend, id, now| backend.circuit(id, key, now))
     }
 
     /// The present size of its adaptive limit, if it has one.
     pub fn adaptive_limit<'k>(&self, key: impl Into<Key<'k>>) -> Result<Option<u64>> {
         let key = key.into();
-        self.with_engine(key, |engine, id, _| engine.adaptive_limit(id, key))
+        self.with_backend(key, |backend, id, _| backend.adaptive_limit(id, key))
     }
 
     /// Moves every manual member on by one period. Returns whether there was one.
     pub fn replenish(&self) -> Result<bool> {
-        self.with_engine(Key::None, |engine, id, now| engine.replenish(id, now))
+        let built_in = self.with_backend(Key::None, |backend, id, now| backend.replenish(id, now))?;
+        self.own_members(Key::None)?.iter().try_fold(built_in, |any, member| Ok(any | member.replenish()?))
     }
 
     /// Changes the given numbers. What is spent stays spent, and waiters keep their places.
     pub fn reconfigure(&self, changes: Options) -> Result<()> {
-        self.with_engine(Key::None, |engine, id, now| engine.reconfigure(id, &changes, now))
+        self.control(Control::Reconfigure(&changes), Key::None)
     }
 
     /// Holds one key, or everyone. A pause never shortens another.
     pub fn pause<'k>(&self, duration: Duration, key: impl Into<Key<'k>>) -> Result<()> {
-        let key = key.into();
-        self.with_engine(key, |engine, id, now| engine.pause(id, nanos(duration), key, now))
+        self.control(Control::Pause(nanos(duration)), key.into())
     }
 
     /// Ends the pause of one key, or of everyone.
     pub fn resume<'k>(&self, key: impl Into<Key<'k>>) -> Result<()> {
-        let key = key.into();
-        self.with_engine(key, |engine, id, _| engine.resume(id, key))
+        self.control(Control::Resume, key.into())
     }
 
     /// Gives or takes permits by hand.
     pub fn adjust<'k>(&self, delta: i64, key: impl Into<Key<'k>>) -> Result<()> {
-        let key = key.into();
-        self.with_engine(key, |engine, id, now| engine.adjust(id, delta, key, now))
+        self.control(Control::Adjust(delta), key.into())
     }
 
     /// Follows a response's rate headers, which only tightens, and returns what they said. `options` are
@@ -85,36 +100,97 @@ impl Limiter {
         options: Options,
         key: impl Into<Key<'k>>,
     ) -> Result<RateHeaders> {
-        let (headers, key) =
-            (RateHeaders::parse(headers, &options, self.0.room().clock().wall())?, key.into());
-        self.with_engine(key, |engine, id, now| headers.apply(engine, id, key, now)).map(|()| headers)
+        let wall = self.0.driver().clock.wall();
+        self.control(Control::Sync { headers, options: &options, wall }, key.into())?;
+        RateHeaders::parse(headers, &options, wall)
     }
 
     /// Forgets the usage of one key or, with `()`, all usage and pauses.
     pub fn reset<'k>(&self, key: impl Into<Key<'k>>) -> Result<()> {
-        let key = key.into();
-        self.with_engine(key, |engine, id, _| engine.reset(id, key))
+        self.control(Control::Reset, key.into())
     }
 
     /// Its usage and pauses, which any host can restore.
     pub fn snapshot(&self) -> Result<Vec<u8>> {
-        self.with_engine(Key::None, |engine, id, now| engine.snapshot(id, now, self.0.room().clock().wall()))
+        self.with_backend(Key::None, |backend, id, now| {
+            backend.snapshot(id, now, self.0.driver().clock.wall())
+        })
     }
 
     /// Replaces its usage and pauses with a snapshot's. If that is refused, nothing changes.
     pub fn restore(&self, snapshot: &[u8]) -> Result<()> {
-        self.with_engine(Key::None, |engine, id, now| {
-            engine.restore(id, snapshot, now, self.0.room().clock().wall())
+        self.control(Control::Restore { snapshot, wall: self.0.driver().clock.wall() }, Key::None)
+    }
+
+    /// Waits until nothing waits or runs, or it is closed.
+    pub async fn idle(&self) {
+        let mut idle = Idle { limiter: &self.0, number: None };
+        core::future::poll_fn(|context| idle.poll(context)).await;
+    }
+
+    /// Abandons its waiters. Later calls, through any clone, are errors. A chain's members stay open.
+    pub fn close(&self) {
+        self.0.close(&mut self.0.driver().lock());
+    }
+
+    /// Those that a call with this key meets.
+    pub(super) fn own_members(&self, key: Key) -> Result<Vec<Arc<dyn OwnLimiter>>> {
+        if !self.0.has_callbacks {
+            return Ok(Vec::new());
+        }
+        self.0.call(key, |locked, id| {
+            let members = locked.backend.outside_members(id, key)?;
+            Ok(members.into_iter().map(|member| locked.own_limiter(member)).collect())
         })
     }
 
-    /// Waits until nothing waits or runs.
-    pub async fn idle(&self) {
-        Idle { room: self.0.room(), limiter: self.0.id, number: None }.await;
+    fn control(&self, control: Control, key: Key) -> Result<()> {
+        self.with_backend(key, |backend, id, now| backend.control(id, control, key, now))
     }
 
-    /// Abandons its waiters. Later calls, through any clone, are errors.
-    pub fn close(&self) {
-        self.0.close();
+    fn with_backend<T>(
+        &self,
+        key: Key,
+        call: impl Fn(&mut dyn Backend, LimiterId, Nanos) -> Result<T>,
+    ) -> Result<T> {
+        self.0.call(key, |locked, id| {
+            let (backend, now) = locked.at_now();
+            call(backend, id, now)
+        })
+    }
+}
+
+/// A place among those who wait for a limiter to be idle. Dropping it gives the place up.
+struct Idle<'a> {
+    limiter: &'a Shared,
+    number: Option<u64>,
+}
+
+impl Idle<'_> {
+    fn poll(&mut self, context: &Context) -> Poll<()> {
+        let (id, mut waker) = (self.limiter.id, context.waker().clone());
+        let mut locked = self.limiter.driver().lock();
+        let Some(number) = self.number else {
+            let (backend, now) = locked.at_now();
+            if backend.watch_idle(id, now).map_or(true, |idle_at| idle_at.is_some_and(|at| at <= now)) {
+                return Poll::Ready(());
+            }
+            self.number = Some(locked.idlers.add(id, waker));
+            return Poll::Pending;
+        };
+        let Some(earlier) = locked.idlers.waker(id, number) else {
+            self.number = None;
+            return Poll::Ready(());
+        };
+        core::mem::swap(earlier, &mut waker);
+        Poll::Pending
+    }
+}
+
+impl Drop for Idle<'_> {
+    fn drop(&mut self) {
+        if let Some(number) = self.number {
+            let _dropped_unlocked = self.limiter.driver().lock().idlers.remove(self.limiter.id, number);
+        }
     }
 }

@@ -1,21 +1,23 @@
 //! A lease that ends itself.
 
 use core::fmt;
-use core::mem::{self, ManuallyDrop};
+use core::mem::ManuallyDrop;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 use std::borrow::Cow;
 use std::boxed::Box;
+use std::string::String;
 
 use compact_str::CompactString;
 
-use super::limiter::{Limiter, Shared};
-use super::room::Entered;
+use super::backend::Act;
+use super::held::Held;
+use super::limiter::Limiter;
 use crate::answer::{Answer, Outcome, Reading, Reason, Status};
-use crate::engine::{self, Engine};
 use crate::error::Result;
-use crate::policy::Ruling;
+use crate::policy::WordDecision;
 use crate::request::{Cost, Key};
-use crate::units::Nanos;
+use crate::units::nanos;
 
 /// An answer and, if it is a grant, what the grant holds. Each act works once, and only on a grant.
 ///
@@ -26,46 +28,67 @@ use crate::units::Nanos;
 #[must_use = "a lease may be a refusal, and dropping it releases it"]
 pub struct Lease<'a>(
     /// Dropped by hand, so that dropping a lease that owns nothing compiles to nothing.
-    ManuallyDrop<Option<(Cow<'a, Limiter>, Record)>>,
+    ManuallyDrop<Option<(Issuer<'a>, Record)>>,
 );
 
+/// None for what an own limiter made.
+type Issuer<'a> = Option<Cow<'a, Limiter>>;
+
 enum Record {
-    /// Decided on a loan, so the engine has not heard of it.
-    Lane {
-        ruling: Ruling,
+    /// Decided in the bucket's cache, so the engine has not heard of it.
+    Cached {
+        decision: WordDecision,
         serial: u64,
         key: Option<CompactString>,
-        is_settled: bool,
+        is_settled: AtomicBool,
     },
-    Engine(Box<engine::Lease>),
+    Held(Box<Held>),
 }
 
 const WHOLE: &str = "a lease is whole until it is consumed";
 
 impl<'a> Lease<'a> {
+    /// A grant from an [`OwnLimiter`](super::OwnLimiter). `hand_back` runs once, when it is released,
+    /// refunded or dropped.
+    pub fn granted(hand_back: impl FnOnce() + Send + 'static) -> Self {
+        Self::new(None, Record::Held(Held::own(Answer::default(), Some(Box::new(hand_back)))))
+    }
+
+    /// A refusal from an [`OwnLimiter`](super::OwnLimiter).
+    pub fn refused(reason: Reason, retry_after: Option<Duration>) -> Self {
+        let answer = Answer {
+            status: Status::refused(reason),
+            retry_after: retry_after.map(nanos),
+            ..Answer::default()
+        };
+        Self::new(None, Record::Held(Held::own(answer, None)))
+    }
+
     #[inline(always)]
-    pub(super) fn from_lane(limiter: &'a Limiter, (ruling, serial): (Ruling, u64), key: Key) -> Self {
+    pub(super) fn cached(limiter: &'a Limiter, (decision, serial): (WordDecision, u64), key: Key) -> Self {
         let key = match key {
-            Key::One(key) if ruling.is_granted => Some(CompactString::new(key)),
+            Key::One(key) if decision.is_granted => Some(CompactString::new(key)),
             _ => None,
         };
-        Self::new(Cow::Borrowed(limiter), Record::Lane { ruling, serial, key, is_settled: false })
+        let record = Record::Cached { decision, serial, key, is_settled: AtomicBool::new(false) };
+        Self::new(Some(Cow::Borrowed(limiter)), record)
     }
 
     #[inline]
-    pub(super) fn from_engine(limiter: &'a Limiter, lease: Box<engine::Lease>) -> Self {
-        Self::new(Cow::Borrowed(limiter), Record::Engine(lease))
+    pub(super) fn held(limiter: &'a Limiter, held: Box<Held>) -> Self {
+        Self::new(Some(Cow::Borrowed(limiter)), Record::Held(held))
     }
 
     #[inline]
-    fn new(limiter: Cow<'a, Limiter>, record: Record) -> Self {
-        Self(ManuallyDrop::new(Some((limiter, record))))
+    fn new(issuer: Issuer<'a>, record: Record) -> Self {
+        Self(ManuallyDrop::new(Some((issuer, record))))
     }
 
     /// The same lease, keeping its limiter alive, so that it can move to another task or thread.
+    #[inline]
     pub fn into_owned(mut self) -> Lease<'static> {
-        let (limiter, record) = self.0.take().expect(WHOLE);
-        Lease::new(Cow::Owned(limiter.into_owned()), record)
+        let (issuer, record) = self.0.take().expect(WHOLE);
+        Lease::new(issuer.map(|limiter| Cow::Owned(limiter.into_owned())), record)
     }
 
     /// Whether the request may go ahead.
@@ -78,9 +101,9 @@ impl<'a> Lease<'a> {
     #[inline]
     pub fn status(&self) -> Status {
         match self.parts().1 {
-            Record::Lane { ruling, .. } if ruling.is_granted => Status::Granted,
-            Record::Lane { .. } => Status::Denied(Reason::Limited),
-            Record::Engine(lease) => lease.status,
+            Record::Cached { decision, .. } if decision.is_granted => Status::Granted,
+            Record::Cached { .. } => Status::Denied(Reason::Limited),
+            Record::Held(held) => held.answer.status,
         }
     }
 
@@ -92,8 +115,8 @@ impl<'a> Lease<'a> {
     /// When to retry a denial, if time alone can cure it: exact with no waiter ahead, else a lower bound.
     pub fn retry_after(&self) -> Option<Duration> {
         let hint = match self.parts().1 {
-            Record::Lane { ruling, .. } => ruling.retry_after(),
-            Record::Engine(lease) => lease.retry_after,
+            Record::Cached { decision, .. } => decision.retry_after(),
+            Record::Held(held) => held.answer.retry_after,
         };
         hint.map(Duration::from_nanos)
     }
@@ -101,19 +124,19 @@ impl<'a> Lease<'a> {
     /// Where the decisive member stood: the one with the longest wait on a denial, else the least remaining.
     pub fn reading(&self) -> Reading {
         match self.parts().1 {
-            Record::Lane { ruling, .. } => ruling.reading(),
-            Record::Engine(lease) => lease.reading(),
+            Record::Cached { decision, .. } => decision.reading(),
+            Record::Held(held) => held.answer.reading(),
         }
     }
 
     /// The name of the decisive member.
     pub fn name(&self) -> Option<&str> {
-        self.parts().0.member_names.get(self.answer().decisive)?.as_deref()
+        self.names().get(self.answer().decisive)?.as_deref()
     }
 
     /// The name and reading of every member.
     pub fn readings(&self) -> impl Iterator<Item = (Option<&str>, Reading)> {
-        self.parts().0.member_names.iter().map(Option::as_deref).zip(self.answer().into_owned().readings)
+        self.names().iter().map(Option::as_deref).zip(self.answer().into_owned().readings)
     }
 
     /// The time spent in the queue.
@@ -129,83 +152,85 @@ impl<'a> Lease<'a> {
     /// All the figures, as the engine spells them.
     pub fn answer(&self) -> Cow<'_, Answer> {
         match self.parts().1 {
-            Record::Engine(lease) => Cow::Borrowed(lease),
-            Record::Lane { ruling, serial, .. } => Cow::Owned(Answer {
+            Record::Held(held) => Cow::Borrowed(&held.answer),
+            Record::Cached { decision, serial, .. } => Cow::Owned(Answer {
                 status: self.status(),
-                retry_after: ruling.retry_after(),
-                readings: std::vec![ruling.reading()],
-                serial: if ruling.is_granted { *serial } else { 0 },
+                retry_after: decision.retry_after(),
+                readings: std::vec![decision.reading()],
+                serial: if decision.is_granted { *serial } else { 0 },
                 ..Answer::default()
             }),
         }
     }
 
     /// Replaces the estimate with the real cost: a number, or a [`Cost`]. It works also after release.
-    pub fn settle<'c>(&mut self, real: impl Into<Cost<'c>>) -> Result<()> {
-        let (real, (shared, record)) = (real.into(), self.parts_mut());
-        let mut room = shared.enter_to_settle();
-        let now = room.now();
-        match record {
-            Record::Engine(lease) => lease.settle(&mut room.engine, real, now),
-            Record::Lane { ruling, serial, key, is_settled } => {
-                room.engine.check_cost(shared.id, real)?;
-                if let Some(bucket) = shared.lane.bucket
-                    && ruling.is_granted
-                    && !mem::replace(is_settled, true)
-                {
-                    let key = key.as_deref().map_or(Key::None, Key::One);
-                    room.engine.settle_lent((bucket, key), (ruling, *serial), real, now);
-                }
-                Ok(())
-            }
-        }
+    pub fn settle<'c>(&self, real: impl Into<Cost<'c>>) -> Result<()> {
+        self.act(Act::Settle(real.into()))
     }
 
     /// Undoes the whole grant, unless it was settled, and releases.
-    pub fn refund(&mut self) {
-        if let (shared, Record::Engine(lease)) = self.parts_mut() {
-            let mut room = shared.enter_to_settle();
-            let now = room.now();
-            lease.refund(&mut room.engine, now);
-        } else {
-            // No limiter refuses a cost of 0.
-            _ = self.settle(0);
-        }
+    pub fn refund(&self) {
+        _ = self.act(Act::Refund);
     }
 
     /// Hands back concurrency slots, and reports no outcome. Spent rate permits stay spent.
-    pub fn release(&mut self) {
-        self.end(engine::Lease::release);
+    pub fn release(&self) {
+        _ = self.act(Act::Release);
     }
 
     /// Tells breakers and adaptive limits that the work succeeded, and releases.
-    pub fn success(&mut self) {
+    pub fn success(&self) {
         self.report(Outcome::Success);
     }
 
     /// Tells breakers and adaptive limits that the work failed, and releases.
-    pub fn failure(&mut self) {
+    pub fn failure(&self) {
         self.report(Outcome::Failure);
     }
 
     /// Tells breakers and adaptive limits how the work went, and releases.
-    pub fn report(&mut self, outcome: Outcome) {
-        self.end(|lease, engine, now| lease.report(engine, outcome, now));
+    pub fn report(&self, outcome: Outcome) {
+        _ = self.act(Act::Report(outcome));
     }
 
-    fn end(&mut self, act: impl FnOnce(&mut engine::Lease, &mut Engine, Nanos)) {
-        if let (shared, Record::Engine(lease)) = self.parts_mut() {
-            shared.end(lease, act);
+    /// Only settling can fail.
+    pub(super) fn act(&self, act: Act) -> Result<()> {
+        let (limiter, decision, serial, key, is_settled) = match self.parts() {
+            (Some(limiter), Record::Cached { decision, serial, key, is_settled }) => {
+                (&limiter.0, decision, *serial, key, is_settled)
+            }
+            (limiter, Record::Held(held)) => return held.act(limiter, act),
+            (None, Record::Cached { .. }) => return Ok(()),
+        };
+        let real = match act {
+            Act::Settle(real) => real,
+            Act::Refund => Cost::Permits(0),
+            _ => return Ok(()),
+        };
+        let mut locked = limiter.driver().lock();
+        limiter.cache.disable(&mut locked, limiter.id);
+        let now = locked.now();
+        locked.engine().check_cost(limiter.id, real)?;
+        if let Some(bucket) = limiter.cache.bucket
+            && decision.is_granted
+            && !is_settled.swap(true, Relaxed)
+        {
+            let key = key.as_deref().map_or(Key::None, Key::One);
+            locked.engine().settle_cached((bucket, key), (decision, serial), real, now);
+        }
+        Ok(())
+    }
+
+    fn names(&self) -> &[Option<String>] {
+        match self.parts() {
+            (_, Record::Held(held)) if held.names.is_some() => held.names.as_deref().unwrap_or_default(),
+            (limiter, _) => limiter.map_or(&[], |limiter| &limiter.0.member_names),
         }
     }
 
     #[inline]
-    fn parts(&self) -> (&Shared, &Record) {
-        self.0.as_ref().map(|(limiter, record)| (&*limiter.0, record)).expect(WHOLE)
-    }
-
-    fn parts_mut(&mut self) -> (&Shared, &mut Record) {
-        self.0.as_mut().map(|(limiter, record)| (&*limiter.0, record)).expect(WHOLE)
+    fn parts(&self) -> (Option<&Limiter>, &Record) {
+        self.0.as_ref().map(|(issuer, record)| (issuer.as_deref(), record)).expect(WHOLE)
     }
 }
 
@@ -213,44 +238,18 @@ impl Drop for Lease<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         match &*self.0 {
-            Some((Cow::Borrowed(_), Record::Lane { key, .. }))
+            Some((Some(Cow::Borrowed(_)), Record::Cached { key, .. }))
                 if !key.as_ref().is_some_and(CompactString::is_heap_allocated) => {}
+            None => {}
             _ => discard(self.0.take()),
         }
     }
 }
 
 #[inline(never)]
-fn discard(parts: Option<(Cow<Limiter>, Record)>) {
-    if let Some((limiter, Record::Engine(mut lease))) = parts
-        && lease.is_granted()
-    {
-        limiter.0.lane.open();
-        if !lease.is_released() {
-            limiter.0.end(&mut lease, engine::Lease::discard);
-        }
-    }
-}
-
-impl Shared {
-    fn enter_to_settle(&self) -> Entered<'_> {
-        let mut room = self.room().enter();
-        self.lane.retire(&mut room, self.id);
-        room
-    }
-
-    fn end(&self, lease: &mut engine::Lease, act: impl FnOnce(&mut engine::Lease, &mut Engine, Nanos)) {
-        if !self.follows_leases || !lease.is_granted() {
-            return;
-        }
-        let mut room = self.room().enter();
-        let now = room.now();
-        act(lease, &mut room.engine, now);
-        while let Some(sample) = room.engine.next_sample() {
-            if let Some((_, strategy)) = self.strategies.iter().find(|(member, _)| *member == sample.member) {
-                room.engine.adapt(&sample, strategy(&sample), now);
-            }
-        }
+fn discard(parts: Option<(Issuer, Record)>) {
+    if let Some((issuer, Record::Held(mut held))) = parts {
+        held.discard(issuer.as_deref());
     }
 }
 

@@ -1,31 +1,26 @@
-//! The handle, and asking it for permits.
+//! The handle: what it keeps alive, and how its calls reach the backend.
 
 use core::fmt;
-use std::boxed::Box;
 use std::string::String;
 use std::sync::Arc;
 use std::vec::Vec;
 
-use super::lanes::Lane;
-use super::lease::Lease;
-use super::room::{Entered, Room};
+use super::cache::BucketCache;
+use super::driver::{Driver, Locked};
+use super::own::OwnLimiter;
 use super::runtime::Runtime;
-use super::waits::Turn;
-use crate::answer::Answer;
 use crate::clock::{Clock, SystemClock};
-use crate::engine::{self, Acquired, Engine, LimiterId, MemberId, Sample};
-use crate::error::Result;
+use crate::engine::{LimiterId, MemberId, MemberKind, Sample};
+use crate::error::{Error, Need, Result, error};
 use crate::options::Options;
 use crate::policy::Kind;
-use crate::request::{Key, Request};
+use crate::request::Key;
 use crate::units::Nanos;
-
-pub(super) type Strategy = (MemberId, Arc<dyn Fn(&Sample) -> u64 + Send + Sync>);
 
 /// A limiter that threads and tasks can share. Clones are the same limiter, and the last one closes it.
 ///
-/// A request is a [`Request`], a cost, a key, or `()` for a cost of 1. An `Err` is bad input; a refusal
-/// is a [`Lease`].
+/// A request is a [`Request`](crate::Request), a cost, a key, or `()` for a cost of 1. An `Err` is bad
+/// input; a refusal is a [`Lease`](super::Lease).
 #[derive(Clone)]
 pub struct Limiter(pub(super) Arc<Shared>);
 
@@ -33,12 +28,29 @@ pub(super) struct Shared {
     pub runtime: Runtime,
     pub id: LimiterId,
     pub member_names: Vec<Option<String>>,
-    pub lane: Lane,
+    pub cache: BucketCache,
     has_system_clock: bool,
     /// Whether any member cares when or how a lease ends.
     pub follows_leases: bool,
-    pub strategies: Vec<Strategy>,
+    /// Whether a call can reach the user's code: its own callback, or a member's.
+    pub has_callbacks: bool,
+    /// The member whose callback goes with this handle.
+    callback_of: Option<MemberId>,
+    /// Kept for their callbacks.
+    _members: Vec<Limiter>,
+    /// Why it could not be built.
+    failure: Option<Error>,
 }
+
+/// The user's code behind a member.
+#[derive(Clone)]
+pub(super) enum Callback {
+    Own(Arc<dyn OwnLimiter>),
+    Factory(Factory),
+    Strategy(Arc<dyn Fn(&Sample) -> u64 + Send + Sync>),
+}
+
+pub(super) type Factory = Arc<dyn Fn(&str) -> Result<Limiter> + Send + Sync>;
 
 impl Limiter {
     /// Builds a limiter in the [global](Runtime::global) runtime.
@@ -52,35 +64,12 @@ impl Limiter {
         members.peek().map_or_else(|| Runtime::global(), |&first| first.runtime()).chain(members, options)
     }
 
-    pub(super) fn of(
-        runtime: &Runtime,
-        room: &mut Entered,
-        id: LimiterId,
-        lane: Lane,
-        strategies: Vec<Strategy>,
-    ) -> Result<Self> {
-        let members = room.engine.members(id)?;
-        let has_system_clock = runtime.0.has_system_clock;
-        let follows_leases = members.iter().any(|member| member.holds);
-        let (runtime, member_names) =
-            (runtime.clone(), members.into_iter().map(|member| member.name).collect());
-        Ok(Self(Arc::new(Shared {
-            runtime,
-            id,
-            member_names,
-            lane,
-            has_system_clock,
-            follows_leases,
-            strategies,
-        })))
-    }
-
     /// The member with this name, or else with this unit.
     pub fn member(&self, name: &str) -> Result<Option<Self>> {
-        let mut room = self.0.room().enter();
-        let Some(id) = room.engine.member(self.0.id, name)? else { return Ok(None) };
-        self.0.lane.retire(&mut room, self.0.id);
-        Self::of(self.runtime(), &mut room, id, Lane::none(), self.0.strategies.clone()).map(Some)
+        self.0.call(Key::None, |locked, id| {
+            let member = locked.backend.member(id, name)?;
+            member.map(|member| Self::adopt(self.runtime(), locked, member, None, &[self], None)).transpose()
+        })
     }
 
     /// The runtime that it is in.
@@ -88,103 +77,146 @@ impl Limiter {
         &self.0.runtime
     }
 
-    /// Answers now.
-    // Inlined whole, a lease stays in registers, and what its holder never reads is never worked out.
-    #[inline(always)]
-    pub fn attempt<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
-        let request = request.into();
-        Ok(match self.0.lane.decide(&request, false, || self.0.now()) {
-            Some(decision) => Lease::from_lane(self, decision, request.key),
-            None => Lease::from_engine(self, self.attempt_in_engine(Request { ..request })?),
-        })
-    }
-
-    /// Waits its turn, then answers. It joins the queue when it is first polled; dropping it frees the
-    /// place and charges nothing.
-    pub async fn acquire<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
-        let request = request.into();
-        if let Some(decision) = self.0.lane.decide(&request, true, || self.0.now()) {
-            return Ok(Lease::from_lane(self, decision, request.key));
+    /// The handle for a new limiter of the backend, which shares state with `sources`.
+    pub(super) fn adopt(
+        runtime: &Runtime,
+        locked: &mut Locked,
+        id: LimiterId,
+        kind: Option<Kind>,
+        sources: &[&Self],
+        callback: Option<&Callback>,
+    ) -> Result<Self> {
+        let members = locked.backend.members(id)?;
+        sources.iter().for_each(|source| source.0.cache.disable(locked, source.0.id));
+        let kept: Vec<_> = sources.iter().copied().filter(|source| source.0.has_callbacks).cloned().collect();
+        if let Some(callback) = callback {
+            locked.callbacks.insert(members[0].id, callback.clone());
         }
-        let lease = match self.ask_engine(&request, Engine::acquire)? {
-            Acquired::Ready(lease) => lease,
-            Acquired::Waiting(ticket) => Turn { room: self.0.room(), ticket: Some(ticket) }.await,
-        };
-        Ok(Lease::from_engine(self, Box::new(lease)))
+        Ok(Self(Arc::new(Shared {
+            runtime: runtime.clone(),
+            id,
+            cache: match kind {
+                Some(kind) if locked.backend.engine().is_some() => BucketCache::new(kind, &members[0]),
+                _ => BucketCache::disabled(),
+            },
+            has_system_clock: runtime.0.has_system_clock,
+            follows_leases: members.iter().any(|member| member.holds || member.kind != MemberKind::BuiltIn),
+            has_callbacks: callback.is_some() || !kept.is_empty(),
+            callback_of: callback.map(|_| members[0].id),
+            member_names: members.into_iter().map(|member| member.name).collect(),
+            _members: kept,
+            failure: None,
+        })))
     }
 
-    /// [`acquire`](Self::acquire), blocking the thread.
-    pub fn acquire_blocking<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
-        pollster::block_on(self.acquire(request))
+    /// A limiter whose every call gives `error`.
+    pub(super) fn failed(runtime: &Runtime, error: Error) -> Self {
+        Self(Arc::new(Shared {
+            runtime: runtime.clone(),
+            id: LimiterId::from_bits(u64::MAX),
+            member_names: Vec::new(),
+            cache: BucketCache::disabled(),
+            has_system_clock: false,
+            follows_leases: false,
+            has_callbacks: false,
+            callback_of: None,
+            _members: Vec::new(),
+            failure: Some(error),
+        }))
     }
 
-    /// What [`attempt`](Self::attempt) would answer. It charges and counts nothing.
-    pub fn peek<'r>(&self, request: impl Into<Request<'r>>) -> Result<Answer> {
-        let request = request.into();
-        self.with_engine(request.key, |engine, id, now| engine.peek(id, &request, now))
+    pub(super) fn is_in(&self, runtime: &Runtime) -> bool {
+        Arc::ptr_eq(&self.0.runtime.0, &runtime.0)
     }
 
-    #[inline(never)]
-    fn attempt_in_engine(&self, request: Request) -> Result<Box<engine::Lease>> {
-        self.ask_engine(&request, Engine::attempt).map(Box::new)
-    }
-
-    fn ask_engine<T>(
-        &self,
-        request: &Request,
-        ask: fn(&mut Engine, LimiterId, &Request, Nanos) -> Result<T>,
-    ) -> Result<T> {
-        let (Shared { id, lane, .. }, mut room) = (&*self.0, self.enter(request.key));
-        let (wants_loan, now) = (lane.wants(&mut room, *id, request.key), room.now());
-        let answer = ask(&mut room.engine, *id, request, now)?;
-        if wants_loan {
-            lane.borrow(&mut room, *id, request.key);
+    /// Its id, for use as `role` in `runtime`.
+    pub(super) fn id_in(&self, runtime: &Runtime, role: &str) -> Result<LimiterId> {
+        if !self.is_in(runtime) {
+            return Err(error!(InvalidOption, "{role} is of another runtime: members must share one clock"));
         }
-        Ok(answer)
-    }
-
-    /// Makes a call that concerns one key or, with none, the whole limiter.
-    pub(super) fn with_engine<T>(
-        &self,
-        key: Key,
-        call: impl FnOnce(&mut Engine, LimiterId, Nanos) -> T,
-    ) -> T {
-        let mut room = self.enter(key);
-        let now = room.now();
-        call(&mut room.engine, self.0.id, now)
-    }
-
-    pub(super) fn enter(&self, key: Key) -> Entered<'_> {
-        let mut room = self.0.room().enter();
-        self.0.lane.take_back(&mut room, self.0.id, key);
-        room
+        self.0.failure.clone().map_or(Ok(self.0.id), Err)
     }
 }
 
 impl Shared {
     #[inline]
-    pub fn room(&self) -> &Room {
+    pub fn driver(&self) -> &Driver {
         &self.runtime.0
     }
 
-    /// Saves a lane the way to the room's clock, since reading the time waits for every earlier load.
+    /// Saves the cache the way to the driver's clock, since reading the time waits for every earlier load.
     #[inline(always)]
-    fn now(&self) -> Nanos {
-        if self.has_system_clock { SystemClock.now() } else { self.room().clock().now() }
+    pub fn now(&self) -> Nanos {
+        if self.has_system_clock { SystemClock.now() } else { self.driver().clock.now() }
     }
 
-    pub fn close(&self) {
-        let mut room = self.room().enter();
-        self.lane.retire(&mut room, self.id);
-        let now = room.now();
-        room.engine.close(self.id, now);
+    /// Makes a call that concerns one key or, with none, the whole limiter. While the call lacks a
+    /// partition, this builds it and calls again.
+    #[inline]
+    pub fn call<T>(&self, key: Key, mut call: impl FnMut(&mut Locked, LimiterId) -> Result<T>) -> Result<T> {
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
+        let mut built = Vec::new();
+        loop {
+            let mut locked = self.driver().lock();
+            self.cache.write_back(&mut locked, self.id, key);
+            let supplied = if built.is_empty() { Ok(()) } else { supply(&mut locked, &built) };
+            let result = supplied.and_then(|()| call(&mut locked, self.id));
+            if !built.is_empty() {
+                locked.backend.clear_supplies();
+            }
+            match result.as_ref().err().and_then(Error::need) {
+                Some(need) => built.push(self.build_partition(locked, need.clone())?),
+                None => return result,
+            }
+        }
     }
+
+    #[cold]
+    fn build_partition(&self, locked: Locked, need: Need) -> Result<Partition> {
+        let Need::Partition { table, key } = need else { unreachable!("no table here has a key function") };
+        let Some(Callback::Factory(factory)) = locked.callbacks.get(&table).cloned() else {
+            unreachable!("a limiter keeps its tables' factories")
+        };
+        drop(locked);
+        let limiter = factory(&key)?;
+        limiter.id_in(&self.runtime, "the factory's limiter")?;
+        Ok(Partition { table, key, limiter })
+    }
+
+    pub fn close(&self, locked: &mut Locked) {
+        self.cache.disable(locked, self.id);
+        let (backend, now) = locked.at_now();
+        backend.close(self.id, now);
+        locked.idlers.recheck(self.id);
+    }
+}
+
+/// What a factory has built for the call in hand.
+struct Partition {
+    table: MemberId,
+    key: String,
+    limiter: Limiter,
+}
+
+#[cold]
+fn supply(locked: &mut Locked, built: &[Partition]) -> Result<()> {
+    built.iter().try_for_each(|Partition { table, key, limiter }| {
+        limiter.0.cache.disable(locked, limiter.0.id);
+        let partition = locked.backend.supply_partition(*table, key, limiter.0.id)?;
+        locked.partitions.insert(partition, limiter.clone());
+        Ok(())
+    })
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.close();
-        let _dropped_unlocked = self.room().enter().listeners.remove(self.id);
+        let mut locked = self.driver().lock();
+        self.close(&mut locked);
+        let callback = self.callback_of.and_then(|member| locked.callbacks.remove(&member));
+        let listeners = locked.listeners.remove_all(self.id);
+        drop((locked, callback, listeners));
     }
 }
 

@@ -1,6 +1,5 @@
-//! Every interleaving of a few threads on a lone bucket, across its loans and the hand-over to waiting.
+//! Every interleaving of a few threads on a lone bucket, across its checkouts and the hand-over to waiting.
 
-use core::cell::Cell;
 use core::time::Duration;
 use std::boxed::Box;
 use std::sync::Arc;
@@ -15,26 +14,6 @@ use crate::clock::{CancelTimer, Clock, ManualClock};
 use crate::{ErrorKind, Kind, Nanos, Options, Reason, Status};
 
 const SECOND: Duration = Duration::from_secs(1);
-
-/// Loom's threads are all one thread to the real `ThreadLocal`.
-#[derive(Default)]
-pub(super) struct ThreadLocal<T>([T; loom::MAX_THREADS]);
-
-impl<T> ThreadLocal<T> {
-    pub fn get(&self) -> Option<&T> {
-        Some(self.get_or_default())
-    }
-
-    pub fn get_or_default(&self) -> &T {
-        loom::thread_local!(static INDEX: usize = THREADS.replace(THREADS.get() + 1));
-        std::thread_local!(static THREADS: Cell<usize> = const { Cell::new(0) });
-        &self.0[INDEX.with(|index| index % loom::MAX_THREADS)]
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.0.iter()
-    }
-}
 
 /// A manual clock whose readings and advances loom can reorder.
 #[derive(Clone, Default)]
@@ -58,7 +37,7 @@ impl Clock for LoomClock {
     }
 }
 
-/// Runs `model` on a bucket of one a second that is on loan and has `left` permits.
+/// Runs `model` on a bucket of one a second that is cached and has `left` permits.
 fn with_bucket(left: u64, options: Options, model: fn(LoomClock, Limiter)) {
     let mut search = loom::model::Builder::new();
     search.preemption_bound = Some(3);
@@ -101,7 +80,7 @@ fn the_last_permit_goes_to_exactly_one_thread() {
 }
 
 #[test]
-fn a_loan_on_new_terms_neither_loses_nor_repeats_a_grant() {
+fn a_checkout_with_new_numbers_neither_loses_nor_repeats_a_grant() {
     with_bucket(1, Options::new(), |_, limiter| {
         let racer = on(&limiter, |limiter| take(limiter, None));
         limiter.reconfigure(Options::new().with("per", "7ms")).unwrap();
@@ -150,7 +129,7 @@ fn no_attempt_passes_a_waiter_that_has_claimed_the_bucket() {
 }
 
 #[test]
-fn a_key_is_in_one_place_while_it_is_taken_back_and_lent_again() {
+fn a_key_is_in_one_place_while_it_is_written_back_and_checked_out_again() {
     with_bucket(1, Options::new().with("by", "user"), |_, limiter| {
         let racer = on(&limiter, |limiter| take(limiter, Some("a")));
         limiter.statistics(()).unwrap();

@@ -15,39 +15,60 @@
 //! # Ok::<(), paceline::Error>(())
 //! ```
 
+mod asking;
+#[doc(hidden)]
+pub mod backend;
+mod cache;
 mod calls;
 mod control;
+mod driver;
 mod events;
-mod lanes;
+mod held;
+mod idle;
 mod lease;
 mod limiter;
+mod listeners;
+mod local;
 #[cfg(test)]
 mod loom_tests;
+mod own;
+mod partitioned;
 mod retry;
-mod room;
 mod runtime;
 #[cfg(any(feature = "metrics", feature = "tracing"))]
 mod telemetry;
-mod waits;
+mod waiter;
 
 pub use calls::CallError;
+#[doc(hidden)]
+pub use calls::outcome_of;
 pub use events::Subscription;
 pub use lease::Lease;
 pub use limiter::Limiter;
+pub use own::{IntoLimiter, LeaseFuture, OwnLimiter};
+pub use partitioned::Partitioned;
 pub use retry::{Retry, Verdict};
 pub use runtime::Runtime;
 
 // This module's unit tests are loom's models; its other tests are in tests/native.
 #[cfg(test)]
-use {loom::sync, loom_tests::ThreadLocal};
+use loom::{sync, thread_local};
 #[cfg(not(test))]
-use {std::sync, thread_local::ThreadLocal};
+use std::{sync, thread_local};
 
 use std::hash::{BuildHasher, RandomState};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+type Map<K, V> = foldhash::HashMap<K, V>;
 
 /// Ignores poison: the only foreign code that runs under a lock runs between whole changes.
 fn lock<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// For a listener or a strategy, whose caller is a bystander. The panic hook has reported the panic.
+fn catch_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(call)).ok()
 }
 
 fn random() -> u64 {
@@ -57,4 +78,4 @@ fn random() -> u64 {
 /// Keeps what one thread writes out of the cache lines that others read.
 #[derive(Default)]
 #[repr(align(128))]
-struct OwnLine<T>(T);
+struct CachePadded<T>(T);

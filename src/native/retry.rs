@@ -1,5 +1,6 @@
 //! The retry loop. [`RetryPolicy`] makes its decisions.
 
+use core::fmt;
 use core::time::Duration;
 use std::sync::Arc;
 
@@ -9,11 +10,11 @@ use super::limiter::Limiter;
 use super::runtime::Runtime;
 use super::sync::Mutex;
 use super::{lock, random};
-use crate::clock::sleep_until;
+use crate::clock::{Clock, sleep_until};
 use crate::options::Options;
 use crate::request::Request;
 use crate::retry::{Attempts, RetryPolicy};
-use crate::units::{Nanos, nanos};
+use crate::units::nanos;
 
 /// What to do about an error. `true` and `false` convert to `Retry` and `GiveUp`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,16 +45,16 @@ impl From<bool> for Verdict {
 /// assert_eq!(retry.run_blocking(|| replies.next().unwrap(), |&status| status >= 500), Ok("done"));
 /// # Ok::<(), paceline::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Retry {
     policy: Arc<Mutex<RetryPolicy>>,
-    runtime: Runtime,
+    clock: Arc<dyn Clock>,
 }
 
 impl Runtime {
     /// Builds a [`Retry`] that sleeps on this runtime's clock.
     pub fn retry(&self, options: Options) -> crate::Result<Retry> {
-        Ok(Retry { policy: Arc::new(Mutex::new(RetryPolicy::new(&options)?)), runtime: self.clone() })
+        Ok(Retry { policy: Arc::new(Mutex::new(RetryPolicy::new(&options)?)), clock: self.0.clock.clone() })
     }
 }
 
@@ -69,14 +70,14 @@ impl Retry {
         mut call: impl FnMut() -> Call,
         judge: impl Fn(&E) -> V,
     ) -> Result<T, E> {
-        let mut attempts = self.begin();
+        let mut retrying = self.begin();
         loop {
             let error = match call().await {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            let Some(delay) = self.delay(&mut attempts, judge(&error).into()) else { return Err(error) };
-            self.sleep(delay).await;
+            let Some(sleep) = retrying.back_off(judge(&error).into(), None) else { return Err(error) };
+            sleep.await;
         }
     }
 
@@ -98,40 +99,63 @@ impl Retry {
         call: impl AsyncFnOnce(&mut Lease<'_>) -> Result<T, E> + Clone,
         judge: impl Fn(&E) -> V,
     ) -> Result<T, CallError<E>> {
-        let (request, mut attempts) = (request.into(), self.begin());
+        let (request, mut retrying) = (request.into(), self.begin());
         loop {
-            let timeout = request.timeout.into_iter().chain(attempts.time_left(self.now())).min();
-            let error = match limiter.run(Request { timeout, ..request }, call.clone()).await {
+            let error = match limiter.run(retrying.bound(request), call.clone()).await {
                 Err(CallError::Failed(error)) => error,
                 result => return result,
             };
-            let Some(delay) = self.delay(&mut attempts, judge(&error).into()) else {
-                return Err(CallError::Failed(error));
-            };
-            limiter.0.room().enter().engine.note_retry(limiter.0.id, delay);
-            self.sleep(delay).await;
+            let sleep =
+                retrying.back_off(judge(&error).into(), Some(limiter)).ok_or(CallError::Failed(error))?;
+            sleep.await;
         }
     }
 
-    fn begin(&self) -> Attempts {
-        lock(&self.policy).begin(random(), self.now())
+    #[doc(hidden)]
+    pub fn begin(&self) -> Retrying<'_> {
+        Retrying { retry: self, attempts: lock(&self.policy).begin(random(), self.clock.now()) }
+    }
+}
+
+/// One call, between its attempts.
+#[doc(hidden)]
+pub struct Retrying<'a> {
+    retry: &'a Retry,
+    attempts: Attempts,
+}
+
+impl<'a> Retrying<'a> {
+    /// The request, waiting no longer than the call's deadline.
+    pub fn bound<'r>(&self, request: Request<'r>) -> Request<'r> {
+        let time_left = self.attempts.time_left(self.retry.clock.now());
+        Request { timeout: request.timeout.into_iter().chain(time_left).min(), ..request }
     }
 
-    fn delay(&self, attempts: &mut Attempts, verdict: Verdict) -> Option<Nanos> {
+    /// The sleep before the next attempt, if there is to be one. `limiter`'s listeners hear of it.
+    pub fn back_off(
+        &mut self,
+        verdict: Verdict,
+        limiter: Option<&Limiter>,
+    ) -> Option<impl Future<Output = ()> + use<'a>> {
         let asked = match verdict {
             Verdict::Retry => None,
             Verdict::RetryAfter(delay) => Some(nanos(delay)),
             Verdict::GiveUp => return None,
         };
-        let mut policy = lock(&self.policy);
-        policy.after_failure(attempts, asked, self.now()).ok()
+        let Retry { policy, clock } = self.retry;
+        let (delay, now) = {
+            let (mut policy, now) = (lock(policy), clock.now());
+            (policy.after_failure(&mut self.attempts, asked, now).ok()?, now)
+        };
+        if let Some(Limiter(limiter)) = limiter {
+            limiter.driver().lock().backend.note_retry(limiter.id, delay);
+        }
+        Some(sleep_until(&**clock, now.saturating_add(delay)))
     }
+}
 
-    fn now(&self) -> Nanos {
-        self.runtime.clock().now()
-    }
-
-    async fn sleep(&self, delay: Nanos) {
-        sleep_until(self.runtime.clock(), self.now().saturating_add(delay)).await;
+impl fmt::Debug for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retry").field("policy", &self.policy).finish_non_exhaustive()
     }
 }

@@ -4,11 +4,12 @@ use core::fmt;
 use std::sync::{Arc, LazyLock};
 use std::vec::Vec;
 
-use super::lanes::Lane;
-use super::limiter::{Limiter, Shared, Strategy};
-use super::room::{Entered, Room};
+use super::backend::{Backend, Blueprint};
+use super::driver::Driver;
+use super::limiter::{Callback, Limiter};
+use super::local::Local;
 use crate::clock::{Clock, SystemClock};
-use crate::engine::{LimiterId, Sample};
+use crate::engine::Sample;
 use crate::error::{Result, error};
 use crate::http::Preset;
 use crate::options::{Options, Value};
@@ -30,7 +31,7 @@ use crate::policy::Kind;
 /// # Ok::<(), paceline::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Runtime(pub(super) Arc<Room>);
+pub struct Runtime(pub(super) Arc<Driver>);
 
 impl Runtime {
     /// The runtime of [`Limiter::new`]: one for the whole process, on the [`SystemClock`].
@@ -46,12 +47,17 @@ impl Runtime {
 
     /// A runtime on another clock.
     pub fn with_clock(clock: impl Clock) -> Self {
-        Self(Room::new(clock))
+        Self::with_backend(Local::new(), clock)
+    }
+
+    #[doc(hidden)]
+    pub fn with_backend(backend: impl Backend, clock: impl Clock) -> Self {
+        Self(Driver::new(backend, clock))
     }
 
     /// Its clock.
     pub fn clock(&self) -> &dyn Clock {
-        self.0.clock()
+        &*self.0.clock
     }
 
     /// Builds a limiter.
@@ -62,63 +68,55 @@ impl Runtime {
                 "a custom \"strategy\" needs a function: use Runtime::adaptive"
             ));
         }
-        let mut room = self.0.enter();
-        let id = room.engine.create(kind, options)?;
-        let lane = Lane::new(kind, &room.engine.members(id)?[0]);
-        self.adopt(room, id, lane, Vec::new())
+        self.build(Blueprint::Policy(kind), options, &[], None)
     }
 
     /// Builds a limiter that charges all of `members` or none. Its options are `name` and `queue`.
+    ///
+    /// Own members are asked, in order, only when the built-in ones are ready. At the first refusal, the
+    /// leases already taken are handed back.
     pub fn chain<'a>(
         &self,
         members: impl IntoIterator<Item = &'a Limiter>,
         options: Options,
     ) -> Result<Limiter> {
-        let members: Vec<&Shared> = members.into_iter().map(|member| &*member.0).collect();
-        if members.iter().any(|member| !Arc::ptr_eq(&member.runtime.0, &self.0)) {
-            return Err(error!(
-                InvalidOption,
-                "a member is of another runtime: members must share one clock"
-            ));
-        }
-        let mut room = self.0.enter();
-        let id = room.engine.chain(&members.iter().map(|member| member.id).collect::<Vec<_>>(), options)?;
-        members.iter().for_each(|member| member.lane.retire(&mut room, member.id));
-        let strategies = members.iter().flat_map(|member| member.strategies.clone()).collect();
-        self.adopt(room, id, Lane::none(), strategies)
+        let members: Vec<&Limiter> = members.into_iter().collect();
+        let ids = members.iter().map(|member| member.id_in(self, "a member")).collect::<Result<Vec<_>>>()?;
+        self.build(Blueprint::Chain(&ids), options, &members, None)
     }
 
     /// Builds the chain for a provider's tier. See [`Preset::build`].
     pub fn preset(&self, preset: &Preset, options: Options) -> Result<Limiter> {
-        let mut room = self.0.enter();
-        let id = preset.build(&mut room.engine, &options)?;
-        self.adopt(room, id, Lane::none(), Vec::new())
+        self.build(Blueprint::Preset(preset), options, &[], None)
     }
 
     /// Builds an adaptive concurrency limit whose `strategy` gives the new limit after each outcome.
-    /// The strategy runs under this runtime's lock, so it must not call a limiter.
+    /// The strategy runs under this runtime's lock, so it must not call a limiter. A panic in it is caught,
+    /// and leaves the limit as it was.
     pub fn adaptive(
         &self,
         options: Options,
         strategy: impl Fn(&Sample) -> u64 + Send + Sync + 'static,
     ) -> Result<Limiter> {
-        let strategy = Arc::new(strategy);
-        let mut room = self.0.enter();
-        let id = room.engine.create(Kind::AdaptiveConcurrency, options.with("strategy", "custom"))?;
-        let member = room.engine.members(id)?[0].id;
-        self.adopt(room, id, Lane::none(), std::vec![(member, strategy as _)])
+        let (policy, strategy) = (Blueprint::Policy(Kind::AdaptiveConcurrency), Arc::new(strategy));
+        self.build(policy, options.with("strategy", "custom"), &[], Some(Callback::Strategy(strategy)))
     }
 
-    fn adopt(
+    pub(super) fn build(
         &self,
-        mut room: Entered,
-        id: LimiterId,
-        lane: Lane,
-        strategies: Vec<Strategy>,
+        blueprint: Blueprint,
+        options: Options,
+        members: &[&Limiter],
+        callback: Option<Callback>,
     ) -> Result<Limiter> {
+        let kind = if let Blueprint::Policy(kind) = blueprint { Some(kind) } else { None };
+        let mut locked = self.0.lock();
+        let id = locked.backend.build(blueprint, options)?;
+        let limiter = Limiter::adopt(self, &mut locked, id, kind, members, callback.as_ref())?;
+        drop(locked);
         #[cfg(any(feature = "metrics", feature = "tracing"))]
-        super::telemetry::watch(&mut room, id)?;
-        Limiter::of(self, &mut room, id, lane, strategies)
+        super::telemetry::watch(&limiter)?;
+        Ok(limiter)
     }
 }
 

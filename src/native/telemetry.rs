@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use super::room::State;
-use crate::engine::{Event, LimiterId};
+use super::limiter::Limiter;
+use super::listeners::Listener;
+use crate::engine::Event;
 use crate::error::Result;
 
-pub(super) fn watch(state: &mut State, limiter: LimiterId) -> Result<()> {
-    let Some(name) = state.engine.name(limiter)?.map(Arc::<str>::from) else { return Ok(()) };
+pub(super) fn watch(limiter: &Limiter) -> Result<()> {
+    let Some(name) = limiter.name()?.map(Arc::<str>::from) else { return Ok(()) };
     let publish = move |&event: &Event| {
         #[cfg(feature = "tracing")]
         trace(&name, event);
         #[cfg(feature = "metrics")]
         measure(name.clone(), event);
     };
-    state.listen(limiter, Arc::new(publish))
+    limiter.listen(&Listener::new(publish))
 }
 
 #[cfg(feature = "tracing")]

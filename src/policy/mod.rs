@@ -4,7 +4,7 @@ mod adaptive;
 mod breaker;
 mod bucket;
 #[cfg(feature = "std")]
-mod bucket_loan;
+mod bucket_word;
 mod concurrency;
 mod fixed_window;
 mod holds;
@@ -20,7 +20,7 @@ mod sliding_log;
 mod unlimited;
 
 #[cfg(feature = "std")]
-pub(crate) use bucket_loan::{Loan, Ruling, Terms};
+pub(crate) use bucket_word::{BucketWord, TickScale, WordDecision};
 pub use kind::Kind;
 pub(crate) use meter::{HeldMeter, Meter, Usage, meter};
 pub(crate) use unlimited::Unlimited;

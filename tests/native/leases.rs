@@ -6,7 +6,7 @@ use crate::{SECOND, build, manual};
 #[test]
 fn a_slot_comes_back_on_release_on_drop_and_on_a_panic() {
     let slots = build(&manual().1, "concurrency", "limit=1");
-    let mut lease = slots.attempt(()).unwrap();
+    let lease = slots.attempt(()).unwrap();
     assert!(!slots.attempt(()).unwrap().is_granted());
     lease.release();
     let second = slots.attempt(()).unwrap().into_owned();
@@ -27,7 +27,7 @@ fn a_chain_outlives_its_members_handles_and_settles_by_unit() {
         [build(&runtime, "dualBucket", "requests=5 tokens=100"), build(&runtime, "concurrency", "limit=1")];
     let chain = Limiter::chain(&members, Options::new()).unwrap();
     drop(members);
-    let mut lease = chain.attempt(Request::new().units(&[("tokens", 80)])).unwrap();
+    let lease = chain.attempt(Request::new().units(&[("tokens", 80)])).unwrap();
     lease.release();
     lease.settle(Cost::Units(&[("tokens", 30)])).unwrap();
     assert_eq!(chain.member("tokens").unwrap().unwrap().statistics(()).unwrap().available, 70);

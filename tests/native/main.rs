@@ -1,37 +1,32 @@
 //! The native handle. Time is manual or paused, except where real threads and timers are the point.
 
-mod lanes;
+mod cache;
 mod leases;
+mod memory;
 mod resilience;
 mod runtimes;
+mod shared;
 mod telemetry;
 mod threads;
 
 use std::time::Duration;
 
-use paceline::Options;
-use paceline::clock::{ManualClock, TokioClock};
-use paceline::native::{Limiter, Runtime};
+use paceline::clock::{Clock, TokioClock};
+use paceline::native::{self as host, Runtime};
+use shared::{SECOND, available, build, manual, options};
 
-const SECOND: Duration = Duration::from_secs(1);
+type Lease = host::Lease<'static>;
 
-/// Reads options written as `limit=3 per=1s`.
-fn options(text: &str) -> Options {
-    let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
-    pairs.fold(Options::new(), |options, (name, value)| options.with(name, value))
+fn into_owned(lease: host::Lease) -> Lease {
+    lease.into_owned()
 }
 
-fn build(runtime: &Runtime, kind: &str, text: &str) -> Limiter {
-    runtime.create(kind.parse().unwrap(), options(text)).unwrap()
-}
-
-fn manual() -> (ManualClock, Runtime) {
-    let clock = ManualClock::new();
-    (clock.clone(), Runtime::with_clock(clock))
+fn runtime_on(clock: impl Clock) -> Runtime {
+    Runtime::with_clock(clock)
 }
 
 fn on_tokio() -> Runtime {
-    Runtime::with_clock(TokioClock::current())
+    runtime_on(TokioClock::current())
 }
 
 fn time_on(runtime: &Runtime) -> Duration {

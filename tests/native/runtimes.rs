@@ -53,7 +53,7 @@ async fn closing_abandons_waiters_and_idle_waits_for_the_last_slot() {
     slots.idle().await;
     assert_eq!((time_on(&runtime) - start).as_secs(), 5);
 
-    let mut lease = slots.wait(()).await.unwrap();
+    let lease = slots.wait(()).await.unwrap();
     tokio::join!(biased; slots.idle(), async { lease.release() });
     assert_eq!((time_on(&runtime) - start).as_secs(), 5);
 }

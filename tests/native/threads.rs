@@ -24,7 +24,7 @@ fn request_for(by: &str) -> Request<'static> {
 }
 
 #[test]
-fn a_burst_is_granted_exactly_once_while_loans_come_and_go() {
+fn a_burst_is_granted_exactly_once_while_the_cache_is_written_back() {
     for by in ["", "by=user"] {
         let limiter = build(&Runtime::new(), "tokenBucket", &format!("limit=1 per=1d burst=50000 {by}"));
         let granted = on_every_thread(|index| {

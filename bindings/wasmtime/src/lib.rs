@@ -1,6 +1,7 @@
 //! The Paceline rate limiter's WebAssembly component, hosted in wasmtime.
 //!
-//! Limiters and leases are `Send + Sync`, and the futures run on any executor.
+//! Limiters and leases are `Send + Sync`, and the futures run on any executor. The component makes every
+//! limiter's decisions. Waiting, leases, events and retries are those of [`paceline::native`].
 //!
 //! ```
 //! use paceline_wasmtime::{Kind, Limiter, Options};
@@ -20,39 +21,27 @@
 
 #![warn(missing_docs)]
 
-mod built_in;
-mod control;
+mod backend;
 mod convert;
 mod counter;
-mod events;
-mod feedback;
-pub mod guest;
-mod inspection;
 mod instance;
 mod lease;
 mod limiter;
-mod narrowing;
 mod own;
-mod partitioned;
 mod retry;
 mod runtime;
 mod sizes;
-mod waiting;
 
 pub use counter::{Counter, Tally};
-pub use events::{Event, Subscription};
-pub use feedback::Sample;
-pub use inspection::Member;
 pub use lease::Lease;
 pub use limiter::Limiter;
-pub use own::{LeaseFuture, OwnLimiter};
-pub use paceline::native::{CallError, Verdict};
+pub use own::{IntoLimiter, LeaseFuture, OwnLimiter, Partitioned};
+pub use paceline::native::{CallError, Subscription, Verdict};
 pub use paceline::{
-    Budget, Circuit, ClientKeys, Cost, Error, ErrorKind, EventKind, HeaderFamilies, Key, Kind, Nanos,
-    Options, Outcome, Preset, Quota, RateHeaders, Reading, Reason, Request, Result, Standing, Statistics,
-    Status, Totals, Value, clock, ip_key, parse_retry_after, rate_limit_headers,
+    Budget, Circuit, ClientKeys, Cost, Error, ErrorKind, Event, EventKind, HeaderFamilies, Key, Kind, Member,
+    Nanos, Options, Outcome, Preset, Quota, RateHeaders, Reading, Reason, Request, Result, Sample, Standing,
+    Statistics, Status, Totals, Value, clock, ip_key, parse_retry_after, rate_limit_headers,
 };
-pub use partitioned::Partitioned;
 pub use retry::{Backoff, Retry};
 pub use runtime::Runtime;
 pub use wasmtime;

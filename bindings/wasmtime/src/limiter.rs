@@ -1,59 +1,66 @@
-//! The contract: asking for permits.
+//! The native handle on a limiter in the component, with leases that borrow nothing.
 
-use std::{fmt, sync::Arc};
+use std::ops::Deref;
 
-use paceline::native::CallError;
-use paceline::{Error, ErrorKind, Key, Request, Result, Statistics};
+use paceline::native::{self, CallError};
+use paceline::{Kind, Options, Outcome, Request, Result};
 
-use crate::built_in::BuiltIn;
-use crate::instance::Instance;
-use crate::lease::Lease;
-use crate::own::MixedChain;
+use crate::{Lease, Runtime};
 
-/// A limit, or a chain of them. Clones are the same limiter.
+/// A limit, or a chain of them. Clones are the same limiter, and the last one closes it.
 ///
 /// A request is a [`Request`], a cost, a key, or `()` for a cost of 1. An `Err` is bad input; a refusal
-/// is a [`Lease`].
-#[derive(Clone)]
-pub struct Limiter(pub(crate) Parts);
-
-#[derive(Clone)]
-pub(crate) enum Parts {
-    BuiltIn(Arc<BuiltIn>),
-    Mixed(Arc<MixedChain>),
-}
+/// is a [`Lease`]. Reads, control calls and events come from [`native::Limiter`].
+#[derive(Clone, Debug)]
+pub struct Limiter(native::Limiter);
 
 impl Limiter {
+    /// Builds a limiter in the [global](Runtime::global) runtime.
+    pub fn new(kind: Kind, options: Options) -> Result<Self> {
+        Runtime::global()?.create(kind, options)
+    }
+
+    /// [`Runtime::chain`], in the runtime of the members.
+    pub fn chain<'a>(members: impl IntoIterator<Item = &'a Self>, options: Options) -> Result<Self> {
+        native::Limiter::chain(members.into_iter().map(|member| &member.0), options).map(Self)
+    }
+
+    /// The runtime that it is in.
+    pub fn runtime(&self) -> Runtime {
+        Runtime(self.0.runtime().clone())
+    }
+
+    /// The member with this name, or else with this unit.
+    pub fn member(&self, name: &str) -> Result<Option<Self>> {
+        Ok(self.0.member(name)?.map(Self))
+    }
+
     /// Answers now.
     #[inline]
     pub fn attempt<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease> {
-        let request = &request.into();
-        match &self.0 {
-            Parts::BuiltIn(limiter) => limiter.attempt(request),
-            Parts::Mixed(chain) => chain.attempt(request),
-        }
+        self.0.attempt(request).map(Lease::of)
     }
 
-    /// Waits its turn, which it takes when first polled. A refusal is a lease too.
-    ///
-    /// It is cancel-safe: dropping the future frees the place at once and charges nothing, even if the
-    /// grant has just been made.
+    /// What [`attempt`](Self::attempt) would answer. It charges, counts and holds nothing. An own member
+    /// is judged by its statistics.
+    pub fn peek<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease> {
+        self.0.peek_lease(request.into()).map(Lease::of)
+    }
+
+    /// Waits its turn, then answers. It joins the queue when it is first polled; dropping it frees the
+    /// place and charges nothing, even if the grant has just been made.
     pub async fn acquire<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease> {
-        let request = &request.into();
-        match &self.0 {
-            Parts::BuiltIn(limiter) => limiter.acquire(request).await,
-            Parts::Mixed(chain) => chain.acquire(request).await,
-        }
+        self.0.acquire(request).await.map(Lease::of)
     }
 
     /// [`acquire`](Self::acquire), blocking the thread.
     pub fn acquire_blocking<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease> {
-        futures_lite::future::block_on(self.acquire(request))
+        self.0.acquire_blocking(request).map(Lease::of)
     }
 
-    /// [`acquire`](Self::acquire), with a refusal as an error so that it cannot be overlooked.
+    /// [`acquire`](Self::acquire), with a refusal as an error.
     pub async fn wait<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease, CallError> {
-        self.grant(request.into()).await
+        self.0.wait(request).await.map(Lease::of)
     }
 
     /// Waits, makes the call, and reports how it went to breakers and adaptive limits. A call that is
@@ -63,62 +70,46 @@ impl Limiter {
         request: impl Into<Request<'r>>,
         call: impl AsyncFnOnce(&Lease) -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
-        let lease = self.grant(request.into()).await?;
-        call(&lease)
-            .await
-            .inspect(|_| lease.success())
-            .inspect_err(|_| lease.failure())
-            .map_err(CallError::Failed)
+        self.run_classified(request, call, native::outcome_of).await
     }
 
-    async fn grant<E>(&self, request: Request<'_>) -> Result<Lease, CallError<E>> {
-        let lease = self.acquire(request).await.map_err(CallError::Invalid)?;
-        match lease.reason() {
-            None => Ok(lease),
-            Some(reason) => Err(CallError::refused(reason, lease.retry_after())),
-        }
+    /// [`run`](Self::run), with `classify` to say how the call went, as when an `Ok` response has the
+    /// status 503. The call's result is returned as it is.
+    pub async fn run_classified<'r, T, E>(
+        &self,
+        request: impl Into<Request<'r>>,
+        call: impl AsyncFnOnce(&Lease) -> Result<T, E>,
+        classify: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> Result<T, CallError<E>> {
+        let lease = Lease::of(self.0.grant(request.into()).await?);
+        let result = call(&lease).await;
+        lease.report(classify(&result));
+        result.map_err(CallError::Failed)
     }
 
-    /// The limiter's counts, with the availability of `key`, or of a fresh key if there is none.
-    pub fn statistics<'k>(&self, key: impl Into<Key<'k>>) -> Result<Statistics> {
-        let key = key.into();
-        match &self.0 {
-            Parts::BuiltIn(limiter) => limiter.statistics(key),
-            Parts::Mixed(chain) => chain.statistics(key),
-        }
-    }
-
-    /// Moves every manual member on by one period, window or segment. Returns whether there was one.
-    pub fn replenish(&self) -> Result<bool> {
-        match &self.0 {
-            Parts::BuiltIn(limiter) => limiter.replenish(),
-            Parts::Mixed(chain) => chain.replenish(),
-        }
-    }
-
-    pub(crate) fn instance(&self) -> &Arc<Instance> {
-        match &self.0 {
-            Parts::BuiltIn(limiter) => &limiter.instance,
-            Parts::Mixed(chain) => &chain.instance,
-        }
-    }
-
-    /// The part of it that lives in the component.
-    pub(crate) fn built_in(&self) -> Result<&Arc<BuiltIn>> {
-        match &self.0 {
-            Parts::BuiltIn(limiter) => Ok(limiter),
-            Parts::Mixed(chain) => chain.built_in.as_ref().ok_or_else(|| {
-                let message = "this call acts on a chain's built-in members, and this chain has none";
-                Error::new(ErrorKind::InvalidRequest, message)
-            }),
-        }
+    /// Waits until nothing waits or runs, or it is closed.
+    pub async fn idle(&self) -> Result<()> {
+        self.0.idle().await;
+        Ok(())
     }
 }
 
-impl fmt::Debug for Limiter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Limiter")
-            .field("members", &self.members().unwrap_or_default())
-            .finish_non_exhaustive()
+impl Deref for Limiter {
+    type Target = native::Limiter;
+
+    fn deref(&self) -> &native::Limiter {
+        &self.0
+    }
+}
+
+impl From<native::Limiter> for Limiter {
+    fn from(limiter: native::Limiter) -> Self {
+        Self(limiter)
+    }
+}
+
+impl From<Limiter> for native::Limiter {
+    fn from(limiter: Limiter) -> Self {
+        limiter.0
     }
 }

@@ -1,23 +1,26 @@
 //! Building limiters.
 
-use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{LazyLock, OnceLock};
 
 use paceline::clock::{Clock, SystemClock};
-use paceline::{Error, ErrorKind, Kind, Options, Preset, Result};
-use wasmtime::component::ResourceAny;
+use paceline::native;
+use paceline::{Error, ErrorKind, Kind, Options, Preset, Result, Sample};
+use wasmtime::component::Component;
+use wasmtime::{Config, Engine};
 
-use crate::built_in::BuiltIn;
-use crate::feedback::{Strategy, refuse_custom_strategy};
-use crate::instance::Instance;
-use crate::limiter::{Limiter, Parts};
-use crate::own::{MixedChain, OwnLimiter};
+use crate::backend::ComponentBackend;
+use crate::instance::{Linked, cannot_run};
+use crate::{COMPONENT, IntoLimiter, Limiter};
+
+/// Compiling takes far longer than instantiating, so it is done once for the process.
+static DEFAULT: OnceLock<Result<Linked>> = OnceLock::new();
 
 /// One instance of the component. Its limiters share a clock, a timer and a lock, and can be chained.
 ///
-/// The first in a process compiles the component; later ones are cheap. Limiters outlive it.
-#[derive(Clone)]
-pub struct Runtime(pub(crate) Arc<Instance>);
+/// The first in a process compiles the component, unless it was [preloaded](Self::preload); later ones
+/// are cheap. Limiters outlive it.
+#[derive(Clone, Debug)]
+pub struct Runtime(pub(crate) native::Runtime);
 
 impl Runtime {
     /// The runtime of [`Limiter::new`]: one for the whole process, on the system's clock.
@@ -33,108 +36,69 @@ impl Runtime {
 
     /// A runtime on another clock, such as a [`ManualClock`](crate::clock::ManualClock).
     pub fn with_clock(clock: impl Clock) -> Result<Self> {
-        Instance::new(Arc::new(clock)).map(Self)
+        let compile = || {
+            // No call into this component waits, and calls are faster without the means to.
+            let engine = Engine::new(Config::new().concurrency_support(false));
+            let component = engine.and_then(|engine| Component::new(&engine, COMPONENT));
+            Linked::new(&component.map_err(|error| cannot_run(&error))?)
+        };
+        Self::of(DEFAULT.get_or_init(compile).as_ref().map_err(Error::clone)?, clock)
+    }
+
+    /// A runtime on [`COMPONENT`] as your own engine has compiled or deserialized it.
+    pub fn with_component(component: &Component, clock: impl Clock) -> Result<Self> {
+        Self::of(&Linked::new(component)?, clock)
+    }
+
+    /// Has every later runtime, the global one included, use [`COMPONENT`] as you have deserialized it,
+    /// instead of compiling it. Call it once, before the first runtime.
+    pub fn preload(component: &Component) -> Result<()> {
+        DEFAULT.set(Ok(Linked::new(component)?)).map_err(|_| {
+            let message = "a component is already loaded: preload once, before the first runtime or limiter";
+            Error::new(ErrorKind::InvalidOption, message)
+        })
+    }
+
+    fn of(linked: &Linked, clock: impl Clock) -> Result<Self> {
+        Ok(Self(native::Runtime::with_backend(ComponentBackend::new(linked)?, clock)))
     }
 
     /// Its clock.
     pub fn clock(&self) -> &dyn Clock {
-        &*self.0.clock
+        self.0.clock()
     }
 
     /// Builds a limiter.
     pub fn create(&self, kind: Kind, options: Options) -> Result<Limiter> {
-        refuse_custom_strategy(&options)?;
-        let handle = self.0.call_with(&options, |api, store, options| {
-            api.paceline_limiter_policies().call_create(store, kind.as_str(), options)
-        })?;
-        Limiter::adopt(&self.0, handle, Vec::new())
+        self.0.create(kind, options).map(Limiter::from)
     }
 
-    /// Builds the chain for a provider's tier. An option with a unit's name overrides that limit.
-    pub fn preset(&self, preset: &Preset, options: Options) -> Result<Limiter> {
-        let handle = self.0.call_with(&options, |api, store, options| {
-            api.paceline_limiter_providers().call_preset(store, preset.provider, Some(preset.tier), options)
-        })?;
-        Limiter::adopt(&self.0, handle, Vec::new())
-    }
-
-    /// Makes a limiter of one's own, so that it can be a member of a chain.
-    pub fn own(&self, limiter: impl OwnLimiter + 'static) -> Limiter {
-        MixedChain::limiter(&self.0, vec![Arc::new(limiter)], None)
-    }
-
-    /// Builds a limiter that charges all of `members` or none. Its options are `name` and `queue`.
-    ///
-    /// Own members are asked first, in order, and then the built-in ones together. At the first
-    /// refusal, the leases already taken are handed back.
+    /// Builds a limiter that charges all of `members` or none. See [`native::Runtime::chain`].
     pub fn chain<'a>(
         &self,
         members: impl IntoIterator<Item = &'a Limiter>,
         options: Options,
     ) -> Result<Limiter> {
-        let (mut own, mut handles, mut strategies) = (Vec::new(), Vec::new(), Vec::new());
-        for member in members {
-            if !Arc::ptr_eq(member.instance(), &self.0) {
-                let message = "a member is of another runtime: members must share one clock";
-                return Err(Error::new(ErrorKind::InvalidOption, message));
-            }
-            if let Parts::Mixed(chain) = &member.0 {
-                chain.add_own_members_to(&mut own)?;
-            }
-            if let Ok(limiter) = member.built_in() {
-                handles.push(limiter.handle);
-                strategies.extend_from_slice(&limiter.strategies);
-            }
-        }
-        if handles.is_empty() && !own.is_empty() {
-            if let Some((name, _)) = options.iter().next() {
-                let message =
-                    format!("the option \"{name}\" needs a built-in member, and this chain has none");
-                return Err(Error::new(ErrorKind::InvalidOption, message));
-            }
-            return Ok(MixedChain::limiter(&self.0, own, None));
-        }
-        let handle = self.0.call_with(&options, |api, store, options| {
-            api.paceline_limiter_policies().call_chain(store, &handles, options)
-        })?;
-        if own.is_empty() {
-            return Limiter::adopt(&self.0, handle, strategies);
-        }
-        Ok(MixedChain::limiter(&self.0, own, Some(BuiltIn::adopt(&self.0, handle, strategies)?)))
-    }
-}
-
-impl fmt::Debug for Runtime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Runtime").finish_non_exhaustive()
-    }
-}
-
-impl Limiter {
-    /// Builds a limiter in the [global](Runtime::global) runtime.
-    pub fn new(kind: Kind, options: Options) -> Result<Self> {
-        Runtime::global()?.create(kind, options)
+        self.0.chain(members.into_iter().map(|member| &**member), options).map(Limiter::from)
     }
 
-    /// [`Runtime::chain`], in the runtime of the members.
-    pub fn chain<'a>(members: impl IntoIterator<Item = &'a Self>, options: Options) -> Result<Self> {
-        let mut members = members.into_iter().peekable();
-        match members.peek() {
-            Some(first) => first.runtime().chain(members, options),
-            None => Runtime::global()?.chain(members, options),
-        }
+    /// Builds the chain for a provider's tier. An option with a unit's name overrides that limit.
+    pub fn preset(&self, preset: &Preset, options: Options) -> Result<Limiter> {
+        self.0.preset(preset, options).map(Limiter::from)
     }
 
-    /// The runtime that it is in.
-    pub fn runtime(&self) -> Runtime {
-        Runtime(self.instance().clone())
+    /// Builds an adaptive concurrency limit on a strategy of your own. See [`native::Runtime::adaptive`].
+    pub fn adaptive(
+        &self,
+        options: Options,
+        strategy: impl Fn(&Sample) -> u64 + Send + Sync + 'static,
+    ) -> Result<Limiter> {
+        self.0.adaptive(options, strategy).map(Limiter::from)
     }
 
-    pub(crate) fn adopt(
-        instance: &Arc<Instance>,
-        handle: ResourceAny,
-        strategies: Vec<Strategy>,
-    ) -> Result<Self> {
-        BuiltIn::adopt(instance, handle, strategies).map(|limiter| Self(Parts::BuiltIn(limiter)))
+    /// Makes a limiter of an [`OwnLimiter`](crate::OwnLimiter) or a [`Partitioned`](crate::Partitioned), to
+    /// ask or to chain. If it cannot be built, each call on it gives the error.
+    pub fn own(&self, limiter: impl IntoLimiter) -> Limiter {
+        limiter.into_limiter(&self.0).into()
     }
 }

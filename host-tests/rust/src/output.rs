@@ -2,42 +2,25 @@
 
 use std::time::Duration;
 
+use paceline::native::Lease;
 use paceline::{Reading, Reason, Status};
 use serde_json::{Value, json};
 
 use crate::clock::MILLISECOND;
 
-/// Spells either host's lease.
-macro_rules! spell {
-    ($lease:expr) => {
-        $crate::output::spell_answer(
-            ($lease.status(), $lease.retry_after()),
-            [$lease.waited(), $lease.lag()],
-            ($lease.name(), $lease.reading()),
-            $lease.readings(),
-        )
-    };
-}
-pub(crate) use spell;
-
-pub fn spell_answer<'a>(
-    (status, retry_after): (Status, Option<Duration>),
-    [waited, lag]: [Duration; 2],
-    decisive: (Option<&str>, Reading),
-    limits: impl Iterator<Item = (Option<&'a str>, Reading)>,
-) -> Value {
-    let mut lease = spell_reading(decisive);
-    lease["status"] = json!(match status {
+pub fn spell(lease: &Lease) -> Value {
+    let mut spelt = spell_reading((lease.name(), lease.reading()));
+    spelt["status"] = json!(match lease.status() {
         Status::Granted => "granted",
         Status::Denied(_) => "denied",
         Status::Abandoned(_) => "abandoned",
     });
-    lease["reason"] = json!(status.reason().map(Reason::as_str));
-    lease["retryAfterMs"] = json!(retry_after.map(millis));
-    lease["waitedMs"] = json!(millis(waited));
-    lease["lagMs"] = json!(millis(lag));
-    lease["limits"] = limits.map(spell_reading).collect();
-    lease
+    spelt["reason"] = json!(lease.reason().map(Reason::as_str));
+    spelt["retryAfterMs"] = json!(lease.retry_after().map(millis));
+    spelt["waitedMs"] = json!(millis(lease.waited()));
+    spelt["lagMs"] = json!(millis(lease.lag()));
+    spelt["limits"] = lease.readings().map(spell_reading).collect();
+    spelt
 }
 
 fn spell_reading((name, Reading { limit, remaining, reset, .. }): (Option<&str>, Reading)) -> Value {

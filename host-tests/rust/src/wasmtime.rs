@@ -6,17 +6,11 @@ mod runner;
 
 use std::convert::identity as into_owned;
 
-use paceline_wasmtime::{Lease, Limiter, Request, Result, Runtime, Subscription};
+use paceline_wasmtime::{Lease, LeaseFuture, Limiter, OwnLimiter, Partitioned, Runtime};
 pub use runner::run_file;
-use serde_json::Value;
 
 use crate::clock::ScenarioClock;
-use crate::output::spell;
 
 fn runtime(clock: ScenarioClock) -> Runtime {
     Runtime::with_clock(clock).unwrap()
-}
-
-fn peek(limiter: &Limiter, request: Request) -> Result<Value> {
-    limiter.peek(request).map(|lease| spell!(lease))
 }

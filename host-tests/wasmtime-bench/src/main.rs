@@ -2,13 +2,14 @@
 //!
 //! Both sides drop their lease. Paceline's side also takes its lock, reads the clock and decides.
 
+use std::task::{Context, Waker};
 use std::{hint::black_box, time::Instant};
 
-use exports::paceline::limiter::contract::Grant;
-use exports::paceline::limiter::types::{Cost, Key, Request};
-use paceline_wasmtime::{Kind, Limiter, Options};
+use paceline::limiter::engine::{Decision, Turn};
+use paceline::limiter::types::{Cost, Key, Request};
+use paceline_wasmtime::{Kind, Limiter, Options, Runtime};
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Engine, Store, format_err};
+use wasmtime::{Config, Engine, Store, format_err};
 
 wasmtime::component::bindgen!({
     path: ["../../wit", "empty.wit"],
@@ -32,13 +33,13 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 /// The two take turns, so that a busy machine slows both alike.
-fn compare(label: &str, mut ours: impl FnMut(usize), mut empty: impl FnMut(usize)) {
+fn compare(label: &str, peer: &str, mut ours: impl FnMut(usize), mut empty: impl FnMut(usize)) {
     let (ours, empty): (Vec<_>, Vec<_>) =
         (0..ROUNDS).map(|_| (nanos_per_call(&mut ours), nanos_per_call(&mut empty))).unzip();
     let ratio = median(ours.iter().zip(&empty).map(|(ours, empty)| ours / empty).collect());
     let verdict = if ratio <= TARGET { "met" } else { "MISSED" };
     println!(
-        "{label:<26} {:>5.0} ns, empty {:>5.0} ns: {ratio:.2} times ({TARGET} {verdict})",
+        "{label:<26} {:>5.0} ns, {peer} {:>5.0} ns: {ratio:.2} times ({TARGET} {verdict})",
         median(ours),
         median(empty)
     );
@@ -47,21 +48,22 @@ fn compare(label: &str, mut ours: impl FnMut(usize), mut empty: impl FnMut(usize
 fn main() -> wasmtime::Result<()> {
     let path =
         std::env::args().nth(1).ok_or_else(|| format_err!("usage: paceline-wasmtime-bench EMPTY.wasm"))?;
-    let engine = Engine::default();
+    // As in `paceline-wasmtime`'s own engine.
+    let engine = Engine::new(Config::new().concurrency_support(false))?;
     let mut store = Store::new(&engine, ());
     let empty = Empty::instantiate(&mut store, &Component::from_file(&engine, path)?, &Linker::new(&engine))?;
-    let handle = empty.paceline_bench_factory().call_create(&mut store)?;
+    let empty = empty.paceline_bench_constant();
     let mut empty_attempt = |permits, key: Key| {
-        let request = Request { cost: Cost::Permits(permits), key, priority: 0, timeout: None };
-        let grant = empty.paceline_limiter_contract().limiter().call_attempt(&mut store, handle, request);
-        if let Grant::Granted((lease, _)) = black_box(grant.unwrap().unwrap()) {
-            lease.resource_drop(&mut store).unwrap();
+        let request = Request { cost: Cost::Permits(permits), key, priority: 0, timeout: None, plan: None };
+        let turn = empty.call_attempt(&mut store, 1, request, Some(1)).unwrap().unwrap();
+        if let Turn::Ready(Decision { lease: Some(lease), .. }) = black_box(turn) {
+            empty.call_drop_lease(&mut store, lease).unwrap();
         }
     };
 
     let roomy = Options::new().with("limit", 1_000_000_000).with("per", "36500d");
     let direct = Limiter::new(Kind::TokenBucket, roomy.clone())?;
-    let keyed = Limiter::new(Kind::TokenBucket, roomy.with("by", "address"))?;
+    let keyed = Limiter::new(Kind::TokenBucket, roomy.clone().with("by", "address"))?;
     let spent = Limiter::new(
         Kind::TokenBucket,
         Options::new().with("limit", 2).with("per", "1d").with("initial", 0),
@@ -71,14 +73,43 @@ fn main() -> wasmtime::Result<()> {
     println!("wasmtime attempt, median of {ROUNDS} rounds of {CALLS} calls");
     compare(
         "granted",
+        "empty",
         |_| assert!(direct.attempt(()).unwrap().is_granted()),
         |_| empty_attempt(1, Key::None),
     );
     compare(
         "granted, over 10,000 keys",
+        "empty",
         |index| assert!(keyed.attempt(&keys[index]).unwrap().is_granted()),
         |index| empty_attempt(1, Key::One(&keys[index])),
     );
-    compare("denied", |_| assert!(!spent.attempt(2).unwrap().is_granted()), |_| empty_attempt(2, Key::None));
+    compare(
+        "denied",
+        "empty",
+        |_| assert!(!spent.attempt(2).unwrap().is_granted()),
+        |_| empty_attempt(2, Key::None),
+    );
+
+    let (alone, crowded) = (Runtime::new()?, Runtime::new()?);
+    let [quiet, busy] =
+        [&alone, &crowded].map(|runtime| runtime.create(Kind::SlidingCounter, roomy.clone()).unwrap());
+    let _bystanders = [bystanders(&alone, 1), bystanders(&crowded, CALLS)];
+    println!("\nbeside 10,000 other limiters, against one; each has a listener, a waiter and a pending idle");
+    compare("granted", "one", |_| drop(busy.attempt(())), |_| drop(quiet.attempt(())));
     Ok(())
+}
+
+/// Keeps `count` limiters busy until the result is dropped.
+fn bystanders(runtime: &Runtime, count: usize) -> Vec<impl Sized + use<>> {
+    let bystander = |_| {
+        let options = Options::new().with("limit", 1).with("per", "1d").with("initial", 0);
+        let limiter = runtime.create(Kind::TokenBucket, options).unwrap();
+        let (subscription, same) = (limiter.subscribe(|_| {}).unwrap(), limiter.clone());
+        let mut waiter = Box::pin(async move { drop(same.acquire(()).await) });
+        let mut idler = Box::pin(async move { drop(limiter.idle().await) });
+        let context = &mut Context::from_waker(Waker::noop());
+        assert!(waiter.as_mut().poll(context).is_pending() && idler.as_mut().poll(context).is_pending());
+        (subscription, waiter, idler)
+    };
+    (0..count).map(bystander).collect()
 }

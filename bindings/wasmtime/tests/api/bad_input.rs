@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use paceline_wasmtime::{Budget, Cost, ErrorKind, Key, Kind, Limiter, Options, Request, Result, Value};
+use paceline_wasmtime::{Cost, ErrorKind, Key, Kind, Limiter, Options, Request, Result, Value};
 
-use crate::{SECOND, available, log, manual, per_second, poll};
+use crate::{available, log, manual, per_second, poll};
 
 #[test]
 fn numbers_near_the_top_are_errors_and_do_no_harm() {
@@ -26,7 +26,7 @@ fn members_of_two_runtimes_cannot_be_chained() {
 fn huge_input_is_refused_before_it_is_copied_in() {
     let (runtime, huge) = (manual().0, "x".repeat(2 << 20));
     let limiter = runtime.create(Kind::TokenBucket, per_second(2).with("by", "user")).unwrap();
-    let (counter, lease) = (runtime.counter(Options::new()).unwrap(), limiter.attempt("u1").unwrap());
+    let lease = limiter.attempt("u1").unwrap();
     let results = [
         limiter.attempt(&huge).map(drop),
         limiter.acquire_blocking(Key::Named(&vec![("", ""); 1 << 20])).map(drop),
@@ -35,10 +35,8 @@ fn huge_input_is_refused_before_it_is_copied_in() {
         limiter.member(&huge).map(drop),
         limiter.reset(&huge),
         limiter.reconfigure(Options::new().with("limit", huge.as_str())),
-        limiter.sync(&[("Retry-After", &huge)], Options::new(), "u1"),
+        limiter.sync(&[("Retry-After", &huge)], Options::new(), "u1").map(drop),
         lease.settle(Cost::Units(&[(&huge, 1)])),
-        counter.hit(&huge, 1, SECOND).map(drop),
-        counter.attempt(&[Budget { key: &huge, max: 1, window: 1 }]).map(drop),
     ];
     for error in results.map(Result::unwrap_err) {
         assert!(error.message().contains("too long to pass"), "{error}");
@@ -85,7 +83,10 @@ fn no_value_of_any_option_traps() {
                     }
                     Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidOption, "{error}"),
                 }
-                assert!(runtime.counter(Options::new()).is_ok(), "{kind:?} with {name} {value:?} trapped");
+                assert!(
+                    runtime.create(Kind::Concurrency, bases[1].clone()).is_ok(),
+                    "{kind:?} with {name} {value:?} trapped"
+                );
             }
         }
     }

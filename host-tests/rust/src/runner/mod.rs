@@ -1,5 +1,6 @@
 //! Compiled once for each host, against the types and functions of its parent module.
 
+mod building;
 mod steps;
 #[cfg(test)]
 mod tests;

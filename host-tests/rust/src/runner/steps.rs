@@ -1,13 +1,14 @@
 //! Takes one scenario's steps.
 
-use std::collections::HashMap;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use paceline::native::Subscription;
 use paceline::{Reason, Result, Statistics};
 use serde_json::{Value, json};
 
-use super::super::{Lease, Limiter, Runtime, Subscription, into_owned, peek, runtime};
+use super::super::{Lease, Limiter, into_owned, runtime};
+use super::building::Builder;
 use crate::Snapshots;
 use crate::clock::ScenarioClock;
 use crate::input::{self, OwnedRequest, list, text};
@@ -17,11 +18,10 @@ use crate::task::Task;
 struct Run<'a> {
     /// The requests made so far, in order.
     entries: Vec<Entry>,
-    limiters: HashMap<String, Limiter>,
     subject: Option<Limiter>,
     subscriptions: Vec<Subscription>,
     events: (mpsc::Sender<String>, mpsc::Receiver<String>),
-    runtime: Runtime,
+    builder: Builder,
     clock: ScenarioClock,
     foreign: &'a Snapshots,
     taken: &'a mut Snapshots,
@@ -44,11 +44,10 @@ pub fn run(
     let clock = ScenarioClock::new(&scenario["clock"]);
     let mut run = Run {
         entries: Vec::new(),
-        limiters: HashMap::new(),
         subject: None,
         subscriptions: Vec::new(),
         events: mpsc::channel(),
-        runtime: runtime(clock.clone()),
+        builder: Builder { runtime: runtime(clock.clone()), built: Default::default() },
         clock,
         foreign,
         taken,
@@ -80,16 +79,9 @@ pub fn run(
 
 impl Run<'_> {
     fn build(&mut self, definition: &Value) -> Result<Limiter> {
-        let (uses, options) = (self.clock.state().uses, input::options(&definition["options"]));
-        let limiter = match text(&definition["policy"]) {
-            "chain" => {
-                let members = list(&definition["members"]).iter().map(|id| &self.limiters[text(id)]);
-                self.runtime.chain(members, options)?
-            }
-            policy => self.runtime.create(policy.parse()?, options)?,
-        };
+        let uses = self.clock.state().uses;
+        let limiter = self.builder.build(definition)?;
         assert_eq!(self.clock.state().uses, uses, "building touched the clock");
-        self.limiters.insert(text(&definition["id"]).into(), limiter.clone());
         Ok(limiter)
     }
 
@@ -126,7 +118,8 @@ impl Run<'_> {
 
     fn take(&mut self, step: &Value, owned: OwnedRequest) -> Result<Value> {
         let (name, argument, now) = (text(&step["as"]).to_owned(), &step["with"], self.clock.state().elapsed);
-        let limiter = step["on"].as_str().map(|id| self.limiters[id].clone()).or(self.subject.clone());
+        let limiter =
+            step["on"].as_str().map(|id| self.builder.built().limiters[id].clone()).or(self.subject.clone());
         let limiter = || limiter.clone().expect("the scenario has no limiter");
         let entry = |wait, lease| Entry { group: name.clone(), wait, lease, ended_at: None };
         if step["do"] == "acquire" {
@@ -143,11 +136,11 @@ impl Run<'_> {
         match text(&step["do"]) {
             "attempt" => {
                 let lease = into_owned(limiter().attempt(request)?);
-                let spelt = spell!(lease);
+                let spelt = spell(&lease);
                 self.entries.push(entry(None, Some(lease)));
                 return Ok(spelt);
             }
-            "peek" => return peek(&limiter(), request),
+            "peek" => return limiter().peek_lease(request).map(|lease| spell(&lease)),
             "replenish" => return Ok(limiter().replenish()?.into()),
             "statistics" => {
                 let Statistics {
@@ -168,7 +161,15 @@ impl Run<'_> {
             "events" => return Ok(sorted(self.events.1.try_iter().collect())),
             "member" => {
                 let member = limiter().member(text(argument))?;
-                return Ok(member.map(|member| self.limiters.insert(name, member)).is_some().into());
+                return Ok(member
+                    .map(|member| self.builder.built().limiters.insert(name, member))
+                    .is_some()
+                    .into());
+            }
+            "log" => return Ok(std::mem::take(&mut self.builder.built().log).into()),
+            "delete" => {
+                let table = self.builder.built().tables[text(&step["on"])].clone();
+                return Ok(table.delete(text(argument)).is_some().into());
             }
             "look" => return Ok(self.look(&step["lease"])),
             "ends" => return Ok(group.map(|entry| entry.ended_at).collect()),
@@ -207,7 +208,7 @@ impl Run<'_> {
             }
             "abort" => group.for_each(|entry| (entry.wait, entry.ended_at) = (None, Some(now))),
             act => {
-                for lease in group.map(|entry| entry.lease.as_mut().unwrap()) {
+                for lease in group.map(|entry| entry.lease.as_ref().unwrap()) {
                     match act {
                         "release" => lease.release(),
                         "refund" => lease.refund(),
@@ -224,8 +225,8 @@ impl Run<'_> {
     }
 
     fn look(&self, group: &Value) -> Value {
-        match self.entries.iter().rfind(|entry| *group == entry.group).expect("no such lease") {
-            Entry { lease: Some(lease), .. } => spell!(lease),
+        match self.entries.iter().rfind(|entry| text(group) == entry.group).expect("no such lease") {
+            Entry { lease: Some(lease), .. } => spell(lease),
             Entry { wait: Some(_), .. } => json!({ "status": "waiting" }),
             // Rust cancels by dropping the future, which leaves no lease to look at.
             _ => json!({ "status": "abandoned", "reason": "aborted" }),

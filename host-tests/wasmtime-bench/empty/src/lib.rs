@@ -2,77 +2,31 @@
 
 #![cfg(target_family = "wasm")]
 
-use exports::paceline::bench::factory;
-use exports::paceline::limiter::contract::{self, Counts, Error, Grant, Key, Lease, Limiter, Request, Turn};
-use exports::paceline::limiter::types::{Cost, Figures, Reading, Refusal};
+use exports::paceline::bench::constant::Guest;
+use paceline::limiter::engine::{Decision, Turn};
+use paceline::limiter::types::{Cost, Error, Figures, Reading, Reason, Request};
 
 wit_bindgen::generate!({ path: ["../../../wit", "../empty.wit"], world: "paceline:bench/empty", generate_all });
 export!(Empty);
 
 struct Empty;
 
-impl factory::Guest for Empty {
-    fn create() -> Limiter {
-        Limiter::new(Self)
-    }
-}
-
-impl contract::Guest for Empty {
-    type Limiter = Self;
-    type Lease = Self;
-    type Ticket = Self;
-}
-
-impl contract::GuestLimiter for Empty {
-    fn attempt(&self, request: Request) -> Result<Grant, Error> {
-        let readings = vec![Reading { limit: 1, remaining: 1, reset: Some(1) }];
-        let figures = Figures { readings, decisive: 0, waited: 0, lag: 0 };
-        Ok(match request.cost {
-            Cost::Permits(2) => {
-                Grant::Denied(Refusal { reason: "limited".into(), retry_after: Some(1), figures })
-            }
-            _ => Grant::Granted((Lease::new(Self), figures)),
-        })
+impl Guest for Empty {
+    fn attempt(_: u64, request: Request, _: Option<u64>) -> Result<Turn, Error> {
+        let is_denied = matches!(request.cost, Cost::Permits(2));
+        let readings = vec![Reading { limit: 1, remaining: 1, reset: Some(1), used: None }];
+        Ok(Turn::Ready(Decision {
+            lease: (!is_denied).then_some(1),
+            reason: is_denied.then_some(Reason::Limited),
+            retry_after: is_denied.then_some(1),
+            figures: Figures { readings, decisive: 0, waited: 0, lag: 0, would_deny: false },
+            members: Vec::new(),
+            refused_by: None,
+            must_poll: false,
+        }))
     }
 
-    fn acquire(&self, request: Request) -> Result<Turn, Error> {
-        self.attempt(request).map(Turn::Ready)
-    }
-
-    fn statistics(&self, _: Key) -> Result<Counts, Error> {
-        Ok(Counts {
-            available: 0,
-            queued: 0,
-            succeeded: 0,
-            failed: 0,
-            waiting: 0,
-            running: 0,
-            keys: 0,
-            evicted: 0,
-        })
-    }
-
-    fn replenish(&self) -> Result<bool, Error> {
-        Ok(false)
-    }
-}
-
-impl contract::GuestLease for Empty {
-    fn release(&self) {}
-    fn success(&self) {}
-    fn failure(&self) {}
-}
-
-impl contract::GuestTicket for Empty {
-    fn id(&self) -> u64 {
-        0
-    }
-
-    fn collect(&self) -> Option<Grant> {
-        None
-    }
-
-    fn cancel(&self) -> Option<Grant> {
-        None
+    fn drop_lease(_: u64) -> bool {
+        false
     }
 }

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{SECOND, build, manual};
+use crate::{SECOND, available, build, manual};
 
 fn numbers() -> impl Strategy<Value = Options> {
     let limit = select(&[0, 1, 3, 7, 1_000, 7_000, 1 << 30, (1 << 53) - 1u64][..]);
@@ -23,7 +23,7 @@ proptest! {
     #![proptest_config(Config { cases: 1_500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn a_lane_answers_as_the_engine_and_never_refunds_more(
+    fn the_cache_answers_as_the_engine_and_never_refunds_more(
         (first, is_keyed, scale) in (numbers(), any::<bool>(), select(&[1, 50_000_000, 1u64 << 52][..])),
         calls in vec((0..30, 0..6u64, select(&["a", "a", "a key that is too long to be inline"][..]), numbers()), 0..80),
         settlements in vec((any::<prop::sample::Index>(), 0..4u64), 0..8),
@@ -34,7 +34,7 @@ proptest! {
         let (id, mut leases) = (engine.create(Kind::TokenBucket, options).unwrap(), Vec::new());
         let mut is_changed = false;
         let given = |key| if is_keyed { Key::One(key) } else { Key::None };
-        // A grant that is dropped unsettled opens the lane.
+        // A grant that is dropped unsettled enables the cache.
         let probe = if is_keyed { Request::new().cost(0).key("a") } else { Request::new().cost(0) };
         prop_assert_eq!(limiter.attempt(probe).unwrap().status(), engine.attempt(id, &probe, now).unwrap().status);
         for (call, amount, key, numbers) in calls {
@@ -43,7 +43,7 @@ proptest! {
             match call {
                 0 => prop_assert_eq!(limiter.peek(request), engine.peek(id, &request, now)),
                 1 => prop_assert_eq!(limiter.statistics(key), engine.statistics(id, key, now)),
-                // A second one could magnify the fraction of a nanosecond by which a loan rounds up the first.
+                // A second one could magnify the fraction of a nanosecond by which a checkout rounds up the first.
                 2 if !std::mem::replace(&mut is_changed, true) => prop_assert_eq!(limiter.reconfigure(numbers.clone()), engine.reconfigure(id, &numbers, now)),
                 3 => prop_assert_eq!(limiter.adjust(amount as i64 - 3, key), engine.adjust(id, amount as i64 - 3, key, now)),
                 4 => prop_assert_eq!(limiter.pause(Duration::from_nanos(span), key), engine.pause(id, span, key, now)),
@@ -69,20 +69,16 @@ proptest! {
     }
 }
 
-fn open_lane(limiter: &Limiter) {
+fn enable_cache(limiter: &Limiter) {
     (0..2).for_each(|_| assert!(limiter.attempt(0).unwrap().is_granted()));
-}
-
-fn available(limiter: &Limiter) -> u64 {
-    limiter.statistics(()).unwrap().available
 }
 
 #[test]
 fn a_grant_made_without_the_lock_can_be_settled_either_way() {
     for (real, left) in [(0, 100), (10, 90), (70, 30)] {
         let limiter = build(&manual().1, "tokenBucket", "limit=100 per=1m");
-        open_lane(&limiter);
-        let mut lease = limiter.attempt(40).unwrap();
+        enable_cache(&limiter);
+        let lease = limiter.attempt(40).unwrap();
         lease.settle(real).unwrap();
         lease.refund();
         assert_eq!(available(&limiter), left);
@@ -93,8 +89,8 @@ fn a_grant_made_without_the_lock_can_be_settled_either_way() {
 fn a_grant_made_without_the_lock_is_refunded_to_the_nanosecond() {
     let (clock, runtime) = manual();
     let limiter = build(&runtime, "tokenBucket", "limit=1 per=1h");
-    open_lane(&limiter);
-    let mut lease = limiter.attempt(()).unwrap();
+    enable_cache(&limiter);
+    let lease = limiter.attempt(()).unwrap();
     clock.advance(Duration::from_nanos(1));
     lease.refund();
     assert_eq!(available(&limiter), 1);
@@ -106,7 +102,7 @@ fn a_busy_bucket_refunds_in_full_from_the_start_and_after_any_settlement() {
         let (clock, runtime) = manual();
         let limiter = build(&runtime, "tokenBucket", "limit=10 per=1s");
         if was_open {
-            open_lane(&limiter);
+            enable_cache(&limiter);
             limiter.attempt(1).unwrap().refund();
         }
         let mut leases = vec![limiter.attempt(4).unwrap(), limiter.attempt(6).unwrap()];
@@ -122,8 +118,8 @@ fn a_busy_bucket_refunds_in_full_from_the_start_and_after_any_settlement() {
 #[test]
 fn a_grant_made_without_the_lock_is_settled_on_a_chain_that_outlives_its_handle() {
     let bucket = build(&manual().1, "tokenBucket", "limit=9 per=1h");
-    open_lane(&bucket);
-    let mut lease = bucket.attempt(5).unwrap();
+    enable_cache(&bucket);
+    let lease = bucket.attempt(5).unwrap();
     let chain = Limiter::chain([&bucket], Options::new()).unwrap();
     bucket.close();
     lease.settle(7).unwrap();
@@ -153,7 +149,7 @@ fn busy_keys_stay_within_the_cap_and_a_flood_frees_no_heavy_user() {
 }
 
 #[test]
-fn more_busy_keys_than_the_lane_holds_are_still_limited_exactly() {
+fn more_busy_keys_than_the_cache_holds_are_still_limited_exactly() {
     let (clock, runtime) = manual();
     let limiter = build(&runtime, "tokenBucket", "limit=3 per=1h by=ip");
     let keys: Vec<String> = (0..120_000).map(|n| n.to_string()).collect();

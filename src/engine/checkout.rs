@@ -1,23 +1,23 @@
-//! Lending a lone token bucket's state to the native handle. The handle takes a loan back before any
-//! call that could read or change it, and never lends a bucket that another limiter can reach.
+//! Checking a lone token bucket's state out to the native handle's cache. The handle writes it back before
+//! any call that could read or change it, and never caches a bucket that another limiter can reach.
 
 use super::{Engine, LimiterId, MemberId};
 use crate::keys::ABSENT;
 use crate::limit::Limit;
-use crate::policy::{Loan, Ruling};
+use crate::policy::{BucketWord, WordDecision};
 use crate::request::{Cost, Key, Request};
 use crate::units::Nanos;
 
 impl Engine {
-    /// Lends a key, unless something besides its permits bears on the answer. `key` is in stored form.
+    /// Checks out a key, unless something besides its permits bears on the answer. `key` is in stored form.
     /// The ticks count from `since`, or else from now.
-    pub(crate) fn lend(
+    pub(crate) fn check_out(
         &mut self,
         limiter: LimiterId,
         key: &str,
         since: Option<Nanos>,
         now: Nanos,
-    ) -> Option<Loan> {
+    ) -> Option<BucketWord> {
         let chain = self.chains.get(limiter.0)?;
         let has_tickets = chain.last_waiter.is_some();
         if chain.is_watched || self.is_crowded(limiter) {
@@ -31,10 +31,10 @@ impl Engine {
             return None;
         }
         let stamp = limit.touch(now, serial);
-        limit.meter.lend(row, since.unwrap_or(stamp.now), stamp).inspect(|_| limit.pin(row))
+        limit.meter.check_out(row, since.unwrap_or(stamp.now), stamp).inspect(|_| limit.pin(row))
     }
 
-    pub(crate) fn take_back(
+    pub(crate) fn write_back(
         &mut self,
         limiter: LimiterId,
         key: &str,
@@ -43,35 +43,35 @@ impl Engine {
     ) {
         if let Some(limit) = self.lone_limit(limiter) {
             let row = limit.find(key);
-            limit.meter.take_back(row, since_and_full_at, now);
+            limit.meter.write_back(row, since_and_full_at, now);
             limit.unpin(row);
         }
     }
 
-    /// Counts decisions that were made on loans.
-    pub(crate) fn count_lent(&mut self, limiter: LimiterId, succeeded: u64, failed: u64) {
+    /// Counts decisions that were made in the cache.
+    pub(crate) fn count_cached(&mut self, limiter: LimiterId, succeeded: u64, failed: u64) {
         if let Some(limit) = self.lone_limit(limiter) {
             limit.counts.succeeded += succeeded;
             limit.counts.failed += failed;
         }
     }
 
-    /// Settles a grant that was made on the loan with this serial.
-    pub(crate) fn settle_lent(
+    /// Settles a grant that was made on the word with this serial.
+    pub(crate) fn settle_cached(
         &mut self,
         (bucket, key): (MemberId, Key),
-        (ruling, serial): (&Ruling, u64),
+        (decision, serial): (&WordDecision, u64),
         real: Cost,
         now: Nanos,
     ) {
-        let request = Request { key, ..Request::new().cost(ruling.cost()) };
+        let request = Request { key, ..Request::new().cost(decision.cost()) };
         let Some(share) = self.share(bucket, &request) else { return };
         let Some((limit, row, stamp)) = self.locate(&share, now) else { return };
-        match self.limits[limit].real_cost_of(real).and_then(|real| ruling.cost().checked_sub(real)) {
+        match self.limits[limit].real_cost_of(real).and_then(|real| decision.cost().checked_sub(real)) {
             None => self.settle_share(&share, serial, real, now),
             Some(_) if row == ABSENT => {}
             Some(unused) => {
-                self.limits[limit].meter.refund_lent(row, (ruling, serial), unused, stamp.now);
+                self.limits[limit].meter.refund_cached(row, (decision, serial), unused, stamp.now);
                 self.wake_line(limit, row);
             }
         }
@@ -81,7 +81,7 @@ impl Engine {
         self.lone_limit(limiter).is_some_and(|limit| limit.find(key) != ABSENT)
     }
 
-    /// Whether its table is half full. A key on loan cannot be evicted, so loans must end well before
+    /// Whether its table is half full. A cached key cannot be evicted, so caching must end well before
     /// evictions begin.
     pub(crate) fn is_crowded(&mut self, limiter: LimiterId) -> bool {
         self.lone_limit(limiter).is_some_and(|limit| limit.keys.len() > limit.definition.key_cap.max / 2)

@@ -14,12 +14,12 @@ type TimerId = (Nanos, u64);
 
 /// What leaves it must be called or dropped unlocked, since either runs foreign code.
 #[derive(Default)]
-pub(super) struct Agenda {
+pub(super) struct TimerQueue {
     timers: BTreeMap<TimerId, Fire>,
     serial: u64,
 }
 
-impl Agenda {
+impl TimerQueue {
     pub fn add(&mut self, now: Nanos, delay: Duration, fire: Fire) -> TimerId {
         self.serial += 1;
         let id = (now.saturating_add(nanos(delay)), self.serial);

@@ -5,11 +5,11 @@ use crate::units::Nanos;
 
 /// A timer that follows an engine's next deadline. Dropping it cancels it.
 #[derive(Default)]
-pub struct Alarm(Option<(Nanos, Timer)>);
+pub(crate) struct DeadlineTimer(Option<(Nanos, Timer)>);
 
-impl Alarm {
-    /// Has `ring` called at about `deadline`, unless an earlier `ring` is still to come by then. So each
-    /// must [`clear`](Self::clear) the alarm, serve the waiters, and set it again.
+impl DeadlineTimer {
+    /// Has `fire` called at about `deadline`, unless an earlier `fire` is still to come by then. So each
+    /// must [`clear`](Self::clear) the timer, serve the waiters, and set it again.
     ///
     /// `now` is a recent reading of `clock`.
     pub fn set(
@@ -17,20 +17,18 @@ impl Alarm {
         clock: &dyn Clock,
         now: Nanos,
         deadline: Nanos,
-        ring: impl FnOnce() + Send + 'static,
+        fire: impl FnOnce() + Send + 'static,
     ) {
-        // Ringing too early is cheaper than moving the timer each time. One that is overdue may have been lost.
+        // Firing too early is cheaper than moving the timer each time. One that is overdue may have been lost.
         if self.0.as_ref().is_none_or(|&(due, _)| due <= now || deadline < due) {
-            self.0 = Some((deadline, Timer::set(clock, deadline.saturating_sub(clock.now()), ring)));
+            self.0 = Some((deadline, Timer::set(clock, deadline.saturating_sub(clock.now()), fire)));
         }
     }
 
-    /// Cancels it.
     pub fn clear(&mut self) {
         self.0 = None;
     }
 
-    /// Whether it has been set since it was last cleared.
     #[inline]
     pub fn is_set(&self) -> bool {
         self.0.is_some()

@@ -1,0 +1,139 @@
+//! Asking a limiter for permits.
+
+use core::task::{Context, Poll};
+use std::boxed::Box;
+use std::vec::Vec;
+
+use super::backend::Requested;
+use super::held::Held;
+use super::lease::Lease;
+use super::limiter::Limiter;
+use super::own::has_permits;
+use super::waiter::Waiter;
+use crate::answer::{Answer, Reason, Status};
+use crate::engine::Mode;
+use crate::error::Result;
+use crate::request::Request;
+
+enum Asked<'a> {
+    Ready(Box<Held>),
+    Waiting(Waiter<'a>),
+}
+
+impl Limiter {
+    /// Answers now.
+    // Inlined whole, a lease stays in registers, and what its holder never reads is never worked out.
+    #[inline(always)]
+    pub fn attempt<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
+        let request = request.into();
+        Ok(match self.0.cache.decide(&request, false, || self.0.now()) {
+            Some(decision) => Lease::cached(self, decision, request.key),
+            None => Lease::held(self, self.ask_blocking(Request { ..request }, Mode::Attempt)?),
+        })
+    }
+
+    /// Waits its turn, then answers. It joins the queue when it is first polled; dropping it frees the
+    /// place and charges nothing, even if the grant has just been made.
+    ///
+    /// With the feature `tokio`, an answer counts against the task's budget, so a loop of them yields.
+    pub async fn acquire<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
+        let request = request.into();
+        let start = || match self.0.cache.decide(&request, true, || self.0.now()) {
+            Some(decision) => Ok(Ok(Lease::cached(self, decision, request.key))),
+            None => self.ask(request, Mode::Acquire).map(|asked| match asked {
+                Asked::Ready(held) => Ok(Lease::held(self, held)),
+                Asked::Waiting(waiter) => Err(waiter),
+            }),
+        };
+        let has_answer = |started: &Result<Result<_, _>>| !matches!(started, Ok(Err(_)));
+        match core::future::poll_fn(|context| within_budget(context, start, has_answer)).await? {
+            Ok(lease) => Ok(lease),
+            Err(waiter) => Ok(Lease::held(self, waiter.finish().await?)),
+        }
+    }
+
+    /// [`acquire`](Self::acquire), blocking the thread.
+    pub fn acquire_blocking<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
+        let request = request.into();
+        Ok(match self.0.cache.decide(&request, true, || self.0.now()) {
+            Some(decision) => Lease::cached(self, decision, request.key),
+            None => Lease::held(self, self.ask_blocking(request, Mode::Acquire)?),
+        })
+    }
+
+    /// What [`attempt`](Self::attempt) would answer. It charges and counts nothing. An own member is
+    /// judged by its statistics.
+    pub fn peek<'r>(&self, request: impl Into<Request<'r>>) -> Result<Answer> {
+        Ok(self.peek_lease(request.into())?.answer().into_owned())
+    }
+
+    /// [`peek`](Self::peek), as a lease that holds nothing.
+    #[doc(hidden)]
+    pub fn peek_lease(&self, request: Request) -> Result<Lease<'_>> {
+        let mut held = self.ask_blocking(request, Mode::Peek)?;
+        let members = if held.answer.is_granted() { self.own_members(request.key)? } else { Vec::new() };
+        for member in members {
+            if !has_permits(&*member, &request)? {
+                held.answer.status = Status::Denied(Reason::Limited);
+                break;
+            }
+        }
+        Ok(Lease::held(self, held))
+    }
+
+    /// Only an `acquire` really blocks: an attempt has a ticket just to ask its own members.
+    #[inline(never)]
+    fn ask_blocking(&self, request: Request, mode: Mode) -> Result<Box<Held>> {
+        match self.ask(request, mode)? {
+            Asked::Ready(held) => Ok(held),
+            Asked::Waiting(waiter) => block_on(waiter.finish()),
+        }
+    }
+
+    #[inline]
+    fn ask<'a>(&'a self, request: Request<'a>, mode: Mode) -> Result<Asked<'a>> {
+        let cache = &self.0.cache;
+        let (requested, now) = self.0.call(request.key, |locked, id| {
+            let fills_cache = mode != Mode::Peek && cache.wants(locked, id, request.key);
+            let (backend, now) = locked.at_now();
+            let requested = backend.request(id, &request, mode, now)?;
+            if fills_cache {
+                cache.fill(locked, id, request.key);
+            }
+            Ok((requested, now))
+        })?;
+        Ok(match requested {
+            Requested::Ready(decision) => Asked::Ready(Held::new(decision, Vec::new())),
+            Requested::Waiting(ticket) => {
+                Asked::Waiting(Waiter::new(self.0.driver(), ticket, request, mode, now))
+            }
+        })
+    }
+}
+
+/// Yields first if a Tokio task has used up its budget. Joining a queue uses none of it, so that many
+/// futures of one task join in the order in which they are polled.
+#[inline]
+#[cfg_attr(not(feature = "tokio"), expect(unused_variables))]
+fn within_budget<T>(
+    context: &mut Context,
+    start: impl Fn() -> T,
+    has_answer: impl Fn(&T) -> bool,
+) -> Poll<T> {
+    #[cfg(feature = "tokio")]
+    let budget = core::task::ready!(tokio::task::coop::poll_proceed(context));
+    let started = start();
+    #[cfg(feature = "tokio")]
+    if has_answer(&started) {
+        budget.made_progress();
+    }
+    Poll::Ready(started)
+}
+
+/// A blocked thread cannot yield, so an own member that waits here must not be held to Tokio's budget.
+#[inline(never)]
+fn block_on<F: Future>(future: F) -> F::Output {
+    #[cfg(feature = "tokio")]
+    let future = tokio::task::coop::unconstrained(future);
+    pollster::block_on(future)
+}

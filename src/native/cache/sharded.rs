@@ -1,0 +1,133 @@
+//! The busy keys of a bucket, in shards that each have a lock of their own.
+
+use core::hash::BuildHasher;
+use core::mem;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use compact_str::CompactString;
+use foldhash::quality::RandomState;
+use hashbrown::HashTable;
+
+use crate::engine::LimiterId;
+use crate::native::driver::Locked;
+use crate::native::sync::Mutex;
+use crate::native::{CachePadded, lock};
+use crate::policy::{TickScale, WordDecision};
+use crate::units::{Nanos, SECOND};
+
+const SHARDS: usize = u64::BITS as usize;
+/// Keeps the longest pause, when a shard is written back whole, well under a millisecond.
+const KEYS_PER_SHARD: usize = 1792;
+/// A full shard makes way for new keys at most this often, so that a wide spread of keys does not churn it.
+const SHARD_LIFETIME: Nanos = SECOND;
+
+pub(super) struct ShardedBuckets {
+    shards: [CachePadded<Mutex<Shard>>; SHARDS],
+    hasher: RandomState,
+    /// A bit for each shard that may have something to write back. Used only under the engine's lock.
+    in_use: AtomicU64,
+}
+
+#[derive(Default)]
+struct Shard {
+    /// A thread reads the clock before it has the lock, so its reading may be older than this.
+    latest: Nanos,
+    granted: u64,
+    denied: u64,
+    keys: HashTable<CachedKey>,
+    /// That of the newest key, which serves the others too.
+    scale: TickScale,
+    serial: u64,
+}
+
+/// Half a cache line: a decision's time goes mostly to fetching this.
+#[repr(align(32))]
+struct CachedKey {
+    key: CompactString,
+    full_at: u64,
+}
+
+impl Default for ShardedBuckets {
+    fn default() -> Self {
+        let shards = core::array::from_fn(|_| CachePadded::default());
+        Self { shards, hasher: RandomState::default(), in_use: AtomicU64::new(0) }
+    }
+}
+
+impl ShardedBuckets {
+    #[inline(always)]
+    pub fn decide(
+        &self,
+        key: &str,
+        cost: u64,
+        would_wait: bool,
+        clock: impl Fn() -> Nanos,
+    ) -> Option<(WordDecision, u64)> {
+        let (now, hash) = (clock(), self.hasher.hash_one(key));
+        let shard = &mut *lock(&self.shards[shard_of(hash)].0);
+        let cached = shard.keys.find_mut(hash, |cached| cached.key == key)?;
+        shard.latest = shard.latest.max(now);
+        let decision = shard.scale.decide(cached.full_at, cost, shard.latest)?;
+        if decision.is_granted {
+            cached.full_at = decision.full_at;
+            shard.granted += 1;
+        } else if would_wait {
+            return None;
+        } else {
+            shard.denied += 1;
+        }
+        Some((decision, shard.serial))
+    }
+
+    pub fn fill(&self, locked: &mut Locked, limiter: LimiterId, key: &str) {
+        let (now, hash) = (locked.now(), self.hasher.hash_one(key));
+        let mut shard = lock(&self.shards[shard_of(hash)].0);
+        let is_full = shard.keys.len() == KEYS_PER_SHARD;
+        if is_full && now < shard.scale.since + SHARD_LIFETIME {
+            return;
+        }
+        if is_full || shard.scale.ticks_at(now).is_none() {
+            shard.write_back(locked, limiter);
+        }
+        let (now, since) = (locked.now(), (!shard.keys.is_empty()).then_some(shard.scale.since));
+        if let Some(word) = locked.engine().check_out(limiter, key, since, now) {
+            (shard.scale, shard.serial, shard.latest) = (word.scale, word.serial, shard.latest.max(now));
+            let cached = CachedKey { key: key.into(), full_at: word.full_at };
+            shard.keys.insert_unique(hash, cached, |cached| self.hasher.hash_one(cached.key.as_str()));
+            self.in_use.fetch_or(1 << shard_of(hash), Relaxed);
+        }
+    }
+
+    pub fn write_back_key(&self, locked: &mut Locked, limiter: LimiterId, key: &str) {
+        let hash = self.hasher.hash_one(key);
+        let shard = &mut *lock(&self.shards[shard_of(hash)].0);
+        if let Ok(entry) = shard.keys.find_entry(hash, |cached| cached.key == key) {
+            let (full_at, now) = (entry.remove().0.full_at, locked.refresh_now());
+            locked.engine().write_back(limiter, key, (shard.scale.since, full_at), now);
+        }
+    }
+
+    pub fn write_back_all(&self, locked: &mut Locked, limiter: LimiterId) {
+        let mut in_use = self.in_use.swap(0, Relaxed);
+        while in_use != 0 {
+            lock(&self.shards[in_use.trailing_zeros() as usize].0).write_back(locked, limiter);
+            in_use &= in_use - 1;
+        }
+    }
+}
+
+/// The table goes by the lowest bits and the highest.
+#[inline]
+fn shard_of(hash: u64) -> usize {
+    (hash >> 16) as usize % SHARDS
+}
+
+impl Shard {
+    fn write_back(&mut self, locked: &mut Locked, limiter: LimiterId) {
+        let (Self { keys, scale, granted, denied, .. }, now) = (mem::take(self), locked.refresh_now());
+        for cached in keys {
+            locked.engine().write_back(limiter, &cached.key, (scale.since, cached.full_at), now);
+        }
+        locked.engine().count_cached(limiter, granted, denied);
+    }
+}

@@ -1,0 +1,208 @@
+//! One backend behind a lock. Whoever unlocks it wakes the waiters, sets the timer and calls the listeners.
+//!
+//! Wakers, listeners and whatever else is the user's are called and dropped only after the lock, since
+//! they may call back in.
+
+use core::any::Any;
+use core::mem;
+use core::ops::{Deref, DerefMut};
+use core::task::Waker;
+use std::boxed::Box;
+use std::sync::{Arc, Weak};
+use std::vec::Vec;
+
+use super::backend::{Backend, Output};
+use super::idle::Idlers;
+use super::limiter::{Callback, Limiter};
+use super::listeners::{Listener, Listeners};
+use super::own::OwnLimiter;
+use super::sync::{Mutex, MutexGuard};
+use super::{CachePadded, Map, lock};
+use crate::clock::{Clock, DeadlineTimer, SystemClock};
+use crate::engine::{Engine, LimiterId, MemberId, Notice, TicketId};
+use crate::units::Nanos;
+
+pub(super) struct Driver {
+    pub clock: Arc<dyn Clock>,
+    pub has_system_clock: bool,
+    this: Weak<Self>,
+    /// Apart from the clock, which threads read without the lock.
+    state: CachePadded<Mutex<State>>,
+}
+
+pub(super) struct State {
+    pub backend: Box<dyn Backend>,
+    pub wakers: Map<TicketId, Waker>,
+    pub idlers: Idlers,
+    pub listeners: Listeners,
+    pub callbacks: Map<MemberId, Callback>,
+    /// What the factories built, by the backend's id for each partition.
+    pub partitions: Map<LimiterId, Limiter>,
+    timer: DeadlineTimer,
+    /// One thread may fire every timer of the process, so a timer leaves this to the waiters that it woke.
+    left_by_timer: UserCode,
+}
+
+/// The user's code that is due to run, and may block.
+#[derive(Default)]
+struct UserCode {
+    listeners: Vec<Arc<Listener>>,
+    dropped_partitions: Vec<Limiter>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Caller {
+    Other,
+    Waiter,
+    Timer,
+}
+
+pub(super) struct Locked<'a> {
+    driver: &'a Driver,
+    state: Option<MutexGuard<'a, State>>,
+    now: Option<Nanos>,
+    caller: Caller,
+}
+
+impl Driver {
+    pub fn new(backend: impl Backend, clock: impl Clock) -> Arc<Self> {
+        let state = State {
+            backend: Box::new(backend),
+            wakers: Map::default(),
+            idlers: Idlers::default(),
+            listeners: Listeners::default(),
+            callbacks: Map::default(),
+            partitions: Map::default(),
+            timer: DeadlineTimer::default(),
+            left_by_timer: UserCode::default(),
+        };
+        let has_system_clock = (&clock as &dyn Any).is::<SystemClock>();
+        let (clock, state) = (Arc::new(clock), CachePadded(Mutex::new(state)));
+        Arc::new_cyclic(|this| Self { clock, has_system_clock, this: this.clone(), state })
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Locked<'_> {
+        self.lock_as(Caller::Other)
+    }
+
+    pub fn lock_as_waiter(&self) -> Locked<'_> {
+        self.lock_as(Caller::Waiter)
+    }
+
+    #[inline]
+    fn lock_as(&self, caller: Caller) -> Locked<'_> {
+        Locked { driver: self, state: Some(lock(&self.state.0)), now: None, caller }
+    }
+}
+
+impl Locked<'_> {
+    /// Read under the lock, so that it is never older than a change that another thread made.
+    #[inline]
+    pub fn now(&mut self) -> Nanos {
+        *self.now.get_or_insert_with(|| self.driver.clock.now())
+    }
+
+    /// Reads the clock again, as after writing back what threads were deciding on meanwhile.
+    pub fn refresh_now(&mut self) -> Nanos {
+        *self.now.insert(self.driver.clock.now())
+    }
+
+    /// The backend and the time.
+    #[inline]
+    pub fn at_now(&mut self) -> (&mut dyn Backend, Nanos) {
+        let now = self.now();
+        (&mut *self.backend, now)
+    }
+
+    pub fn engine(&mut self) -> &mut Engine {
+        self.backend.engine().expect("only a local engine's buckets are cached")
+    }
+
+    fn set_timer(&mut self, deadline: Option<Nanos>) {
+        let Some(deadline) = deadline else { return self.timer.clear() };
+        let (driver, this, now) = (self.driver, self.driver.this.clone(), self.now());
+        self.timer.set(&*driver.clock, now, deadline, move || {
+            if let Some(driver) = this.upgrade() {
+                let mut locked =
+                    driver.lock_as(if driver.clock.is_manual() { Caller::Other } else { Caller::Timer });
+                locked.timer.clear();
+                locked.serve_and_unlock();
+            }
+        });
+    }
+
+    #[inline(never)]
+    fn serve_and_unlock(&mut self) {
+        let (now, caller) = (self.now(), self.caller);
+        let State { backend, wakers, idlers, listeners, partitions, left_by_timer, .. } = &mut **self;
+        let mut due = if caller == Caller::Other { UserCode::default() } else { mem::take(left_by_timer) };
+        let output = backend.poll(now).unwrap_or_else(|| {
+            let notices = idlers.limiters().map(Notice::MayBeIdle).collect();
+            Output { tickets: wakers.keys().copied().collect(), notices, ..Output::default() }
+        });
+        let mut woken: Vec<Waker> =
+            output.tickets.iter().filter_map(|ticket| wakers.remove(ticket)).collect();
+        for notice in output.notices {
+            match notice {
+                Notice::Dropped(partition) => due.dropped_partitions.extend(partitions.remove(&partition)),
+                Notice::MayBeIdle(limiter) => idlers.recheck(limiter),
+            }
+        }
+        idlers.serve(&mut **backend, now, &mut woken);
+        output.events.into_iter().for_each(|event| listeners.enqueue(event, &mut due.listeners));
+        if caller == Caller::Timer {
+            *left_by_timer = mem::take(&mut due);
+        }
+        let deadline = output.next_deadline.into_iter().chain(idlers.next_check()).min();
+        self.set_timer(deadline);
+        self.state = None;
+        woken.into_iter().for_each(Waker::wake);
+        Listener::deliver_all(due.listeners);
+    }
+}
+
+impl Drop for Locked<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(state) = &self.state
+            && (state.timer.is_set()
+                || state.backend.has_output()
+                || state.idlers.next_check().is_some()
+                || self.caller == Caller::Waiter && !state.left_by_timer.is_empty())
+        {
+            self.serve_and_unlock();
+        }
+    }
+}
+
+impl State {
+    pub fn own_limiter(&self, member: MemberId) -> Arc<dyn OwnLimiter> {
+        match self.callbacks.get(&member) {
+            Some(Callback::Own(limiter)) => limiter.clone(),
+            _ => unreachable!("a limiter keeps its own members' callbacks"),
+        }
+    }
+}
+
+impl UserCode {
+    fn is_empty(&self) -> bool {
+        self.listeners.is_empty() && self.dropped_partitions.is_empty()
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    #[inline]
+    fn deref(&self) -> &State {
+        self.state.as_ref().expect("locked until dropped")
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut State {
+        self.state.as_mut().expect("locked until dropped")
+    }
+}

@@ -1,0 +1,88 @@
+//! Delivers events in order. They join each listener's queue under the runtime's lock, and after it one
+//! thread at a time empties that queue.
+
+use core::time::Duration;
+use std::boxed::Box;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::vec::Vec;
+
+use super::sync::Mutex;
+use super::{Map, catch_panic, lock};
+use crate::engine::{Event, LimiterId};
+
+/// Once a thread has been left this many events in a row, the others slow down until it has caught up.
+/// Else a listener that is slower than its limiter would keep that thread, and its queue would grow fast.
+const MAX_RUN: usize = 4096;
+const SLOWDOWN: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Listeners(Map<LimiterId, Vec<Arc<Listener>>>);
+
+pub(super) struct Listener {
+    call: Box<dyn Fn(&Event) + Send + Sync>,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    events: VecDeque<Event>,
+    /// While a thread is delivering, how many it has delivered so far.
+    delivered: Option<usize>,
+}
+
+impl Listeners {
+    pub fn add(&mut self, limiter: LimiterId, listener: Arc<Listener>) {
+        self.0.entry(limiter).or_default().push(listener);
+    }
+
+    /// Returns whether the limiter still has any.
+    pub fn remove(&mut self, limiter: LimiterId, listener: &Arc<Listener>) -> bool {
+        lock(&listener.queue).events.clear();
+        self.0.get_mut(&limiter).is_some_and(|listeners| {
+            listeners.retain(|known| !Arc::ptr_eq(known, listener));
+            !listeners.is_empty()
+        })
+    }
+
+    pub fn remove_all(&mut self, limiter: LimiterId) -> Option<Vec<Arc<Listener>>> {
+        self.0.remove(&limiter)
+    }
+
+    /// Adds the listeners that got the event to `due`.
+    pub fn enqueue(&self, event: Event, due: &mut Vec<Arc<Listener>>) {
+        for listener in self.0.get(&event.limiter).into_iter().flatten() {
+            lock(&listener.queue).events.push_back(event);
+            due.push(listener.clone());
+        }
+    }
+}
+
+impl Listener {
+    pub fn new(call: impl Fn(&Event) + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { call: Box::new(call), queue: Mutex::default() })
+    }
+
+    pub fn deliver_all(listeners: Vec<Arc<Self>>) {
+        if listeners.iter().filter(|listener| !listener.deliver()).count() > 0 {
+            std::thread::sleep(SLOWDOWN);
+        }
+    }
+
+    /// Empties the queue, unless another call is doing so. Returns false if that one is falling behind.
+    fn deliver(&self) -> bool {
+        let mut queue = lock(&self.queue);
+        if let Some(delivered) = queue.delivered {
+            return delivered + queue.events.len() <= MAX_RUN;
+        }
+        while let Some(event) = queue.events.pop_front() {
+            *queue.delivered.get_or_insert(0) += 1;
+            drop(queue);
+            catch_panic(|| (self.call)(&event));
+            queue = lock(&self.queue);
+        }
+        queue.delivered = None;
+        queue.events.shrink_to(MAX_RUN);
+        true
+    }
+}

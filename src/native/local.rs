@@ -1,0 +1,238 @@
+//! The backend that is an [`Engine`] in this process.
+
+use core::iter::from_fn;
+use std::string::String;
+use std::vec::Vec;
+
+use super::backend::{Act, Backend, Blueprint, Control, Decision, Grant, Output, Requested};
+use super::{Map, random};
+use crate::answer::{Answer, Circuit};
+use crate::engine::{
+    Acquired, Engine, Lease, LimiterId, Member, MemberId, Mode, Reply, Sample, Statistics, Step, Ticket,
+    TicketId, Totals,
+};
+use crate::error::Result;
+use crate::http::RateHeaders;
+use crate::options::Options;
+use crate::request::{Key, Request};
+use crate::units::Nanos;
+
+pub(super) struct Local {
+    engine: Engine,
+    tickets: Map<TicketId, Ticket>,
+}
+
+impl Local {
+    pub fn new() -> Self {
+        let mut engine = Engine::new();
+        engine.seed(random());
+        Self { engine, tickets: Map::default() }
+    }
+
+    #[inline]
+    fn decision(&self, answer: Answer, grant: Option<Grant>) -> Decision {
+        let name = |&member| self.engine.describe(member)?.name;
+        let names = (!answer.members.is_empty()).then(|| answer.members.iter().map(name).collect());
+        Decision { answer, names, grant }
+    }
+
+    #[inline]
+    fn decision_of(&self, mut lease: Lease) -> Decision {
+        let readings = lease.take_readings();
+        let answer = Answer { readings, ..lease.clone() };
+        self.decision(answer, lease.is_granted().then_some(Grant::Engine(lease)))
+    }
+}
+
+impl Backend for Local {
+    fn engine(&mut self) -> Option<&mut Engine> {
+        Some(&mut self.engine)
+    }
+
+    fn build(&mut self, blueprint: Blueprint, options: Options) -> Result<LimiterId> {
+        match blueprint {
+            Blueprint::Policy(kind) => self.engine.create(kind, options),
+            Blueprint::Chain(members) => self.engine.chain(members, options),
+            Blueprint::Preset(preset) => preset.build(&mut self.engine, &options),
+            Blueprint::Partitioned => self.engine.partitioned(options),
+            Blueprint::Outside => self.engine.outside(options),
+        }
+    }
+
+    fn member(&mut self, limiter: LimiterId, name: &str) -> Result<Option<LimiterId>> {
+        self.engine.member(limiter, name)
+    }
+
+    fn close(&mut self, limiter: LimiterId, now: Nanos) {
+        self.engine.close(limiter, now);
+    }
+
+    fn request(
+        &mut self,
+        limiter: LimiterId,
+        request: &Request,
+        mode: Mode,
+        now: Nanos,
+    ) -> Result<Requested> {
+        if mode == Mode::Peek {
+            let answer = self.engine.peek(limiter, request, now)?;
+            return Ok(Requested::Ready(self.decision(answer, None)));
+        }
+        Ok(match self.engine.request(limiter, request, mode, now)? {
+            Acquired::Ready(lease) => Requested::Ready(self.decision_of(lease)),
+            Acquired::Waiting(ticket) => {
+                let id = ticket.id();
+                self.tickets.insert(id, ticket);
+                Requested::Waiting(id)
+            }
+        })
+    }
+
+    fn next_step(&mut self, ticket: TicketId) -> Step {
+        self.engine.next_step(ticket)
+    }
+
+    fn reply(&mut self, ticket: TicketId, answer: &Answer, now: Nanos) {
+        let reply = answer
+            .status
+            .reason()
+            .map_or(Reply::granted(), |reason| Reply::refused(reason, answer.retry_after));
+        let reply = if answer.readings.is_empty() { reply } else { reply.with_reading(answer.reading()) };
+        self.engine.reply(ticket, reply, now);
+    }
+
+    fn note_blocked(&mut self, ticket: TicketId, now: Nanos) {
+        self.engine.note_blocked(ticket, now);
+    }
+
+    fn collect(&mut self, ticket: TicketId) -> Result<Decision> {
+        let lease = self.tickets.remove(&ticket).and_then(|mut ticket| self.engine.collect(&mut ticket));
+        Ok(self.decision_of(lease.expect("a ticket that is done has its answer")))
+    }
+
+    fn cancel(&mut self, ticket: TicketId, now: Nanos) {
+        if let Some(ticket) = self.tickets.remove(&ticket) {
+            self.engine.cancel(&ticket, now);
+        }
+    }
+
+    fn act(&mut self, grant: &mut Grant, act: Act, now: Option<Nanos>) -> Result<()> {
+        let (Grant::Engine(lease), engine, Some(now)) = (grant, &mut self.engine, now) else { return Ok(()) };
+        match act {
+            Act::Release => lease.release(engine, now),
+            Act::Report(outcome) => lease.report(engine, outcome, now),
+            Act::Settle(real) => lease.settle(engine, real, now)?,
+            Act::Refund => lease.refund(engine, now),
+            Act::Discard => lease.discard(engine, now),
+        }
+        Ok(())
+    }
+
+    fn adapt(&mut self, strategy: &dyn Fn(&Sample) -> Option<u64>, now: Nanos) {
+        while let Some(sample) = self.engine.next_sample() {
+            if let Some(limit) = strategy(&sample) {
+                self.engine.adapt(&sample, limit, now);
+            }
+        }
+    }
+
+    fn has_output(&self) -> bool {
+        self.engine.next_deadline().is_some() || self.engine.has_events() || self.engine.has_notices()
+    }
+
+    fn poll(&mut self, now: Nanos) -> Option<Output> {
+        Some(Output {
+            tickets: from_fn(|| self.engine.poll(now)).collect(),
+            events: from_fn(|| self.engine.next_event()).collect(),
+            notices: from_fn(|| self.engine.next_notice()).collect(),
+            next_deadline: self.engine.next_deadline(),
+        })
+    }
+
+    fn watch(&mut self, limiter: LimiterId, on: bool) -> Result<()> {
+        self.engine.watch(limiter, on)
+    }
+
+    fn watch_idle(&mut self, limiter: LimiterId, now: Nanos) -> Result<Option<Nanos>> {
+        self.engine.watch_idle(limiter, now)
+    }
+
+    fn note_retry(&mut self, limiter: LimiterId, delay: Nanos) {
+        self.engine.note_retry(limiter, delay);
+    }
+
+    fn supply_partition(&mut self, table: MemberId, key: &str, built: LimiterId) -> Result<LimiterId> {
+        self.engine.supply_partition(table, key, built)
+    }
+
+    fn clear_supplies(&mut self) {
+        self.engine.clear_supplies();
+    }
+
+    fn partition(&mut self, table: LimiterId, key: &str) -> Result<Option<LimiterId>> {
+        self.engine.partition(table, key)
+    }
+
+    fn delete_partition(&mut self, table: LimiterId, key: &str, now: Nanos) -> Result<bool> {
+        self.engine.delete_partition(table, key, now)
+    }
+
+    fn outside_members(&mut self, limiter: LimiterId, key: Key) -> Result<Vec<MemberId>> {
+        self.engine.outside_members(limiter, key)
+    }
+
+    fn control(&mut self, limiter: LimiterId, control: Control, key: Key, now: Nanos) -> Result<()> {
+        let engine = &mut self.engine;
+        match control {
+            Control::Reconfigure(changes) => engine.reconfigure(limiter, changes, now),
+            Control::Pause(duration) => engine.pause(limiter, duration, key, now),
+            Control::Resume => engine.resume(limiter, key),
+            Control::Adjust(delta) => engine.adjust(limiter, delta, key, now),
+            Control::Reset => engine.reset(limiter, key),
+            Control::Sync { headers, options, wall } => {
+                RateHeaders::parse(headers, options, wall)?.apply(engine, limiter, key, now)
+            }
+            Control::Restore { snapshot, wall } => engine.restore(limiter, snapshot, now, wall),
+        }
+    }
+
+    fn replenish(&mut self, limiter: LimiterId, now: Nanos) -> Result<bool> {
+        self.engine.replenish(limiter, now)
+    }
+
+    fn name(&mut self, limiter: LimiterId) -> Result<Option<String>> {
+        Ok(self.engine.name(limiter)?.map(String::from))
+    }
+
+    fn members(&mut self, limiter: LimiterId) -> Result<Vec<Member>> {
+        self.engine.members(limiter)
+    }
+
+    fn statistics(&mut self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Statistics> {
+        self.engine.statistics(limiter, key, now)
+    }
+
+    fn totals(&mut self, limiter: LimiterId, now: Nanos) -> Result<Totals> {
+        self.engine.totals(limiter, now)
+    }
+
+    fn keys(&mut self, limiter: LimiterId, now: Nanos) -> Result<Vec<String>> {
+        self.engine.keys(limiter, now)
+    }
+
+    fn is_paused(&mut self, limiter: LimiterId, now: Nanos) -> Result<bool> {
+        self.engine.is_paused(limiter, now)
+    }
+
+    fn circuit(&mut self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Option<Circuit>> {
+        self.engine.circuit(limiter, key, now)
+    }
+
+    fn adaptive_limit(&mut self, limiter: LimiterId, key: Key) -> Result<Option<u64>> {
+        self.engine.adaptive_limit(limiter, key)
+    }
+
+    fn snapshot(&mut self, limiter: LimiterId, now: Nanos, wall: Nanos) -> Result<Vec<u8>> {
+        self.engine.snapshot(limiter, now, wall)
+    }
+}
