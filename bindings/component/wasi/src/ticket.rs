@@ -26,6 +26,8 @@ impl Ticket {
 impl GuestTicket for Ticket {
     fn next_step(&self) -> Step {
         let Some(id) = self.id() else { return Step::Done };
+        // A holder that never awaits `changed` must still see its timeout.
+        serving(|| ());
         mark_seen(id);
         engine(|engine| engine.next_step(id)).into()
     }
