@@ -23,12 +23,12 @@ pub async fn headers() -> Checked {
     let standing =
         Standing { name: None, limit: 9, period: Some(60 * SECOND), remaining: 0, reset: Some(20 * SECOND) };
     let fields =
-        rate_limit_headers(&[standing], 0, Some(2_500 * MS), HeaderFamilies { legacy: false, ietf: true });
+        rate_limit_headers(&[standing], 0, Some(19_500 * MS), HeaderFamilies { legacy: false, ietf: true });
     let read = parse_rate_headers(&fields, Profile::Ietf, None)?;
     let quota = &read.quotas[0];
     expect!(
         (read.wait, quota.limit, quota.remaining, quota.reset),
-        (Some(3 * SECOND), Some(9), Some(0), Some(20 * SECOND))
+        (Some(20 * SECOND), Some(9), Some(0), Some(20 * SECOND))
     );
     Ok(())
 }
