@@ -158,6 +158,11 @@ def test_interrupts_at_any_moment_lose_no_slot_even_while_their_tracebacks_live(
         def work():
             {work}
 
+        # Apart from the `try`, which in Python 3.13.0 does not cover the jump back in a loop.
+        def work_while_armed():
+            while is_armed:
+                work()
+
         def on_alarm(*_):
             global is_armed
             is_armed = False
@@ -173,8 +178,7 @@ def test_interrupts_at_any_moment_lose_no_slot_even_while_their_tracebacks_live(
             try:
                 is_armed = True
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 4e-4))
-                while is_armed:
-                    work()
+                work_while_armed()
             except KeyboardInterrupt as error:
                 kept.append(error)
         counts = paced.statistics()
