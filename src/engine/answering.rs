@@ -48,7 +48,7 @@ impl Engine {
     ) {
         self.answer.begin(status, bottleneck.and_then(|bottleneck| time_until(bottleneck.until, now)));
         for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
-            let limit = &self.limits[demand.limit];
+            let limit = self.limits.live(demand.limit);
             self.answer.readings.push(limit.reading(limit.usage(demand.row, now), now));
         }
         match bottleneck.filter(|bottleneck| bottleneck.longest < self.answer.readings.len()) {
@@ -62,7 +62,7 @@ impl Engine {
     pub(super) fn preview_grant(&mut self, demands: &[Demand], now: Nanos) {
         self.answer.begin(Status::Granted, None);
         for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
-            let limit = &self.limits[demand.limit];
+            let limit = self.limits.live(demand.limit);
             let usage = if demand.cost > 0 {
                 let usage = limit.meter.usage_after(demand.row, demand.cost, limit.policy_time(now));
                 limit.within_ration(usage, demand.row, demand.cost, now)
@@ -81,10 +81,12 @@ impl Engine {
     fn name_members(&mut self, demands: &[Demand]) {
         let (metered, others) = demands.split_at(self.answer.readings.len());
         if others.iter().any(|demand| self.limits[demand.limit].is_member()) {
-            self.answer.members = metered.iter().map(|demand| self.member_id(demand.limit)).collect();
-            let tables = others.iter().filter(|it| self.limits[it.limit].is_table() && it.row != ABSENT);
-            self.answer.partitions =
-                tables.map(|it| self.limiter_id(self.partition_at(it.limit, it.row))).collect();
+            for demand in metered {
+                self.answer.members.push(self.member_id(demand.limit));
+            }
+            for table in others.iter().filter(|it| it.row != ABSENT && self.limits[it.limit].is_table()) {
+                self.answer.partitions.push(self.limiter_id(self.partition_at(table.limit, table.row)));
+            }
         }
     }
 }

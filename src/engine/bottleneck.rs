@@ -26,7 +26,7 @@ impl Engine {
         let (mut longest, mut claimed) = (None, None);
         let mut longest_finite = (0, 0);
         for (index, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.applies) {
-            let limit = &self.limits[demand.limit];
+            let limit = self.limits.live(demand.limit);
             let obstacle = match demand.is_full {
                 true => Some(Obstacle { reason: Reason::KeysFull, until: NEVER, behind: None }),
                 false => limit.obstacle(demand.row, demand.cost, rank, now),

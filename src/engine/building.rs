@@ -247,6 +247,7 @@ impl Engine {
             member_count,
             own_from,
             is_routed: !members().all(Limit::is_metered),
+            lone: Some(limits[0]).filter(|&limit| limits.len() == 1 && self.limits[limit].is_metered()),
             fair: self.limits[limits[own_from]].definition.queue.fair,
             reads_keys: members().any(Limit::is_keyed),
             mixes_units: Readers { limits: &self.limits, indices }.mixes_units(),

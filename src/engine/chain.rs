@@ -21,6 +21,8 @@ pub(crate) struct Chain {
     pub bucket_units: Box<[&'static str]>,
     /// Whether it has partitioned or outside members, so that each request has a route of its own.
     pub is_routed: bool,
+    /// Its one limit, if it has only a built-in member.
+    pub lone: Option<u32>,
     pub fair: bool,
     /// In a fair queue, a line of waiters for each key.
     pub turns: Lines,

@@ -14,7 +14,7 @@ use crate::definition::Order;
 use crate::error::{Result, error};
 use crate::keys::{ABSENT, Row};
 use crate::limit::{Demand, Rank};
-use crate::request::{Key, Request};
+use crate::request::{Cost, Key, Request};
 use crate::units::{MAX_TIME, NEVER, Nanos};
 
 /// What to do with a request.
@@ -169,9 +169,10 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Result<Vec<u32>> {
-        let mut route = self.route(limiter, request.key, Lookup::Request(now))?;
+        let mut route = self.route_in(mem::take(demands), limiter, request.key, Lookup::Request(now))?;
         // A partition for which there is no room may be what reads a unit.
-        if !route.demands.iter().any(|demand| demand.is_full) {
+        if !matches!(request.cost, Cost::Permits(0 | 1)) && !route.demands.iter().any(|demand| demand.is_full)
+        {
             Readers { limits: &self.limits, indices: &indices_of(&route.demands) }
                 .check_cost(request.cost)?;
         }
@@ -182,10 +183,14 @@ impl Engine {
             self.keep_partitions(&mut route, now)?;
             route.partitions.clear();
         }
-        demands.clear();
-        for is_metered in [true, false] {
-            demands
-                .extend(route.demands.iter().filter(|it| self.limits[it.limit].is_metered() == is_metered));
+        *demands = route.demands;
+        // The metered ones go first, in their order.
+        let mut metered = 0;
+        for at in 0..demands.len() {
+            if self.limits[demands[at].limit].is_metered() {
+                (metered..at).rev().for_each(|before| demands.swap(before, before + 1));
+                metered += 1;
+            }
         }
         Ok(route.partitions)
     }
@@ -207,7 +212,7 @@ impl Engine {
     /// Gives each demand its cost, and its row unless the route has found that.
     fn fill_in(&self, demands: &mut [Demand], request: &Request) -> Result<()> {
         for demand in demands {
-            let limit = &self.limits[demand.limit];
+            let limit = self.limits.live(demand.limit);
             let cost = limit.cost_of(request.cost);
             (demand.cost, demand.applies) = (cost.unwrap_or(0), cost.is_some());
             if limit.is_outside() {

@@ -42,8 +42,7 @@ impl Engine {
         if mode == Mode::Peek || now >= self.quiet_until.min(MAX_TIME) {
             return None;
         }
-        let chain = self.chains.get(limiter.0)?;
-        let (&[limit], false) = (&*chain.limits, chain.is_routed) else { return None };
+        let limit = self.chains.get(limiter.0)?.lone?;
         let limit = self.limits.live_mut(limit);
         let row = match (key, limit.is_keyed()) {
             (None, false) => 0,
@@ -128,8 +127,7 @@ impl Engine {
         // Apart from the look-ups, so that the processor fetches the members' states side by side.
         for demand in &self.demands {
             let limit = self.limits.live(demand.limit);
-            let time = limit.policy_time(now);
-            if limit.meter.ready_at(demand.row, demand.cost, time) > time {
+            if !limit.meter.is_ready(demand.row, demand.cost, limit.policy_time(now)) {
                 return None;
             }
         }

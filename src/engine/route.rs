@@ -49,8 +49,20 @@ impl Engine {
     }
 
     pub(super) fn route(&self, limiter: LimiterId, key: Key, lookup: Lookup) -> Result<Route> {
+        self.route_in(Vec::new(), limiter, key, lookup)
+    }
+
+    /// The same, reusing a list.
+    pub(super) fn route_in(
+        &self,
+        mut demands: Vec<Demand>,
+        limiter: LimiterId,
+        key: Key,
+        lookup: Lookup,
+    ) -> Result<Route> {
         self.chain_of(limiter)?;
-        let mut route = Route::default();
+        demands.clear();
+        let mut route = Route { demands, ..Route::default() };
         self.follow(&mut route, limiter.0.index, key, lookup)?;
         Ok(route)
     }

@@ -66,6 +66,12 @@ impl Bucket {
         state.full_at = wide(now, self.limit).saturating_add(owed);
     }
 
+    /// Whether `ready_at` is now, without the division that finds when else it is.
+    #[inline]
+    pub fn has(&self, state: &State, cost: u64, now: Nanos) -> bool {
+        self.owed(state, now) <= wide(self.burst - cost, self.per)
+    }
+
     /// When the bucket is full again after a charge.
     fn full_after(&self, state: &State, cost: u64, now: Nanos) -> u128 {
         let from = if self.is_catching_up(state, now) {

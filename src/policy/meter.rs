@@ -98,11 +98,19 @@ impl HeldMeter {
         }
     }
 
+    #[inline]
+    pub fn is_ready(&self, row: Row, cost: u64, now: Nanos) -> bool {
+        match &self.0 {
+            Held::Bucket(bucket) => bucket.policy.has(&bucket.states[row], cost, now),
+            Held::Other(meter) => meter.ready_at(row, cost, now) <= now,
+        }
+    }
+
     /// Charges a cost that is ready.
     #[inline]
     pub fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
         match &mut self.0 {
-            Held::Bucket(bucket) => bucket.try_charge(row, cost, stamp).1,
+            Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp).1,
             Held::Other(meter) => meter.charge(row, cost, stamp),
         }
     }

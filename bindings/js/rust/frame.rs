@@ -161,9 +161,8 @@ impl Frame {
     }
 
     /// Returns how many there were.
-    #[inline(never)]
-    pub fn put_list(&mut self, numbers: &[f64]) -> usize {
-        self.list.iter_mut().zip(numbers).map(|(out, &number)| *out = number).count()
+    pub fn put_list(&mut self, numbers: impl IntoIterator<Item = f64>) -> usize {
+        self.list.iter_mut().zip(numbers).map(|(out, number)| *out = number).count()
     }
 
     /// Lets a lease read an answer for which an outside member speaks.

@@ -71,7 +71,7 @@ impl Engine {
             frame()
                 .with_key(key, |key| self.core.statistics(LimiterId::from_bits(limiter), key, nanos(now)))?;
         let counts = [available, queued, succeeded, failed, waiting, running, keys, evicted];
-        frame().put_list(&counts.map(|count| if count == u64::MAX { f64::INFINITY } else { count as f64 }));
+        frame().put_list(counts.map(|count| if count == u64::MAX { f64::INFINITY } else { count as f64 }));
         Ok(())
     }
 

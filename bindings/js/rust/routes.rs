@@ -62,7 +62,7 @@ impl Engine {
         let limiter = LimiterId::from_bits(limiter);
         let partitions =
             frame().with_key(key, |key| self.core.revive_partitions(limiter, key, nanos(now)))?;
-        Ok(frame().put_list(&partitions.iter().map(|id| tag(id.to_bits())).collect::<Vec<_>>()))
+        Ok(frame().put_list(partitions.iter().map(|id| tag(id.to_bits()))))
     }
 
     #[wasm_bindgen(js_name = checkCostThrough)]
@@ -90,10 +90,10 @@ impl Engine {
         if speaker.is_some() {
             frame.let_first_reading_speak();
         }
-        let mut list = vec![speaker.map_or(-1.0, |id| tag(id.to_bits())), answer.partitions.len() as f64];
-        list.extend(answer.partitions.iter().map(|id| tag(id.to_bits())));
-        list.extend(answer.members.iter().filter(|id| !is_outside(id)).map(|id| tag(id.to_bits())));
-        frame.put_list(&list)
+        let head = [speaker.map_or(-1.0, |id| tag(id.to_bits())), answer.partitions.len() as f64];
+        let partitions = answer.partitions.iter().map(|id| id.to_bits());
+        let members = answer.members.iter().filter(|id| !is_outside(id)).map(|id| id.to_bits());
+        frame.put_list(head.into_iter().chain(partitions.chain(members).map(tag)))
     }
 
     #[wasm_bindgen(js_name = hasSteps)]

@@ -36,12 +36,13 @@ export function ask(
 ): Lease | Promise<Lease> {
   const { mode, canAwait = false, onAnswer } = way;
   const routed = { handle, name, request, key: checkKey(request.key), cost: requestCost(request) };
-  const priority = checkPriority(request.priority ?? 0);
+  const priority = request.priority === undefined ? 0 : checkPriority(request.priority);
   const timeout = request.timeout === undefined ? NONE : checkTimeout(request.timeout);
   const signal = checkSignal(request.signal);
   if (signal?.aborted && !handle.isClosed) return new CombinedLease({ reason: "aborted", name });
   handle.runtime.watch?.sweep(handle.runtime.clock.now());
-  let [now, result] = [0, 0];
+  let now = 0;
+  let result = 0;
   const lease = withSupplies(handle, request, () => {
     const { runtime, id } = handle;
     now = runtime.clock.now();
@@ -55,7 +56,6 @@ export function ask(
   const { runtime } = handle;
   if (lease !== undefined) {
     if (result & NEEDS_POLL) runtime.poll(now);
-    else runtime.takeNotices();
     return lease;
   }
   if (!runtime.engine.hasSteps(numbers()[TICKET_INDEX] as number, numbers()[TICKET_GENERATION] as number)) {

@@ -28,11 +28,13 @@ export interface OwnAnswer {
   readonly lease: Lease;
 }
 
+const NO_ANSWERS: readonly OwnAnswer[] = [];
+
 /** The built-in members that one request met. */
 class Route implements LeaseSource {
   readonly runtime: Runtime;
   readonly id: bigint;
-  readonly members: Member[] = [];
+  readonly members: readonly Member[];
   readonly holders: readonly Member[];
   readonly strategies: Strategies;
   readonly partitions: readonly KeptPartition[];
@@ -51,17 +53,22 @@ class Route implements LeaseSource {
     this.id = handle.id;
     this.speaker = frame[LIST] as number;
     this.partitions = readPartitions(handle.runtime, LIST + 2, membersFrom);
-    let { members: known, strategies } = handle;
-    for (const { built } of this.partitions) {
-      known = known.length === 0 ? built.handle.members : known.concat(built.handle.members);
-      if (built.handle.strategies.length > 0) strategies = strategies.concat(built.handle.strategies);
+    const sources = [handle];
+    for (const { built } of this.partitions) sources.push(built.handle);
+    const only = sources.length === 2 && handle.members.length === 0 && name === undefined ? sources[1] : undefined;
+    if (only?.members.length === end - membersFrom) {
+      // The commonest route is one partition's limiter as it is.
+      ({ members: this.members, holders: this.holders, strategies: this.strategies } = only);
+      return;
     }
+    const members: Member[] = [];
     for (let at = membersFrom; at < end; at++) {
-      const member = known.find(({ tag }) => tag === frame[at]) ?? GONE;
-      this.members.push(member.name === undefined && name !== undefined ? { ...member, name } : member);
+      const member = findMember(sources, frame[at] as number);
+      members.push(member.name === undefined && name !== undefined ? { ...member, name } : member);
     }
-    this.holders = this.members.filter((member) => member.holds);
-    this.strategies = strategies;
+    this.members = members;
+    this.holders = members.filter((member) => member.holds);
+    this.strategies = this.holders.length === 0 ? handle.strategies : sources.flatMap((source) => source.strategies);
   }
 
   /** A lease may be settled at any time, so its partition cannot be kept for it. One that has gone is built again. */
@@ -96,8 +103,14 @@ const GONE: Member = {
   holds: false,
 };
 
+function findMember(sources: readonly LimiterHandle[], tag: number): Member {
+  for (const { members } of sources) for (const member of members) if (member.tag === tag) return member;
+  return GONE;
+}
+
 function readPartitions(runtime: Runtime, from: number, to: number): KeptPartition[] {
-  const [frame, partitions] = [numbers(), [] as KeptPartition[]];
+  const frame = numbers();
+  const partitions: KeptPartition[] = [];
   for (let at = from; at < to; at++) {
     const partition = partitionAt(runtime, frame[at] as number);
     if (partition !== undefined) partitions.push(partition);
@@ -106,11 +119,11 @@ function readPartitions(runtime: Runtime, from: number, to: number): KeptPartiti
 }
 
 /** The lease for the answer that is in the frame. A grant takes over the leases of its own members. */
-export function readRoutedLease(routed: Routed, code: number, own: readonly OwnAnswer[] = []): Lease {
+export function readRoutedLease(routed: Routed, code: number, own: readonly OwnAnswer[] = NO_ANSWERS): Lease {
   const route = new Route(routed);
-  const times = readTimes();
   const builtIn = route.members.length === 0 ? undefined : readLease(route, code, routed.key, routed.cost);
   if (builtIn !== undefined && own.length === 0) return builtIn;
+  const times = readTimes();
   const speaker = route.speaker < 0 ? undefined : hostedAt<OwnMember>(route.runtime, route.speaker).record;
   const spoken = own.find(({ record }) => record === speaker)?.lease;
   const { name = routed.name, limit, remaining, resetMs } = spoken ?? builtIn ?? ({} as Partial<Lease>);

@@ -134,10 +134,7 @@ export class RoutedLimiter extends CoreLimiter {
   }
 
   protected override call<Result>(request: RequestOptions | undefined, act: () => Result): Result {
-    const result = withSupplies(this.#handle, request ?? {}, act);
-    // It leaves the frame alone, where the result may be.
-    this.#handle.runtime.takeNotices();
-    return result;
+    return withSupplies(this.#handle, request ?? {}, act);
   }
 
   /** The own members that a call with this key meets. With no key, those of every partition. */

@@ -78,7 +78,7 @@ export function withSupplies<Result>(handle: LimiterHandle, request: RequestOpti
       const { runtime } = handle.open();
       let need: [table: number, key?: string];
       try {
-        for (const [table, supply] of supplies ?? []) give(handle, table, supply);
+        if (supplies !== undefined) for (const [table, supply] of supplies) give(handle, table, supply);
         return act();
       } catch (thrown) {
         if (!Array.isArray(thrown)) throw thrown;
@@ -98,7 +98,11 @@ export function withSupplies<Result>(handle: LimiterHandle, request: RequestOpti
       handle.moveTo(table.handle.runtime);
     }
   } finally {
-    for (const { built } of supplies?.values() ?? []) built?.release();
+    if (supplies !== undefined) {
+      for (const { built } of supplies.values()) built?.release();
+      // This frees what was not kept. It leaves the frame alone, where the result may be.
+      handle.runtime.takeNotices();
+    }
   }
 }
 
