@@ -67,9 +67,10 @@ let madeByFactory: Set<LimiterHandle> | undefined;
  * wasm memory it holds. The factory may have kept it all the same, so a freed limiter is made again on its next use.
  */
 export class LimiterHandle implements LeaseSource {
-  runtime: Runtime;
-  id = 0n;
-  members: readonly Member[] = NONE;
+  // With no first value these are written once in most programs, and V8 then folds them into a decision.
+  declare runtime: Runtime;
+  declare id: bigint;
+  declare members: readonly Member[];
   holders: readonly Member[] = NONE;
   strategies: Strategies = NONE;
   /** False if it has partitioned or own members. */
