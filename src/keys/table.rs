@@ -23,7 +23,7 @@ struct Packed(u64, u64);
 
 impl Packed {
     /// Uses overlapping loads, since a copy of variable length is a call out of wasm.
-    #[inline]
+    #[inline(always)]
     fn inline(key: &[u8]) -> Self {
         let length = (key.len() as u64) << 56;
         match (key.first_chunk(), key.last_chunk()) {
@@ -43,7 +43,7 @@ impl Packed {
         (self.marker() == SPILLED).then_some(self.1 as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     fn hash(self, seed: &Seed) -> u64 {
         if self.marker() == SPILLED {
             return self.0;
@@ -147,7 +147,7 @@ impl KeyTable {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn search(&self, hash: u64, matches: impl Fn(Packed) -> bool) -> Row {
         let mut row = self.buckets[self.bucket(hash)];
         while let Some(entry) = self.entries.get(row)
@@ -235,7 +235,7 @@ impl KeyTable {
         self.entries[row].pins -= 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn bucket(&self, hash: u64) -> u32 {
         let bucket = hash as u32 & self.mask;
         // A bucket that does not exist yet is still part of the one that it will split from.

@@ -72,6 +72,7 @@ impl Limit {
     }
 
     /// Forgets the fresh keys among the next few.
+    #[inline(never)]
     pub fn sweep(&mut self, now: Nanos) {
         if self.keys.len() > 0 {
             (self as &mut dyn KeyOwner).sweep(now);

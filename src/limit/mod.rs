@@ -167,13 +167,13 @@ impl Limit {
     }
 
     /// The time that the policy goes by.
-    #[inline]
+    #[inline(always)]
     pub fn policy_time(&self, now: Nanos) -> Nanos {
         self.manual_time.unwrap_or(now)
     }
 
     /// Turns an instant of the policy's into one of the clock's.
-    #[inline]
+    #[inline(always)]
     pub fn clock_time(&self, instant: Nanos) -> Nanos {
         match self.manual_time {
             None => instant,
@@ -183,7 +183,7 @@ impl Limit {
     }
 
     /// Notes the time of a change, and returns the stamp for the policy.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, now: Nanos, serial: u64) -> Stamp {
         self.latest = self.latest.max(now);
         let stamp = Stamp { now: self.policy_time(self.latest), serial };
@@ -241,7 +241,7 @@ impl Limit {
     }
 
     /// Whether only its policy could stand in a request's way, and nobody is to be told.
-    #[inline]
+    #[inline(always)]
     pub fn is_unopposed(&self, now: Nanos) -> bool {
         self.claims.is_empty()
             && self.shared_claims.is_empty()
@@ -270,7 +270,7 @@ impl Limit {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reading(&self, usage: Usage, now: Nanos) -> Reading {
         Reading {
             limit: if self.profile.adapts { usage.level } else { self.profile.limit },
@@ -279,7 +279,7 @@ impl Limit {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count_grant(&mut self, waited: Nanos, lag: Nanos, now: Nanos) {
         self.counts.succeeded += 1;
         if waited > 0 || lag > 0 {

@@ -25,7 +25,7 @@ impl Pauses {
         self.by_row.head(row.into()).map_or(0, |pause| pause.turn)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn none_at(&self, now: Nanos) -> bool {
         self.all_until <= now && self.by_row.is_empty() && self.rations.is_empty()
     }

@@ -181,7 +181,8 @@ impl Policy for Bucket {
             ready_at = self.after_refilling(charged - self.depth, now);
         }
         let remaining = self.burst.saturating_sub(div_up(owed, self.per));
-        (ready_at, Usage { remaining, fresh_at: self.after_refilling(owed, now), lag: 0, level: 0 })
+        let fresh_at = now.saturating_add(div_up(owed, self.limit));
+        (ready_at, Usage { remaining, fresh_at, lag: 0, level: 0 })
     }
 
     fn fresh_after(&self, state: &State, cost: u64, now: Nanos) -> Nanos {

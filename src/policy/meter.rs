@@ -107,7 +107,7 @@ impl HeldMeter {
     }
 
     /// Charges a cost that is ready.
-    #[inline]
+    #[inline(always)]
     pub fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
         match &mut self.0 {
             Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp).1,
