@@ -4,7 +4,7 @@ use paceline::{Cost, Key, Nanos, Request};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyInt, PyString, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyInt, PyString, PyTuple, PyType};
 
 use crate::errors::{Input, bad_request};
 use crate::values::{self, Given};
@@ -29,8 +29,7 @@ pub struct OwnedRequest {
     key: OwnedKey,
     priority: i32,
     pub timeout: Option<Nanos>,
-    /// As the caller gave them, for the caller's own functions.
-    given_cost: Option<Py<PyAny>>,
+    /// As the caller gave it, for the caller's own functions.
     given_key: Option<Py<PyAny>>,
 }
 
@@ -89,7 +88,6 @@ impl OwnedRequest {
         key: OwnedKey::None,
         priority: 0,
         timeout: None,
-        given_cost: None,
         given_key: None,
     };
 
@@ -109,7 +107,10 @@ impl OwnedRequest {
             if key.is_some() || priority != 0 || timeout.is_some() {
                 return Err(bad_request("give a Request, or key, priority and timeout, but not both"));
             }
-            let (cost, key, priority, timeout): (_, Option<_>, _, Option<_>) = whole.extract()?;
+            let (cost, key, priority, timeout): (Bound<_>, Option<_>, _, Option<_>) = whole.extract()?;
+            if cost.is_instance_of::<PyTuple>() {
+                return Err(Input::Argument("a Request's cost").must_be("an int or a dict", &cost));
+            }
             return Self::read(Some(&cost), key.as_ref(), Some(&priority), timeout.as_ref());
         }
         Ok(Self {
@@ -119,7 +120,6 @@ impl OwnedRequest {
             timeout: timeout
                 .map(|given| values::duration(given, Input::Argument("the timeout")))
                 .transpose()?,
-            given_cost: cost.map(|cost| cost.clone().unbind()),
             given_key: key.map(|key| key.clone().unbind()),
         })
     }
@@ -160,8 +160,12 @@ impl OwnedRequest {
 
     /// As a `Request`, with `timeout` for its own.
     pub fn to_python<'py>(&self, py: Python<'py>, timeout: Option<Nanos>) -> PyResult<Bound<'py, PyAny>> {
-        let one = PyInt::new(py, 1).into_any().unbind();
-        let cost = self.given_cost.as_ref().unwrap_or(&one);
+        let cost = match &self.cost {
+            OwnedCost::Permits(permits) => permits.into_pyobject(py)?.into_any(),
+            OwnedCost::Units(units) => {
+                units.iter().map(|(unit, permits)| (unit, permits)).into_py_dict(py)?.into_any()
+            }
+        };
         request_type(py)?.call1((cost, &self.given_key, self.priority, timeout.map(values::seconds)))
     }
 }

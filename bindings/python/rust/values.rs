@@ -79,7 +79,7 @@ pub fn key(value: &Bound<PyAny>, input: Input) -> PyResult<PyBackedStr> {
     Err(input.must_be("a str, an int or a UUID", value))
 }
 
-/// NumPy's integers pass, and so does a float such as 1e6.
+/// NumPy's integers pass, and so do a float such as 1e6 and a number as text.
 #[inline]
 pub fn whole(value: &Bound<PyAny>, input: Input, range: RangeInclusive<i64>) -> PyResult<i64> {
     let py = value.py();
@@ -91,7 +91,11 @@ pub fn whole(value: &Bound<PyAny>, input: Input, range: RangeInclusive<i64>) -> 
             Err(error)
                 if error.is_instance_of::<PyTypeError>(py) || error.is_instance_of::<PyOverflowError>(py) =>
             {
-                let float = value.cast::<PyFloat>().ok().map(|float| float.value());
+                let float = match value.cast::<PyString>() {
+                    Ok(string) => paceline::read_number(&input.subject(), &text(string)?)
+                        .map_err(|error| input.raise(&error))?,
+                    Err(_) => value.cast::<PyFloat>().ok().map(|float| float.value()),
+                };
                 float.filter(|float| float.fract() == 0.0).map(|float| float as i64)
             }
             Err(error) => return Err(error),

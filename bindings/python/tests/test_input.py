@@ -75,7 +75,7 @@ def test_a_bad_option_is_named(options, named):
 
 def test_numbers_as_text_or_of_other_types(clock):
     for limit in ["1500", " 1_500 ", 1500.0, Decimal("1500"), Fraction(1500)]:
-        assert token_bucket(limit=limit, per=Decimal("0.5"), clock=clock).attempt(1500).reset_ms == 500
+        assert token_bucket(limit=limit, per=Decimal("0.5"), clock=clock).attempt("1500").reset_ms == 500
     assert next(paceline.backoff(base="2s", factor="1.5", max=3, jitter="none")) == 2
 
 
@@ -99,6 +99,8 @@ def test_a_missing_key_never_means_everyone(clock, call, key):
     [
         ({"cost": True}, "cost"),
         ({"cost": None}, "cost"),
+        ({"cost": "1.5"}, "cost"),
+        ({"cost": "1,500"}, "ambiguous"),
         ({"cost": {1: 1}}, "cost"),
         ({"cost": {"tokens": -1}}, "tokens"),
         ({"key": b"a"}, "key"),
@@ -110,6 +112,7 @@ def test_a_missing_key_never_means_everyone(clock, call, key):
         ({"timeout": -1}, "timeout"),
         ({"timeout": "60.000 ms"}, "ambiguous"),
         ({"cost": Request(key="a")}, "not both"),
+        ({"cost": Request(Request(key="a")), "key": None}, "cost"),
     ],
 )
 def test_a_bad_request_is_named_and_harmless(request_, named):

@@ -25,6 +25,7 @@ _numbers = count()
 
 class Composite(Limiter):
     def __init__(self, runtime: Runtime, id: int, *, has_clock: bool) -> None:
+        """Private: use `chain` or `partitioned`."""
         super().__init__(runtime, id)
         self._number = next(_numbers)
         # Until it has a clock: the others that must move with it.
