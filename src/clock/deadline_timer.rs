@@ -30,7 +30,7 @@ impl DeadlineTimer {
     }
 
     #[inline]
-    pub fn is_set(&self) -> bool {
-        self.0.is_some()
+    pub fn is_overdue(&self, now: Nanos) -> bool {
+        self.0.as_ref().is_some_and(|&(due, _)| due <= now)
     }
 }

@@ -1,11 +1,10 @@
 //! Asking a limiter for permits.
 
-use core::task::{Context, Poll};
 use std::boxed::Box;
 use std::vec::Vec;
 
 use super::backend::Requested;
-use super::held::Held;
+use super::decision::Decision;
 use super::lease::Lease;
 use super::limiter::Limiter;
 use super::own::has_permits;
@@ -16,7 +15,7 @@ use crate::error::Result;
 use crate::request::Request;
 
 enum Asked<'a> {
-    Ready(Box<Held>),
+    Ready(Box<Decision>),
     Waiting(Waiter<'a>),
 }
 
@@ -38,18 +37,22 @@ impl Limiter {
     /// With the feature `tokio`, an answer counts against the task's budget, so a loop of them yields.
     pub async fn acquire<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
         let request = request.into();
-        let start = || match self.0.cache.decide(&request, true, || self.0.now()) {
-            Some(decision) => Ok(Ok(Lease::cached(self, decision, request.key))),
-            None => self.ask(request, Mode::Acquire).map(|asked| match asked {
-                Asked::Ready(held) => Ok(Lease::held(self, held)),
-                Asked::Waiting(waiter) => Err(waiter),
-            }),
+        let waiter = {
+            let budget = budget::take().await;
+            if let Some(decision) = self.0.cache.decide(&request, true, || self.0.now()) {
+                budget.made_progress();
+                return Ok(Lease::cached(self, decision, request.key));
+            }
+            match self.ask(request, Mode::Acquire)? {
+                Asked::Ready(decision) => {
+                    budget.made_progress();
+                    return Ok(Lease::held(self, decision));
+                }
+                // Joining a queue spends nothing, so a task's futures join in the order of their polls.
+                Asked::Waiting(waiter) => waiter,
+            }
         };
-        let has_answer = |started: &Result<Result<_, _>>| !matches!(started, Ok(Err(_)));
-        match core::future::poll_fn(|context| within_budget(context, start, has_answer)).await? {
-            Ok(lease) => Ok(lease),
-            Err(waiter) => Ok(Lease::held(self, waiter.finish().await?)),
-        }
+        Ok(Lease::held(self, waiter.finish().await?))
     }
 
     /// [`acquire`](Self::acquire), blocking the thread.
@@ -83,10 +86,11 @@ impl Limiter {
 
     /// Only an `acquire` really blocks: an attempt has a ticket just to ask its own members.
     #[inline(never)]
-    fn ask_blocking(&self, request: Request, mode: Mode) -> Result<Box<Held>> {
+    fn ask_blocking(&self, request: Request, mode: Mode) -> Result<Box<Decision>> {
         match self.ask(request, mode)? {
             Asked::Ready(held) => Ok(held),
-            Asked::Waiting(waiter) => block_on(waiter.finish()),
+            // A blocked thread cannot yield, so an own member that waits here must have no budget.
+            Asked::Waiting(waiter) => pollster::block_on(budget::unconstrained(waiter.finish())),
         }
     }
 
@@ -103,7 +107,7 @@ impl Limiter {
             Ok((requested, now))
         })?;
         Ok(match requested {
-            Requested::Ready(decision) => Asked::Ready(Held::new(decision, Vec::new())),
+            Requested::Ready(decision) => Asked::Ready(decision),
             Requested::Waiting(ticket) => {
                 Asked::Waiting(Waiter::new(self.0.driver(), ticket, request, mode, now))
             }
@@ -111,29 +115,28 @@ impl Limiter {
     }
 }
 
-/// Yields first if a Tokio task has used up its budget. Joining a queue uses none of it, so that many
-/// futures of one task join in the order in which they are polled.
-#[inline]
-#[cfg_attr(not(feature = "tokio"), expect(unused_variables))]
-fn within_budget<T>(
-    context: &mut Context,
-    start: impl Fn() -> T,
-    has_answer: impl Fn(&T) -> bool,
-) -> Poll<T> {
-    #[cfg(feature = "tokio")]
-    let budget = core::task::ready!(tokio::task::coop::poll_proceed(context));
-    let started = start();
-    #[cfg(feature = "tokio")]
-    if has_answer(&started) {
-        budget.made_progress();
+/// Tokio's budget, by which a task that never has to wait still yields.
+#[cfg(feature = "tokio")]
+mod budget {
+    pub use tokio::task::coop::unconstrained;
+    use tokio::task::coop::{RestoreOnPending, poll_proceed};
+
+    pub fn take() -> impl Future<Output = RestoreOnPending> {
+        core::future::poll_fn(poll_proceed)
     }
-    Poll::Ready(started)
 }
 
-/// A blocked thread cannot yield, so an own member that waits here must not be held to Tokio's budget.
-#[inline(never)]
-fn block_on<F: Future>(future: F) -> F::Output {
-    #[cfg(feature = "tokio")]
-    let future = tokio::task::coop::unconstrained(future);
-    pollster::block_on(future)
+#[cfg(not(feature = "tokio"))]
+mod budget {
+    pub use core::convert::identity as unconstrained;
+
+    pub struct Unlimited;
+
+    pub async fn take() -> Unlimited {
+        Unlimited
+    }
+
+    impl Unlimited {
+        pub fn made_progress(&self) {}
+    }
 }

@@ -3,19 +3,21 @@
 
 #![allow(missing_docs)]
 
+use std::boxed::Box;
 use std::string::String;
 use std::vec::Vec;
 
-use crate::answer::{Answer, Circuit, Outcome, Reason};
+pub use super::decision::{Act, Decision, Grant};
+use crate::answer::{Answer, Circuit, Reason};
 use crate::engine::{
-    self, Engine, Event, EventKind, LimiterId, Member, MemberId, MemberKind, Mode, Notice, Sample,
-    Statistics, Step, TicketId, Totals,
+    Engine, Event, EventKind, LimiterId, Member, MemberId, MemberKind, Mode, Notice, Sample, Statistics,
+    Step, TicketId, Totals,
 };
 use crate::error::Result;
 use crate::http::Preset;
 use crate::options::Options;
 use crate::policy::Kind;
-use crate::request::{Cost, Key, Request};
+use crate::request::{Key, Request};
 use crate::units::Nanos;
 
 /// What to build.
@@ -40,32 +42,8 @@ pub enum Control<'a> {
     Restore { snapshot: &'a [u8], wall: Nanos },
 }
 
-/// What to do with a grant.
-#[derive(Clone, Copy)]
-pub enum Act<'a> {
-    Release,
-    Report(Outcome),
-    Settle(Cost<'a>),
-    Refund,
-    /// Its holder has let go of it. No act follows.
-    Discard,
-}
-
-/// The backend's record of a grant.
-pub enum Grant {
-    Engine(engine::Lease),
-    Handle(u64),
-}
-
-pub struct Decision {
-    pub answer: Answer,
-    /// The name for each reading, if those are not of the limiter's own members.
-    pub names: Option<Vec<Option<String>>>,
-    pub grant: Option<Grant>,
-}
-
 pub enum Requested {
-    Ready(Decision),
+    Ready(Box<Decision>),
     Waiting(TicketId),
 }
 
@@ -95,14 +73,14 @@ pub trait Backend: Send + 'static {
     fn reply(&mut self, ticket: TicketId, answer: &Answer, now: Nanos);
     fn note_blocked(&mut self, ticket: TicketId, now: Nanos);
     /// Ends a ticket whose step is [`Step::Done`].
-    fn collect(&mut self, ticket: TicketId) -> Result<Decision>;
+    fn collect(&mut self, ticket: TicketId) -> Result<Box<Decision>>;
     fn cancel(&mut self, ticket: TicketId, now: Nanos);
     /// There is no time where a rate limit's grant is only let go of, which saves reading the clock.
     fn act(&mut self, grant: &mut Grant, act: Act, now: Option<Nanos>) -> Result<()>;
     /// Answers each pending sample with the limit that `strategy` gives, if it gives one.
     fn adapt(&mut self, strategy: &dyn Fn(&Sample) -> Option<u64>, now: Nanos);
 
-    /// False only if [`poll`](Self::poll) would give nothing.
+    /// Whether a call has given [`poll`](Self::poll) something new to say, if only another deadline.
     fn has_output(&self) -> bool;
     /// None if it has stopped for good. Every ticket is then done, and collecting it gives the error.
     fn poll(&mut self, now: Nanos) -> Option<Output>;

@@ -166,9 +166,9 @@ impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(state) = &self.state
-            && (state.timer.is_set()
-                || state.backend.has_output()
-                || state.idlers.next_check().is_some()
+            && (state.backend.has_output()
+                || state.idlers.has_changed
+                || self.now.is_some_and(|now| state.timer.is_overdue(now))
                 || self.caller == Caller::Waiter && !state.left_by_timer.is_empty())
         {
             self.serve_and_unlock();

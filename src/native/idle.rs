@@ -15,6 +15,8 @@ pub(super) struct Idlers {
     /// When to ask the backend about a limiter again, unless it gives notice first.
     checks: BTreeSet<(Nanos, LimiterId)>,
     serial: u64,
+    /// Whether a check has been added or removed since the last [`serve`](Self::serve).
+    pub has_changed: bool,
 }
 
 #[derive(Default)]
@@ -72,6 +74,7 @@ impl Idlers {
                 );
             }
         }
+        self.has_changed = false;
     }
 
     fn schedule(&mut self, limiter: LimiterId, at: Option<Nanos>) {
@@ -79,6 +82,7 @@ impl Idlers {
         if let Some(earlier) = core::mem::replace(&mut watch.check_at, at) {
             self.checks.remove(&(earlier, limiter));
         }
+        self.has_changed = true;
         self.checks.extend(at.map(|at| (at, limiter)));
     }
 }

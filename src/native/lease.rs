@@ -10,8 +10,7 @@ use std::string::String;
 
 use compact_str::CompactString;
 
-use super::backend::Act;
-use super::held::Held;
+use super::decision::{Act, Decision};
 use super::limiter::Limiter;
 use crate::answer::{Answer, Outcome, Reading, Reason, Status};
 use crate::error::Result;
@@ -42,7 +41,7 @@ enum Record {
         key: Option<CompactString>,
         is_settled: AtomicBool,
     },
-    Held(Box<Held>),
+    Held(Box<Decision>),
 }
 
 const WHOLE: &str = "a lease is whole until it is consumed";
@@ -51,7 +50,7 @@ impl<'a> Lease<'a> {
     /// A grant from an [`OwnLimiter`](super::OwnLimiter). `hand_back` runs once, when it is released,
     /// refunded or dropped.
     pub fn granted(hand_back: impl FnOnce() + Send + 'static) -> Self {
-        Self::new(None, Record::Held(Held::own(Answer::default(), Some(Box::new(hand_back)))))
+        Self::new(None, Record::Held(Decision::own(Answer::default(), Some(Box::new(hand_back)))))
     }
 
     /// A refusal from an [`OwnLimiter`](super::OwnLimiter).
@@ -61,7 +60,7 @@ impl<'a> Lease<'a> {
             retry_after: retry_after.map(nanos),
             ..Answer::default()
         };
-        Self::new(None, Record::Held(Held::own(answer, None)))
+        Self::new(None, Record::Held(Decision::own(answer, None)))
     }
 
     #[inline(always)]
@@ -75,7 +74,7 @@ impl<'a> Lease<'a> {
     }
 
     #[inline]
-    pub(super) fn held(limiter: &'a Limiter, held: Box<Held>) -> Self {
+    pub(super) fn held(limiter: &'a Limiter, held: Box<Decision>) -> Self {
         Self::new(Some(Cow::Borrowed(limiter)), Record::Held(held))
     }
 

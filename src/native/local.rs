@@ -1,6 +1,7 @@
 //! The backend that is an [`Engine`] in this process.
 
 use core::iter::from_fn;
+use std::boxed::Box;
 use std::string::String;
 use std::vec::Vec;
 
@@ -20,24 +21,26 @@ use crate::units::Nanos;
 pub(super) struct Local {
     engine: Engine,
     tickets: Map<TicketId, Ticket>,
+    /// As the last poll gave it.
+    deadline: Option<Nanos>,
 }
 
 impl Local {
     pub fn new() -> Self {
         let mut engine = Engine::new();
         engine.seed(random());
-        Self { engine, tickets: Map::default() }
+        Self { engine, tickets: Map::default(), deadline: None }
     }
 
     #[inline]
-    fn decision(&self, answer: Answer, grant: Option<Grant>) -> Decision {
+    fn decision(&self, answer: Answer, grant: Option<Grant>) -> Box<Decision> {
         let name = |&member| self.engine.describe(member)?.name;
         let names = (!answer.members.is_empty()).then(|| answer.members.iter().map(name).collect());
-        Decision { answer, names, grant }
+        Decision::new(answer, names, grant)
     }
 
     #[inline]
-    fn decision_of(&self, mut lease: Lease) -> Decision {
+    fn decision_of(&self, mut lease: Lease) -> Box<Decision> {
         let readings = lease.take_readings();
         let answer = Answer { readings, ..lease.clone() };
         self.decision(answer, lease.is_granted().then_some(Grant::Engine(lease)))
@@ -105,7 +108,7 @@ impl Backend for Local {
         self.engine.note_blocked(ticket, now);
     }
 
-    fn collect(&mut self, ticket: TicketId) -> Result<Decision> {
+    fn collect(&mut self, ticket: TicketId) -> Result<Box<Decision>> {
         let lease = self.tickets.remove(&ticket).and_then(|mut ticket| self.engine.collect(&mut ticket));
         Ok(self.decision_of(lease.expect("a ticket that is done has its answer")))
     }
@@ -137,15 +140,17 @@ impl Backend for Local {
     }
 
     fn has_output(&self) -> bool {
-        self.engine.next_deadline().is_some() || self.engine.has_events() || self.engine.has_notices()
+        self.engine.next_deadline() != self.deadline || self.engine.has_events() || self.engine.has_notices()
     }
 
     fn poll(&mut self, now: Nanos) -> Option<Output> {
+        let tickets = from_fn(|| self.engine.poll(now)).collect();
+        self.deadline = self.engine.next_deadline();
         Some(Output {
-            tickets: from_fn(|| self.engine.poll(now)).collect(),
+            tickets,
             events: from_fn(|| self.engine.next_event()).collect(),
             notices: from_fn(|| self.engine.next_notice()).collect(),
-            next_deadline: self.engine.next_deadline(),
+            next_deadline: self.deadline,
         })
     }
 

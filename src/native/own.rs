@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::request::{Cost, Key, Request};
 
 /// What [`OwnLimiter::acquire`] returns.
-pub type LeaseFuture<'a> = Pin<Box<dyn Future<Output = Result<Lease<'static>>> + Send + 'a>>;
+pub type LeaseFuture<'a> = Pin<Box<dyn Future<Output = Result<Lease<'a>>> + Send + 'a>>;
 
 /// The four functions of a limiter. Build the answers with [`Lease::granted`] and [`Lease::refused`], or
 /// pass on another limiter's. They run on the caller's thread with no lock held.
@@ -25,7 +25,7 @@ pub trait OwnLimiter: Send + Sync {
     /// Waits its turn; by default it never waits. The chain drops the future on a timeout, a
     /// cancellation or a close, so it must be cancel-safe.
     fn acquire<'a>(&'a self, request: &'a Request<'a>) -> LeaseFuture<'a> {
-        Box::pin(async { self.attempt(request).map(Lease::into_owned) })
+        Box::pin(async { self.attempt(request) })
     }
 
     /// Its counts, with the availability of `key`.

@@ -1,21 +1,24 @@
 //! Takes a ticket to its answer: it waits, and asks own members when the engine says so.
 
 use core::mem;
+use core::pin::Pin;
 use core::task::{Context, Poll};
 use std::boxed::Box;
 use std::sync::Arc;
 use std::vec::Vec;
 
-use super::backend::{Act, Decision};
+use super::decision::{Act, Decision, act_on_all};
 use super::driver::Driver;
-use super::held::{Held, act_on_all};
 use super::lease::Lease;
-use super::own::{LeaseFuture, OwnLimiter, has_permits};
+use super::own::{OwnLimiter, has_permits};
 use crate::answer::Answer;
 use crate::engine::{Mode, Step, TicketId};
 use crate::error::Result;
 use crate::request::Request;
 use crate::units::Nanos;
+
+/// A call to an own member.
+type Ask<'a> = Pin<Box<dyn Future<Output = Result<Lease<'static>>> + Send + 'a>>;
 
 /// Dropping it gives up its place, and hands back all that it had taken.
 pub(super) struct Waiter<'a> {
@@ -25,7 +28,7 @@ pub(super) struct Waiter<'a> {
     request: Request<'a>,
     mode: Mode,
     since: Nanos,
-    ask: Option<LeaseFuture<'a>>,
+    ask: Option<Ask<'a>>,
     own_leases: Vec<Lease<'static>>,
 }
 
@@ -34,13 +37,15 @@ impl<'a> Waiter<'a> {
         Self { driver, ticket: Some(ticket), request, mode, since, ask: None, own_leases: Vec::new() }
     }
 
-    pub async fn finish(mut self) -> Result<Box<Held>> {
-        let decision = core::future::poll_fn(|context| self.poll(context)).await?;
-        let kept = if decision.answer.is_granted() { mem::take(&mut self.own_leases) } else { Vec::new() };
-        Ok(Held::new(decision, kept))
+    pub async fn finish(mut self) -> Result<Box<Decision>> {
+        let mut decision = core::future::poll_fn(|context| self.poll(context)).await?;
+        if decision.answer.is_granted() {
+            decision.own_leases = mem::take(&mut self.own_leases);
+        }
+        Ok(decision)
     }
 
-    fn poll(&mut self, context: &mut Context) -> Poll<Result<Decision>> {
+    fn poll(&mut self, context: &mut Context) -> Poll<Result<Box<Decision>>> {
         let ticket = self.ticket.expect("not polled once ready");
         let mut reply = None;
         loop {
@@ -93,7 +98,7 @@ impl<'a> Waiter<'a> {
         let (request, mode) = (Request { timeout, ..self.request }, self.mode);
         self.ask = Some(Box::pin(async move {
             match mode {
-                Mode::Acquire => member.acquire(&request).await,
+                Mode::Acquire => member.acquire(&request).await.map(Lease::into_owned),
                 _ => member.attempt(&request).map(Lease::into_owned),
             }
         }));

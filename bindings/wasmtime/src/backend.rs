@@ -57,7 +57,7 @@ impl ComponentBackend {
     }
 
     #[inline]
-    fn decision(&mut self, decision: engine::Decision) -> Result<Decision> {
+    fn decision(&mut self, decision: engine::Decision) -> Result<Box<Decision>> {
         self.must_poll |= decision.must_poll;
         let name =
             |&member: &u64| Ok(call!(self, inspection.call_describe(member))?.and_then(|member| member.name));
@@ -65,7 +65,8 @@ impl ComponentBackend {
             [] => None,
             members => Some(members.iter().map(name).collect::<Result<_>>()?),
         };
-        Ok(Decision { grant: decision.lease.map(Grant::Handle), answer: convert::answer(decision), names })
+        let grant = decision.lease.map(Grant::Handle);
+        Ok(Decision::new(convert::answer(decision), names, grant))
     }
 }
 
@@ -142,7 +143,7 @@ impl Backend for ComponentBackend {
         _ = call!(self, callbacks.call_note_blocked(ticket.to_bits()));
     }
 
-    fn collect(&mut self, ticket: TicketId) -> Result<Decision> {
+    fn collect(&mut self, ticket: TicketId) -> Result<Box<Decision>> {
         let decision = call!(self, engine.call_collect(ticket.to_bits()))?;
         self.decision(decision.ok_or_else(|| Error::new(ErrorKind::Closed, "the component lost a ticket"))?)
     }

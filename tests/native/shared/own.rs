@@ -47,7 +47,7 @@ impl OwnLimiter for Wrapped {
     }
 
     fn acquire<'a>(&'a self, request: &'a Request<'a>) -> LeaseFuture<'a> {
-        Box::pin(async { self.0.acquire(*request).await.map(into_owned) })
+        Box::pin(async { self.0.acquire(*request).await })
     }
 
     fn statistics(&self, key: Key) -> Result<Statistics> {

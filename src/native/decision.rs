@@ -1,4 +1,4 @@
-//! What a lease holds, and handing it back.
+//! A backend's answer with all that it holds, and handing that back.
 
 use std::boxed::Box;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -6,44 +6,66 @@ use std::string::String;
 use std::sync::{Mutex, PoisonError};
 use std::vec::Vec;
 
-use super::backend::{Act, Decision, Grant};
 use super::catch_panic;
 use super::driver::State;
 use super::lease::Lease;
 use super::limiter::{Callback, Limiter, Shared};
-use crate::answer::Answer;
-use crate::engine::Sample;
+use crate::answer::{Answer, Outcome};
+use crate::engine::{self, Sample};
 use crate::error::Result;
+use crate::request::Cost;
 
 type HandBack = Box<dyn FnOnce() + Send>;
 
-pub(super) struct Held {
-    pub answer: Answer,
-    pub names: Option<Vec<Option<String>>>,
-    holding: Mutex<Holding>,
-    /// What a chain's own members granted.
-    own_leases: Vec<Lease<'static>>,
+/// What to do with a grant.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Act<'a> {
+    Release,
+    Report(Outcome),
+    Settle(Cost<'a>),
+    Refund,
+    /// Its holder has let go of it. No act follows.
+    Discard,
 }
 
+/// The backend's record of a grant.
+#[allow(missing_docs, clippy::large_enum_variant)]
+pub enum Grant {
+    Engine(engine::Lease),
+    Handle(u64),
+}
+
+/// What is behind a lease.
+pub struct Decision {
+    pub(super) answer: Answer,
+    pub(super) names: Option<Vec<Option<String>>>,
+    holding: Mutex<Holding>,
+    /// What a chain's own members granted.
+    pub(super) own_leases: Vec<Lease<'static>>,
+}
+
+#[allow(clippy::large_enum_variant)]
 enum Holding {
     Nothing,
     Grant(Grant),
     HandBack(HandBack),
 }
 
-impl Held {
+impl Decision {
+    /// `names` has a name for each reading, if those are not of the limiter's own members.
     #[inline]
-    pub fn new(Decision { answer, names, grant }: Decision, own_leases: Vec<Lease<'static>>) -> Box<Self> {
+    pub fn new(answer: Answer, names: Option<Vec<Option<String>>>, grant: Option<Grant>) -> Box<Self> {
         let holding = Mutex::new(grant.map_or(Holding::Nothing, Holding::Grant));
-        Box::new(Self { answer, names, holding, own_leases })
+        Box::new(Self { answer, names, holding, own_leases: Vec::new() })
     }
 
-    pub fn own(answer: Answer, hand_back: Option<HandBack>) -> Box<Self> {
+    pub(super) fn own(answer: Answer, hand_back: Option<HandBack>) -> Box<Self> {
         let holding = Mutex::new(hand_back.map_or(Holding::Nothing, Holding::HandBack));
         Box::new(Self { answer, names: None, holding, own_leases: Vec::new() })
     }
 
-    pub fn act(&self, issuer: Option<&Limiter>, act: Act) -> Result<()> {
+    pub(super) fn act(&self, issuer: Option<&Limiter>, act: Act) -> Result<()> {
         if let Act::Settle(_) = act {
             // The engine first, so that a cost that it refuses reaches no own member.
             self.act_on_holding(issuer, act)?;
@@ -77,7 +99,7 @@ impl Held {
 
     /// Ends a lease that its holder has let go of.
     #[inline]
-    pub fn discard(&mut self, issuer: Option<&Limiter>) {
+    pub(super) fn discard(&mut self, issuer: Option<&Limiter>) {
         let holding = self.holding.get_mut().unwrap_or_else(PoisonError::into_inner);
         match (issuer, holding) {
             (_, Holding::Nothing) => {}
