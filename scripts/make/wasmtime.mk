@@ -18,7 +18,7 @@ wasmtime-example: setup
 
 test: test-wasmtime test-wasmtime-crate
 test-wasmtime: js
-	cargo test --locked -p paceline-wasmtime -p paceline-host-tests
+	cargo test --locked $(addprefix -p ,$(WASMTIME_CRATES))
 	node --test host-tests/wasmtime/snapshots.test.js
 
 test-wasmtime-crate: crate wasmtime-crate node_modules/.package-lock.json
