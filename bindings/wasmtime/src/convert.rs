@@ -21,6 +21,7 @@ macro_rules! same_cases {
         }
     };
 }
+pub(crate) use same_cases;
 
 pub fn nanos(duration: Duration) -> Nanos {
     duration.as_nanos().try_into().unwrap_or(Nanos::MAX)

@@ -24,6 +24,7 @@
 mod backend;
 mod convert;
 mod counter;
+pub mod guest;
 mod instance;
 mod lease;
 mod limiter;

@@ -32,7 +32,8 @@ impl example::plugin::mail::Host for Tenant {
     }
 }
 
-fn main() -> wasmtime::Result<()> {
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> wasmtime::Result<()> {
     let path = std::env::args().nth(1).ok_or_else(|| format_err!("usage: untrusted_guest PLUGIN.wasm"))?;
     let engine = Engine::default();
     let component = Component::from_file(&engine, path)?;
@@ -46,21 +47,23 @@ fn main() -> wasmtime::Result<()> {
         .with("by", "tenant")
         .with("replenish", "manual");
     let limiter = paceline_wasmtime::Limiter::new(Kind::TokenBucket, options)?;
-    let run = |tenant| -> wasmtime::Result<u64> {
-        let mut store =
-            Store::new(&engine, Tenant { quota: Quota::new(limiter.clone(), Some(tenant)), sent: 0 });
-        let plugin = Plugin::instantiate(&mut store, &component, &linker)?;
+    let [first, second] = ["tenant-1", "tenant-2"].map(|key| Quota::new(limiter.clone(), Some(key)));
+
+    // Each instance gets a clone of its tenant's quota.
+    let run = async |quota: &Quota| -> wasmtime::Result<u64> {
+        let mut store = Store::new(&engine, Tenant { quota: quota.clone(), sent: 0 });
+        let plugin = Plugin::instantiate_async(&mut store, &component, &linker).await?;
         let lent = store.data_mut().quota.lend()?;
-        let report = plugin.call_run(&mut store, lent)?;
-        println!("{tenant} sent {}\n  {}", store.data().sent, report.join("\n  "));
+        let report = store.run_concurrent(async |store| plugin.call_run(store, lent).await).await??;
+        println!("sent {}\n  {}", store.data().sent, report.join("\n  "));
         Ok(store.data().sent)
     };
 
     // The plugin wastes one permit on the lease that it releases.
-    ensure!(run("tenant-1")? == QUOTA - 1, "the plugin should get its quota and no more");
-    ensure!(run("tenant-1")? == 0, "a new instance should not get a new quota");
-    ensure!(run("tenant-2")? == QUOTA - 1, "one tenant should not spend another's quota");
+    ensure!(run(&first).await? == QUOTA - 1, "the plugin should get its quota and no more");
+    ensure!(run(&first).await? == 0, "a new instance should not get a new quota");
+    ensure!(run(&second).await? == QUOTA - 1, "one tenant should not spend another's quota");
     limiter.replenish()?;
-    ensure!(run("tenant-1")? == QUOTA - 1, "the host should be able to replenish");
+    ensure!(run(&first).await? == QUOTA - 1, "the host should be able to replenish");
     Ok(())
 }

@@ -1,0 +1,207 @@
+//! One tenant's way to the lent limiter. Each cap is an ordinary limiter in a runtime of the tenant's own,
+//! so a call that is past a cap takes no lock that another tenant needs.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_lite::future::or;
+use paceline::clock::Clock;
+use paceline::{
+    Answer, Key, Kind, Member, MemberKind, Nanos, Options, Reason, Request, Result, Statistics, native,
+};
+
+use super::caps::{Caps, PENALTY};
+use super::hold::{Grant, Hold, IdleBudget};
+use super::lock;
+use super::timers::RuntimeClock;
+use super::wait::without_refund;
+use crate::convert::nanos;
+
+pub(super) struct Tenant {
+    limiter: crate::Limiter,
+    key: Option<String>,
+    pub clock: RuntimeClock,
+    /// A slot for each open lease or wait.
+    pub open: native::Limiter,
+    calls: native::Limiter,
+    idle: Option<Arc<IdleBudget>>,
+    /// The chain of `calls`, `idle`, and its share of each shared member that has slots.
+    caps: native::Limiter,
+    /// One slot, so that the tenant has one place in the limiter's queue. Its other waits queue here.
+    line: native::Limiter,
+    /// Paused while its waits for several permits let everyone else pass.
+    claims: native::Limiter,
+    /// About the longest that a claim holds a shared member up. Any more of a wait was for something else.
+    longest_claim: Nanos,
+    last_statistics: Mutex<Option<Statistics>>,
+}
+
+pub(super) struct Decision {
+    pub answer: Answer,
+    pub hold: Option<Hold>,
+}
+
+impl Decision {
+    pub fn refused(reason: Reason, retry_after: Option<Duration>) -> Self {
+        Self { answer: crate::Lease::refused(reason, retry_after).answer().into_owned(), hold: None }
+    }
+
+    /// The refusal of a cap, if it is one. Its figures would mean nothing to the guest.
+    fn by_cap(lease: &native::Lease) -> Option<Self> {
+        lease.reason().map(|reason| Self::refused(reason, lease.retry_after()))
+    }
+}
+
+impl Tenant {
+    pub fn new(limiter: crate::Limiter, key: Option<&str>, caps: Caps) -> Result<Self> {
+        caps.check()?;
+        let clock = RuntimeClock(limiter.runtime());
+        let runtime = native::Runtime::with_clock(clock.clone());
+        let slots = |limit: u64| runtime.create(Kind::Concurrency, Options::new().with("limit", limit));
+        let a_second = Options::new().with("limit", caps.calls_per_second).with("per", "1s");
+        let calls = runtime.create(Kind::TokenBucket, a_second.with("unit", "requests"))?;
+
+        // A limiter that is closed has no members, and gives its error to each call.
+        let mut shared = limiter.members().unwrap_or_default();
+        shared.retain(|member| member.by.is_none() && member.kind != MemberKind::Partitioned);
+        let is_held = shared.iter().any(|member| member.holds || member.kind == MemberKind::Outside);
+        let idle = caps.hold.filter(|_| is_held).map(|hold| IdleBudget::new(&runtime, clock.clone(), hold));
+        let idle = idle.transpose()?.map(Arc::new);
+        let shares: Vec<_> =
+            (shared.iter().filter(|member| member.holds && member.kind == MemberKind::BuiltIn))
+                .map(|member| runtime.create(Kind::Concurrency, share_of(member, caps.share)))
+                .collect::<Result<_>>()?;
+        let members = shares.iter().chain([&calls]).chain(idle.as_ref().map(|idle| &idle.bucket));
+        let periods =
+            shared.iter().map(|member| member.period.or(caps.hold.map(nanos)).unwrap_or(Nanos::MAX));
+
+        Ok(Self {
+            caps: runtime.chain(members, Options::new())?,
+            longest_claim: periods.max().unwrap_or(0),
+            open: slots(caps.open)?,
+            line: slots(1)?,
+            claims: slots(1)?,
+            key: key.map(String::from),
+            last_statistics: Mutex::default(),
+            limiter,
+            clock,
+            calls,
+            idle,
+        })
+    }
+
+    pub fn statistics(&self) -> Result<Statistics> {
+        if !self.calls.attempt(())?.is_granted()
+            && let Some(last) = *lock(&self.last_statistics)
+        {
+            return Ok(last);
+        }
+        let statistics = self.limiter.statistics(self.key())?;
+        *lock(&self.last_statistics) = Some(statistics);
+        Ok(statistics)
+    }
+
+    pub fn attempt(&self, permits: u64) -> Result<Decision> {
+        let share = Arc::new(self.caps.attempt(permits.max(1))?.into_owned());
+        if let Some(refusal) = Decision::by_cap(&share) {
+            return Ok(refusal);
+        }
+        let mut request = Request::new().cost(permits);
+        request.key = self.key();
+        Ok(self.decision(self.limiter.attempt(request)?, permits, self.clock.now(), &share))
+    }
+
+    pub async fn acquire(&self, permits: u64, timeout: Option<Nanos>) -> Result<Decision> {
+        let start = self.clock.now();
+        let request = |cost: u64| {
+            let mut request = Request::new().cost(cost);
+            let spent = || self.clock.now().saturating_sub(start);
+            request.timeout = timeout.map(|timeout| timeout.saturating_sub(spent()));
+            request
+        };
+        let refusal = |lease: &native::Lease| {
+            let mut refusal = Decision::by_cap(lease)?;
+            refusal.answer.waited = self.clock.now().saturating_sub(start);
+            Some(refusal)
+        };
+        let place = self.line.acquire(request(1)).await?;
+        if let Some(refusal) = refusal(&place) {
+            return Ok(refusal);
+        }
+        let share = Arc::new(self.caps.acquire(request(permits.max(1))).await?.into_owned());
+        if let Some(refusal) = refusal(&share) {
+            return Ok(refusal);
+        }
+        let ask =
+            |priority| without_refund(self.ask(request(permits).priority(priority), permits, start, &share));
+        if permits > 1 && self.claims.is_paused()? {
+            let pause_ends = async { self.claims.acquire(0).await.map(|_| None) };
+            if let Some(decision) = or(async { ask(-1).await.map(Some) }, pause_ends).await? {
+                return Ok(decision);
+            }
+        }
+        ask(0).await
+    }
+
+    async fn ask<'a>(
+        &'a self,
+        mut request: Request<'a>,
+        permits: u64,
+        start: Nanos,
+        share: &Arc<native::Lease<'static>>,
+    ) -> Result<Decision> {
+        request.key = self.key();
+        let since = self.clock.now();
+        // A wait for one permit is granted as soon as there is one, so it keeps none from anybody.
+        let mut claim = Claim { tenant: self, since, is_unpaid: permits > 1 && request.priority == 0 };
+        let lease = self.limiter.acquire(request).await?;
+        claim.is_unpaid &= !lease.is_granted();
+        let answered_at = since + nanos(lease.waited());
+        let mut decision = self.decision(lease, permits, answered_at, share);
+        decision.answer.waited = answered_at.saturating_sub(start);
+        Ok(decision)
+    }
+
+    fn decision(
+        &self,
+        lease: crate::Lease,
+        permits: u64,
+        since: Nanos,
+        share: &Arc<native::Lease<'static>>,
+    ) -> Decision {
+        let answer = lease.answer().into_owned();
+        // A probe holds nothing.
+        let (budget, _share) =
+            if permits > 0 { (self.idle.clone(), Some(share.clone())) } else { (None, None) };
+        let hold =
+            answer.is_granted().then(|| Hold::new(Grant { lease: Some(lease), since, budget, _share }));
+        Decision { answer, hold }
+    }
+
+    fn key(&self) -> Key<'_> {
+        self.key.as_deref().map_or(Key::None, Key::One)
+    }
+}
+
+fn share_of(member: &Member, share: f64) -> Options {
+    let options = Options::new().with("limit", ((member.limit as f64 * share) as u64).max(1));
+    member.unit.iter().fold(options, |options, unit| options.with("unit", unit.as_str()))
+}
+
+/// A wait for several permits holds others up while they gather. Giving it up costs no permits, so it costs
+/// the right to do that again for a while.
+struct Claim<'a> {
+    tenant: &'a Tenant,
+    since: Nanos,
+    is_unpaid: bool,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let Tenant { clock, claims, longest_claim, .. } = self.tenant;
+        if self.is_unpaid {
+            let claimed = clock.now().saturating_sub(self.since).min(*longest_claim);
+            _ = claims.pause(Duration::from_nanos(claimed.saturating_mul(PENALTY)), ());
+        }
+    }
+}
