@@ -5,8 +5,8 @@
 use std::task::{Context, Waker};
 use std::{hint::black_box, time::Instant};
 
-use paceline::limiter::engine::{Decision, Turn};
-use paceline::limiter::types::{Cost, Key, Request};
+use exports::paceline::bench::constant::{Decision, Turn};
+use exports::paceline::limiter::types::{Cost, Key, Request};
 use paceline_wasmtime::{Kind, Limiter, Options, Runtime};
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine, Store, format_err};

@@ -2,9 +2,8 @@
 
 #![cfg(target_family = "wasm")]
 
-use exports::paceline::bench::constant::Guest;
-use paceline::limiter::engine::{Decision, Turn};
-use paceline::limiter::types::{Cost, Error, Figures, Reading, Reason, Request};
+use exports::paceline::bench::constant::{Decision, Guest, Turn};
+use exports::paceline::limiter::types::{Cost, Error, Figures, Reading, Reason, Request};
 
 wit_bindgen::generate!({ path: ["../../../wit", "../empty.wit"], world: "paceline:bench/empty", generate_all });
 export!(Empty);
