@@ -84,7 +84,8 @@ impl Definition {
             Role::Partitions => {
                 // With no name it reads the request's one key, and none of its named ones.
                 definition.by = Some(reader.name("by")?.unwrap_or_default());
-                definition.by_function = reader.flag("byFunction")?.unwrap_or(false);
+                // It is for hosts to give, so no error offers it.
+                definition.by_function = options.get("byFunction").is_some() && reader.flag("byFunction")? == Some(true);
                 definition.read_key_cap(&mut reader)?;
             }
             Role::Member(_) | Role::KeyPauses => definition.read_metering(&mut reader)?,

@@ -69,8 +69,7 @@ impl Readers<'_> {
             )),
             Cost::Permits(permits) => check_size(permits),
             Cost::Units(costs) => costs.iter().try_for_each(|&(name, permits)| {
-                // There is no telling which units an outside member reads.
-                if !self.has_name(name, unit) && !self.any(Limit::is_outside) {
+                if !self.has_name(name, unit) && !self.may_be_read_elsewhere(costs) {
                     let (name, known) = (Quoted(name), self.list(unit));
                     return Err(error!(
                         InvalidRequest,
@@ -97,6 +96,14 @@ impl Readers<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether a unit that none of these limits has can be right all the same. There is no telling what an outside
+    /// member reads. Another partition may have it too, but beside a unit that the cost leaves out it is taken
+    /// for a misspelling of that.
+    fn may_be_read_elsewhere(&self, costs: &[(&str, u64)]) -> bool {
+        let is_left_out = |limit: &Limit| limit.is_metered() && limit.cost_of(Cost::Units(costs)).is_none();
+        self.any(Limit::is_outside) || (self.any(Limit::is_table) && !self.any(is_left_out))
     }
 
     fn any(&self, test: impl Fn(&Limit) -> bool) -> bool {

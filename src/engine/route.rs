@@ -24,7 +24,7 @@ pub(super) enum Lookup {
     ChosenByRequest,
     /// It may choose one.
     Chosen,
-    /// It may choose one, and else means all.
+    /// It may choose one, and with no key at all means all.
     ChosenOrAll,
 }
 
@@ -148,7 +148,7 @@ impl Engine {
             table.definition.by.as_deref().and_then(|by| key.serving(by))
         };
         let Some(chosen) = chosen else {
-            route.whole_tables.extend((lookup == Lookup::ChosenOrAll).then_some(index));
+            route.whole_tables.extend((lookup == Lookup::ChosenOrAll && key.is_none()).then_some(index));
             return if is_request { Err(table.missing_key()) } else { Ok(()) };
         };
         let row = table.find(&stored_form(chosen)?);

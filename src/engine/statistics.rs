@@ -86,7 +86,7 @@ pub struct Totals {
 
 impl Engine {
     /// The limiter's counts, with the availability of `key`. A partitioned member gives those of the key's
-    /// partition or, if the key chooses none, the sum over all.
+    /// partition or, with no key, the sum over all.
     pub fn statistics(&self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Statistics> {
         let chain = self.chain_of(limiter)?;
         chain.check_request_key(&self.limits, key)?;

@@ -312,3 +312,13 @@ test("bad options are named when it is built", () => {
     assert.throws(() => throttledFetch(limiter, options), { code: "invalid-option", message });
   }
 });
+
+test("idle waits for a fetch from its first tick to its last retry", async () => {
+  const clock = new ManualClock();
+  const [limiter, statuses, ends] = [roomy(clock), [503, 200], []];
+  const send = throttledFetch(limiter, { fetch: async () => new Response(null, { status: statuses.shift() }) });
+  send("https://a.example/").then(({ status }) => ends.push(status));
+  limiter.idle().then(() => ends.push(`idle with ${statuses.length} to go`));
+  await clock.advanceAsync("1h");
+  assert.deepEqual(ends.toSorted(), [200, "idle with 0 to go"]);
+});

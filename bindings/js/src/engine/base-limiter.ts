@@ -40,6 +40,13 @@ export abstract class WaitingLimiter<Answer extends Lease> {
     return this.#running;
   }
 
+  /** Has `idle` wait for a call that uses the limiter off and on, such as a fetch with its retries. */
+  static during<Result>(limiter: object, call: Promise<Result>): Promise<Result> {
+    if (!(#calls in limiter)) return call;
+    limiter.#calls++;
+    return call.finally(() => limiter.#endCall());
+  }
+
   acquire(request?: LimitRequest): Promise<Answer> {
     try {
       return Promise.resolve(this.admit(request));
