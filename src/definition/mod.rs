@@ -85,7 +85,8 @@ impl Definition {
                 // With no name it reads the request's one key, and none of its named ones.
                 definition.by = Some(reader.name("by")?.unwrap_or_default());
                 // It is for hosts to give, so no error offers it.
-                definition.by_function = options.get("byFunction").is_some() && reader.flag("byFunction")? == Some(true);
+                definition.by_function =
+                    options.get("byFunction").is_some() && reader.flag("byFunction")? == Some(true);
                 definition.read_key_cap(&mut reader)?;
             }
             Role::Member(_) | Role::KeyPauses => definition.read_metering(&mut reader)?,

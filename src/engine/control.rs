@@ -150,13 +150,18 @@ impl Engine {
         }
         for &(part, _) in parts.iter().filter(|(_, key)| key.is_none()) {
             let mut limits = self.limits_met(&self.route(part, Key::None, Lookup::ChosenOrAll)?);
-            // Resetting one partition must not free what the others have spent of a member that they share.
-            let is_lone = self.chain_of(part)?.member_count == 1;
-            limits.retain(|&limit| part == limiter || is_lone || self.limits[limit].partition_users <= 1);
+            limits.retain(|&limit| self.is_meant(part, limit));
             limits.iter().for_each(|&limit| self.limits[limit].reset());
             self.wake_limits(&limits);
         }
         Ok(())
+    }
+
+    /// A call on one partition must not change what the others have spent of a member that they share, unless that
+    /// is all that it has.
+    fn is_meant(&self, part: LimiterId, limit: u32) -> bool {
+        let chain = &self.chains[part.0.index];
+        chain.partition.is_none() || chain.member_count == 1 || !self.limits[limit].is_shared
     }
 
     /// Those limits of the parts that read one of their keys.
@@ -188,7 +193,9 @@ impl Engine {
                 .into_iter()
                 .filter(|&it| !self.limits[it].is_keyed());
             found.extend(unkeyed.map(|member| (member, Cow::Borrowed(""))));
-            found.retain(|&(member, _)| is_rate(member));
+            found.retain(|&(member, _)| {
+                is_rate(member) && (self.limits[member].is_keyed() || self.is_meant(part[0].0, member))
+            });
             if !found.is_empty() && !targets.is_empty() {
                 return Err(error!(
                     InvalidRequest,

@@ -118,11 +118,19 @@ impl Engine {
         }
     }
 
-    /// The partitions that a key chooses, put back if they were dropped. It is for settling a lease that its
-    /// host could not [pin](Self::pin_partition), not knowing when it would end.
+    /// The partitions that a request with this key goes through.
+    #[doc(hidden)]
+    pub fn partitions_met(&self, limiter: LimiterId, key: Key) -> Result<Vec<LimiterId>> {
+        let route = self.route(limiter, key, Lookup::Chosen)?;
+        Ok(route.partitions.into_iter().map(|partition| self.limiter_id(partition)).collect())
+    }
+
+    /// The same, putting back those that were dropped. It is for settling a lease that its host could not
+    /// [pin](Self::pin_partition), not knowing when it would end.
     #[doc(hidden)]
     pub fn revive_partitions(&mut self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Vec<LimiterId>> {
-        let mut route = self.route(limiter, key, Lookup::ChosenByRequest)?;
+        // As with a key, a debt is kept even if that takes the table over its cap.
+        let mut route = Route { may_exceed_caps: true, ..self.route(limiter, key, Lookup::ChosenByRequest)? };
         self.keep_partitions(&mut route, now)?;
         Ok(route.partitions.into_iter().map(|partition| self.limiter_id(partition)).collect())
     }
@@ -147,7 +155,7 @@ impl Engine {
             if let Some(at) = self.supplies.iter().position(|supply| supply.partition == Some(partition)) {
                 let (table, key) =
                     (self.supplies[at].table, stored_form(&self.supplies[at].key)?.into_owned());
-                if !self.has_room_for_partition(table, now) {
+                if !route.may_exceed_caps && !self.has_room_for_partition(table, now) {
                     return Err(no_room(&key));
                 }
                 self.supplies[at].partition = None;
@@ -218,7 +226,9 @@ impl Engine {
     fn add_partition(&mut self, table: u32, key: &str, partition: u32, now: Nanos) -> Row {
         // Counted first, so that what it shares with the partitions that make room for it is seen as shared.
         for &limit in &self.chains[partition].limits {
-            self.limits[limit].partition_users += 1;
+            let (limit, name) = (&mut self.limits[limit], self.seed.hash_text(key) ^ u64::from(table));
+            limit.partition_users += 1;
+            limit.is_shared |= *limit.first_partition.get_or_insert(name) != name;
         }
         let evicted = (&mut Table { engine: self, index: table } as &mut dyn KeyOwner).make_room(now);
         self.limits[table].counts.evicted += evicted;

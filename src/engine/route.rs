@@ -35,6 +35,7 @@ pub(super) struct Route {
     pub partitions: Vec<u32>,
     /// The tables that it meets as a whole.
     pub whole_tables: Vec<u32>,
+    pub may_exceed_caps: bool,
 }
 
 impl Engine {
@@ -170,10 +171,10 @@ impl Engine {
 
 pub(super) fn scope_of(limit: &Limit, is_in_partition: bool) -> Scope {
     if !limit.is_keyed() && !limit.is_outside() {
-        match (is_in_partition, limit.partition_users) {
+        match (is_in_partition, limit.is_shared) {
             (false, _) => Scope::Everyone,
-            (true, 0 | 1) => Scope::Partition,
-            (true, _) => Scope::SeveralPartitions,
+            (true, false) => Scope::Partition,
+            (true, true) => Scope::SeveralPartitions,
         }
     } else {
         Scope::Key

@@ -90,6 +90,11 @@ pub(crate) struct Limit {
     pub users: u32,
     /// How many of those are partitions in a table.
     pub partition_users: u32,
+    /// A hash of the first partition that had it, and whether it has since been in another.
+    pub first_partition: Option<u64>,
+    pub is_shared: bool,
+    /// Of an outside member, how long an answer takes when it does not wait.
+    pub round_trip: Option<Nanos>,
     /// The policy's time, where only `replenish` moves it.
     manual_time: Option<Nanos>,
     started: bool,
@@ -115,6 +120,9 @@ impl Limit {
             latest: 0,
             users: 0,
             partition_users: 0,
+            first_partition: None,
+            is_shared: false,
+            round_trip: None,
             manual_time: definition.manual.then_some(0),
             started: false,
             sweeper: Sweeper::default(),

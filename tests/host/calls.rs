@@ -7,8 +7,12 @@ use paceline::{
 use super::own::{Pending, reply_of};
 use super::{Entry, Host};
 
-/// What the manual promises: how long a lease is kept while another member is asked, at first.
-const PATIENCE: u64 = 250_000_000;
+/// What the manual promises: how long a lease is kept while a member is asked, at first. A silent member's
+/// short waits can pass for round trips.
+fn patience(manner: super::Manner) -> u64 {
+    let round_trip = if manner.is_silent { 600_000_000 } else { manner.delay };
+    (2 * round_trip + 25_000_000).max(250_000_000)
+}
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -233,7 +237,8 @@ impl Host {
         call.owns.sort();
         assert_eq!(held, call.owns, "a grant has one lease of each own member");
         // An attempt waits for no member, so its leases age only by round trips.
-        let patience = PATIENCE << call.hand_backs.saturating_sub(2).min(20);
+        let longest = held.iter().map(|member| patience(self.owns[member].manner)).max().unwrap_or(0);
+        let patience = longest << call.hand_backs.saturating_sub(2).min(20);
         for (later, &(.., arrived)) in
             (0..).zip(call.held.iter().rev()).filter(|_| call.job.mode == Mode::Acquire)
         {

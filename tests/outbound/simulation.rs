@@ -224,7 +224,13 @@ fn each_tenant_keeps_its_pace_and_a_backlog_delays_no_other() {
         let heavy = arrivals(&host, |job| job.key_text() == "heavy");
         assert!(least_gap(&heavy) >= SECOND && heavy[39] <= 45 * SECOND, "{manner:?}: {heavy:?}");
         for call in host.calls.iter().filter(|call| call.job.key_text() == "light") {
-            assert_eq!(call.granted_at(), Some(call.since + manner.map_or(0, |manner| manner.delay)));
+            // Until a silent member's usual round trip is well over, its waiters keep the slots reserved.
+            let Manner { delay, is_silent, .. } = manner.unwrap_or(PLAIN);
+            let reserved = if is_silent && delay > 0 { (2 * 600 + 25) * MS } else { 0 };
+            assert!(
+                (delay..=delay + reserved).contains(&(call.granted_at().unwrap() - call.since)),
+                "{manner:?}"
+            );
         }
         host.close_all();
     }

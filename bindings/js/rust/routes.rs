@@ -56,13 +56,20 @@ impl Engine {
         self.core.pin_partition(LimiterId::from_bits(partition), is_pinned);
     }
 
-    /// Lists their tags in the frame, and returns how many there are.
-    #[wasm_bindgen(js_name = revivePartitions)]
-    pub fn revive_partitions(&mut self, limiter: u64, key: KeyCode, now: f64) -> JsResult<usize> {
+    /// Lists their tags in the frame, and returns how many there are. Given the time, it puts back dropped ones.
+    #[wasm_bindgen(js_name = partitionsMet)]
+    pub fn partitions_met(&mut self, limiter: u64, key: KeyCode, revive_at: Option<f64>) -> JsResult<usize> {
         let limiter = LimiterId::from_bits(limiter);
-        let partitions =
-            frame().with_key(key, |key| self.core.revive_partitions(limiter, key, nanos(now)))?;
+        let partitions = frame().with_key(key, |key| match revive_at {
+            Some(now) => self.core.revive_partitions(limiter, key, nanos(now)),
+            None => self.core.partitions_met(limiter, key),
+        })?;
         Ok(frame().put_list(partitions.iter().map(|id| tag(id.to_bits()))))
+    }
+
+    #[wasm_bindgen(js_name = isFresh)]
+    pub fn is_fresh(&self, limiter: u64, now: f64) -> JsResult<bool> {
+        Ok(self.core.is_fresh(LimiterId::from_bits(limiter), nanos(now))?)
     }
 
     #[wasm_bindgen(js_name = checkCostThrough)]

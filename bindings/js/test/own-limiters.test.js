@@ -133,3 +133,61 @@ test("the member with the least remaining speaks for a grant, own or not", () =>
     ["outer", "inner"],
   );
 });
+
+for (const latencies of [
+  [20, 20],
+  [0, 50],
+  [0, 300],
+  [300, 300],
+]) {
+  test(`two members that answer in ${latencies} ms keep up with their load after one slow answer`, async () => {
+    const clock = new ManualClock();
+    let calls = 0;
+    const remote = (ms) =>
+      recorder(
+        "a",
+        [],
+        () => new Promise((resolve) => clock.setTimer(++calls === 100 ? 400 : ms, () => resolve(granted()))),
+      );
+    const limiter = chain([...latencies.map(remote), tokenBucket({ limit: 100, per: "1s", clock })]);
+    let grants = 0;
+    for (let sent = 0; sent < 300; sent++) {
+      limiter.run(() => grants++);
+      await clock.advanceAsync(20);
+    }
+    await clock.advanceAsync(700);
+    assert.equal(grants, 300);
+  });
+}
+
+test("a member gets the request as it was made, though its caller reuses the object", async () => {
+  const { clock } = rig();
+  const seen = [];
+  const own = recorder("a", [], ({ key, cost }) => granted(void seen.push(`${key.user} ${cost}`)));
+  const limiter = chain([own, tokenBucket({ limit: 3, per: "1s", initial: 0, clock })]);
+  const request = { key: {} };
+  for (const [index, user] of ["a", "b", "c"].entries()) {
+    request.cost = index + 1;
+    request.key.user = user;
+    limiter.acquire(request);
+  }
+  await clock.advanceAsync("5s");
+  assert.deepEqual(seen, ["a 1", "b 2", "c 3"]);
+});
+
+test("each act reaches a lease of one's own making once", () => {
+  const acts = [];
+  const names = ["release", "refund", "settle", "success", "failure"];
+  const lease = { granted: true, ...Object.fromEntries(names.map((act) => [act, () => acts.push(act)])) };
+  const combined = chain([recorder("a", [], () => lease)]).attempt();
+  for (const act of ["refund", "success", ...names]) combined[act](1);
+  assert.deepEqual(acts, ["refund", "success"]);
+});
+
+test("run reports the work's error beside that of a hand-back", async () => {
+  const limiter = chain([recorder("a", [], () => granted(() => assert.fail("back")))]);
+  await assert.rejects(
+    limiter.run(() => assert.fail("work")),
+    { message: "work; back" },
+  );
+});

@@ -184,3 +184,42 @@ test("a chain of only partitioned members takes the clock of its partitions", as
   );
   assert.equal(grants, 1);
 });
+
+test("a limiter that the factory keeps loses no usage when its partition is only read, or evicted", () => {
+  const [clock, kept] = [new ManualClock(), new Map()];
+  const build = () => {
+    const limiter = tokenBucket({ limit: 2, per: "1h", clock });
+    limiter.adjust(-1);
+    return limiter;
+  };
+  const limiter = partitioned({ create: (key) => kept.get(key) ?? kept.set(key, build()).get(key), keys: { max: 1 } });
+  limiter.peek({ key: "a" });
+  assert.deepEqual(
+    [..."abab"].map((key) => limiter.attempt({ key }).granted),
+    [true, true, false, false],
+  );
+});
+
+test("statistics count a key's own runs", async () => {
+  const { limiter } = tiers();
+  const outer = chain([limiter]);
+  const counts = () => [{ key: "a" }, { key: "idle" }, {}].map((request) => outer.statistics(request).running);
+  assert.deepEqual(await limiter.run(() => outer.run(counts, { key: "b" }), { key: "a" }), [1, 0, 2]);
+});
+
+test("a table of tables takes the clock of the limiters at the bottom", () => {
+  const { clock, limiter: inner } = tiers({ by: "user" });
+  const limiter = partitioned({ by: "tenant", create: () => inner });
+  const outer = chain([limiter]);
+  assert.equal(limiter.attempt({ key: { tenant: "t", user: "free" } }).remaining, 1);
+  assert.deepEqual([outer.keys(), outer.clock], [["t"], clock]);
+});
+
+test("a control call leaves out an own member of a partition's chain", () => {
+  const own = { attempt: () => granted(), acquire: () => granted(), statistics: () => ({}), replenish: () => false };
+  const limiter = partitioned({ create: () => chain([own, tokenBucket({ limit: 1, per: "1h" })]) });
+  limiter.adjust(-1, { key: "a" });
+  assert.equal(limiter.attempt({ key: "a" }).reason, "limited");
+  limiter.reset({ key: "a" });
+  assert.ok(limiter.attempt({ key: "a" }).granted);
+});

@@ -17,8 +17,12 @@ use crate::engine::{Engine, Mode, Waiter};
 use crate::limit::{Demand, Rank};
 use crate::units::{MILLISECOND, NEVER, Nanos};
 
-/// An answer that takes longer than this is a wait, and not only a round trip.
-const PATIENCE: Nanos = 250 * MILLISECOND;
+/// A call that takes longer than twice its member's round trip, and this, is taken to be a wait.
+const JITTER: Nanos = 25 * MILLISECOND;
+/// The same, until the member has answered once.
+const FIRST_PATIENCE: Nanos = 250 * MILLISECOND;
+/// A slower answer says nothing of the round trip.
+const LONGEST_ROUND_TRIP: Nanos = 600 * MILLISECOND;
 /// After this many hand-backs a request's patience doubles each time. Else two members whose permits cannot
 /// be refunded, and are never there together, would keep it for ever.
 const FREE_HAND_BACKS: u32 = 3;
@@ -37,6 +41,10 @@ pub(crate) struct Asking {
     pub(super) is_reserving: bool,
     /// The demands that have been answered, and how.
     replies: Vec<(usize, Reply)>,
+    asked_at: Nanos,
+    /// Whether the member has said that this call waits, and whether any has of any call.
+    pub(super) is_blocked: bool,
+    pub(super) was_blocked: bool,
     hand_backs: u32,
     /// Whether the host has any lease for it.
     holds_leases: bool,
@@ -58,6 +66,11 @@ impl Asking {
             true => (self.hand_backs + 1).saturating_sub(FREE_HAND_BACKS).min(MOST_DOUBLINGS),
             false => 0,
         }
+    }
+
+    /// Whether it is known to compete for its members. One hand-back may have been only a slow answer.
+    fn is_contended(&self) -> bool {
+        self.was_blocked || self.hand_backs > 1
     }
 
     pub(super) fn hand_back(&mut self) {
@@ -82,10 +95,17 @@ impl Engine {
             asking.holds_leases |= reply.refusal.is_none();
             asking.replies.push((at, reply));
         }
+        let asked_at = Some(asking.asked_at).filter(|_| !asking.is_blocked);
         // What it has reserved is its own, whoever has claimed that since.
         let rank = if asking.is_reserving { Rank::FIRST } else { self.waiters[index].rank };
         self.with_demands(index, |engine, demands| {
             let now = engine.time_for(demands, now);
+            if let Some(asked_at) = asked_at {
+                note_round_trip(
+                    &mut engine.limits[demands[at].limit].round_trip,
+                    now.saturating_sub(asked_at),
+                );
+            }
             engine.clear_timer(index);
             engine.stop_asking(index, demands);
             engine.asking(index).must_cancel = false;
@@ -118,20 +138,28 @@ impl Engine {
         let Some(at) = asking.and_then(|asking| self.next_outside(demands, asking)) else {
             return self.finish(index, demands, Status::Granted, None, now);
         };
-        // Its reservation takes the place of its claims. With several members it stays first in their lines,
-        // or a whole queue would take and hand back each lease.
-        let has_several = self.count_outside(demands) > 1;
+        // Its reservation takes the place of its claims. One that competes for several members stays first
+        // in their lines, or a whole queue would take and hand back each lease.
+        let stays_first = self.asking(index).is_contended() && self.count_outside(demands) > 1;
         for at in 0..demands.len() {
-            if !(has_several && self.limits[demands[at].limit].is_outside()) {
+            if !(stays_first && self.limits[demands[at].limit].is_outside()) {
                 self.drop_claim(index, demands, at);
             }
         }
         self.set_reserving(index, demands, true);
         self.limits[demands[at].limit].counts.asking += 1;
         let is_past_deadline = self.waiters[index].deadline <= now;
+        let usual =
+            self.limits[demands[at].limit].round_trip.map_or(FIRST_PATIENCE, |trip| 2 * trip + JITTER);
         let asking = self.asking(index);
         (asking.member, asking.is_due, asking.is_past_deadline) = (Some(at), true, is_past_deadline);
-        let patience = PATIENCE << asking.doublings(demands);
+        (asking.asked_at, asking.is_blocked) = (now, false);
+        let patience = match asking.doublings(demands) {
+            // Running out of patience would end it, so jitter must not be enough.
+            0 if is_past_deadline => usual.max(FIRST_PATIENCE),
+            0 => usual,
+            doublings => usual.max(FIRST_PATIENCE) << doublings,
+        };
         let waiter = &mut self.waiters[index];
         waiter.wake_at = now.saturating_add(patience);
         if !waiter.is_queued {
@@ -204,7 +232,7 @@ impl Engine {
             .claims
             .head(row.into())
             .is_some_and(|head| Rank::of(head) < self.waiters[index].rank);
-        if is_behind && self.count_outside(demands) > 1 {
+        if is_behind && self.asking(index).is_contended() && self.count_outside(demands) > 1 {
             self.stop_asking(index, demands);
         }
         // It has only claims on outside members now, and keeps them. So of two requests that each want what the
@@ -265,7 +293,14 @@ impl Engine {
         demands.iter().filter(|demand| self.limits[demand.limit].is_outside()).count()
     }
 
-    fn asking(&mut self, index: u32) -> &mut Asking {
+    pub(super) fn asking(&mut self, index: u32) -> &mut Asking {
         self.waiters[index].asking.as_mut().expect("a waiter with outside members")
+    }
+}
+
+/// Follows a member's quickest answers: down at once, and up slowly, as a slow one may have been a wait.
+fn note_round_trip(estimate: &mut Option<Nanos>, took: Nanos) {
+    if took <= LONGEST_ROUND_TRIP {
+        *estimate = Some(estimate.map_or(took, |known| took.min(known + took.saturating_sub(known) / 8)));
     }
 }

@@ -107,8 +107,12 @@ impl Engine {
         self.serve(now);
         let Some(Waiter { asking: Some(asking), demands, .. }) = self.waiters.get(ticket.0) else { return };
         let is_under_way = asking.is_reserving && !asking.is_due;
-        if is_under_way && asking.can_wait && !asking.is_past_deadline && asking.doublings(demands) == 0 {
-            let index = ticket.0.index;
+        let gives_way = asking.can_wait && !asking.is_past_deadline && asking.doublings(demands) == 0;
+        let index = ticket.0.index;
+        if is_under_way {
+            (self.asking(index).is_blocked, self.asking(index).was_blocked) = (true, true);
+        }
+        if is_under_way && gives_way {
             self.clear_timer(index);
             self.with_demands(index, |engine, demands| {
                 engine.lose_patience(index, demands, engine.time_for(demands, now));

@@ -31,11 +31,16 @@ export interface Way extends Partial<Pick<AskOptions, "canAwait" | "onAnswer">> 
 export function ask(
   handle: LimiterHandle,
   name: string | undefined,
-  request: RequestOptions,
+  given: RequestOptions,
   way: Way,
 ): Lease | Promise<Lease> {
   const { mode, canAwait = false, onAnswer } = way;
-  const routed = { handle, name, request, key: checkKey(request.key), cost: requestCost(request) };
+  const [key, cost] = [checkKey(given.key), requestCost(given)];
+  // Its functions are called later, by when the caller may have changed its own objects.
+  const request = { ...given };
+  if (typeof key === "object") request.key = { ...(given.key as object) };
+  if (typeof cost === "object") request.cost = Object.fromEntries(cost);
+  const routed = { handle, name, request, key, cost };
   const priority = request.priority === undefined ? 0 : checkPriority(request.priority);
   const timeout = request.timeout === undefined ? NONE : checkTimeout(request.timeout);
   const signal = checkSignal(request.signal);

@@ -114,7 +114,7 @@ export class OwnRequest implements Waiter {
       .then((lease) => (isAwaited() ? this.#reply(record, lease) : refund(checkLease(lease))))
       .catch((error: unknown) => {
         if (isAwaited() || !stop.signal.aborted) this.#errors.push(error);
-        else if (error !== stop.signal.reason)
+        else if (error !== stop.signal.reason && Object(error).name !== "AbortError")
           console.error("paceline: a member failed after its request had ended", error);
       })
       .then(() => this.wake());

@@ -84,7 +84,7 @@ class Route implements LeaseSource {
     if (!isDue || handle.isClosed || !partitions.some(({ hasEnded }) => hasEnded)) return members;
     const revived = withSupplies(handle, request, () => {
       const now = runtime.clock.now();
-      return readPartitions(runtime, LIST, LIST + runtime.engine.revivePartitions(handle.id, writeKey(key), now));
+      return readPartitions(runtime, LIST, LIST + runtime.engine.partitionsMet(handle.id, writeKey(key), now));
     });
     const all = [...members, ...revived.flatMap(({ built }) => built.handle.members)];
     return all.filter((member, at) => all.findIndex(({ tag }) => tag === member.tag) === at);
@@ -108,7 +108,7 @@ function findMember(sources: readonly LimiterHandle[], tag: number): Member {
   return GONE;
 }
 
-function readPartitions(runtime: Runtime, from: number, to: number): KeptPartition[] {
+export function readPartitions(runtime: Runtime, from: number, to: number): KeptPartition[] {
   const frame = numbers();
   const partitions: KeptPartition[] = [];
   for (let at = from; at < to; at++) {
@@ -140,13 +140,23 @@ export function readRoutedLease(routed: Routed, code: number, own: readonly OwnA
   const leases = own.map(({ lease }) => lease).reverse();
   // The core cannot see what an own lease holds, so its partition is kept until it is released.
   const pin = leases.some(mayHoldSomething) ? [{ release: pinPartitions(route) }] : [];
-  return new CombinedLease(fields, [...(builtIn ? [builtIn] : []), ...leases, ...pin]);
+  const lease = new CombinedLease(fields, [...(builtIn ? [builtIn] : []), ...leases, ...pin]);
+  if (route.partitions.length > 0) combinedRoutes.set(lease, route);
+  return lease;
 }
 
-/** Keeps a lease's partitions until the returned function is called. */
-export function pinPartitionsOf(lease: Lease): (() => void) | undefined {
-  const source = sourceOfLease(lease);
-  return source instanceof Route ? pinPartitions(source) : undefined;
+const combinedRoutes = new WeakMap<Lease, Route>();
+
+/** Keeps a lease's partitions, and counts it as running in them, until the returned function is called. */
+export function startRun(lease: Lease): (() => void) | undefined {
+  const route = sourceOfLease(lease) ?? combinedRoutes.get(lease);
+  if (!(route instanceof Route)) return undefined;
+  const unpin = pinPartitions(route);
+  for (const partition of route.partitions) partition.runs++;
+  return () => {
+    unpin();
+    for (const partition of route.partitions) partition.runs--;
+  };
 }
 
 function pinPartitions({ runtime, partitions }: Route): () => void {

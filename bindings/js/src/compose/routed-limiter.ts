@@ -10,12 +10,12 @@ import type { Lease } from "../types/lease.js";
 import type { Limiter, LimiterRecord, Statistics } from "../types/limiter.js";
 import type { Duration } from "../types/options.js";
 import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.js";
-import { ACQUIRE, ATTEMPT, PEEK, writeKey } from "../wasm/frame.js";
+import { ACQUIRE, ATTEMPT, LIST, PEEK, writeKey } from "../wasm/frame.js";
 import { ask } from "./asking.js";
 import { hasOwnMembers, hostedAt, type OwnMember } from "./hosted.js";
 import { type AskOptions, lacksPermits } from "./own-request.js";
 import { checkLease, fullRequest, keyFor, noteOwnMembers, ownMembersOf } from "./record.js";
-import { pinPartitionsOf } from "./route.js";
+import { readPartitions, startRun } from "./route.js";
 import { withSupplies } from "./supplies.js";
 
 const COUNTS = ["succeeded", "failed", "running", "keys", "evicted"] as const;
@@ -68,11 +68,11 @@ export class RoutedLimiter extends CoreLimiter {
   /** The core sees no end to a rate limit's lease, so the partitions are kept here for as long as the work lasts. */
   override run<Result>(fn: (lease: Lease) => Result, request?: LimitRequest): Promise<Awaited<Result>> {
     const work = async (lease: Lease): Promise<Awaited<Result>> => {
-      const unpin = pinPartitionsOf(lease);
+      const end = startRun(lease);
       try {
         return await fn(lease);
       } finally {
-        unpin?.();
+        end?.();
       }
     };
     return super.run(typeof fn === "function" ? work : (fn as typeof work), request);
@@ -90,6 +90,17 @@ export class RoutedLimiter extends CoreLimiter {
     return sum;
   }
 
+  protected override runsFor(request: RequestOptions, all: number): number {
+    const handle = this.#handle;
+    const key = checkKey(request.key);
+    if (key === undefined || !handle.hasPartitions) return all;
+    const [partition] = this.call(request, () => {
+      const { runtime, id } = handle;
+      return readPartitions(runtime, LIST, LIST + runtime.engine.partitionsMet(id, writeKey(key)));
+    });
+    return partition?.runs ?? 0;
+  }
+
   override replenish(): boolean {
     const results = [super.replenish()];
     throwAny(attemptAll(this.#ownMet({}), (record) => results.push(record.replenish())));
@@ -99,7 +110,7 @@ export class RoutedLimiter extends CoreLimiter {
   override pause(duration: Duration, options?: KeyOption): void {
     super.pause(duration, options);
     // Moving to another clock would lose the pause.
-    if (duration !== 0) this.#handle.isMovable = false;
+    this.#handle.bind();
   }
 
   override adjust(delta: number, options?: KeyOption): void {
@@ -138,19 +149,22 @@ export class RoutedLimiter extends CoreLimiter {
   }
 
   /** The own members that a call with this key meets. With no key, those of every partition. */
-  #ownMet(request: RequestOptions): LimiterRecord[] {
+  #ownMet(request: RequestOptions, isWanted = (_: OwnMember): boolean => true): LimiterRecord[] {
     const key = checkKey(request.key);
     return this.call(request, () => {
       const { runtime, id } = this.#handle;
       const tags: number[] = runtime.engine.outsideMembers(id, writeKey(key));
-      return tags.map((tag) => hostedAt<OwnMember>(runtime, tag).record);
+      return tags
+        .map((tag) => hostedAt<OwnMember>(runtime, tag))
+        .filter(isWanted)
+        .map(({ record }) => record);
     });
   }
 
-  /** The own limiters in the partitions that a control call means, whose usage only they can change. */
+  /** The partitions that a control call means and that are limiters of one's own, whose usage only they can change. */
   #ownPartitions(call: "adjust" | "reset", options: KeyOption | undefined): Limiter[] {
     checkKeyOption(options);
-    const own = this.#ownMet({ key: options?.key }).filter((record) => !ownMembersOf(this).includes(record));
+    const own = this.#ownMet({ key: options?.key }, ({ partitions }) => partitions > 0);
     if (own.every((record) => has(record, call))) return own;
     throw badInput("invalid-request", `the partition's limiter has no function "${call}"`);
   }

@@ -45,6 +45,8 @@ export class KeptPartition implements Partition {
   readonly id: bigint;
   readonly built: Built;
   hasEnded = false;
+  /** The calls to `run` whose work is under way in it. */
+  runs = 0;
 
   constructor(id: bigint, built: Built) {
     this.id = id;
@@ -112,7 +114,8 @@ function give(handle: LimiterHandle, table: Table, { key, built }: Supply): void
   const id = runtime.engine.supply(table.member.id, writeKey(key), limiter);
   if (id === undefined || built === undefined) return;
   runtime.partitions.set(tagOfId(id), new KeptPartition(id, built));
-  for (const bound of [handle, table.handle, built.handle]) bound.isMovable = false;
+  // A partition that is itself a table has no clock to pass on until it has a partition.
+  if (!built.handle.isMovable) for (const bound of [handle, table.handle]) bound.bind();
 }
 
 function keyByFunction({ by }: Table, request: RequestOptions): string {

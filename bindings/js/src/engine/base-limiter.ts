@@ -1,4 +1,5 @@
 import { mustBe } from "../errors/bad-input.js";
+import { attemptAll, joinErrors } from "../errors/every-error.js";
 import { LimitError } from "../errors/limit-error.js";
 import type { Lease } from "../types/lease.js";
 import type { Requests, Statistics } from "../types/limiter.js";
@@ -27,6 +28,8 @@ export function checkFunction(fn: unknown): void {
 export abstract class WaitingLimiter<Answer extends Lease> {
   #calls = 0;
   #running = 0;
+  /** All who await `idle` share one watch. */
+  #idle: Promise<void> | undefined;
   #onNoCalls: (() => void)[] = [];
 
   abstract close(): void;
@@ -79,17 +82,18 @@ export abstract class WaitingLimiter<Answer extends Lease> {
     request: LimitRequest | undefined,
   ): Promise<Awaited<Result>> {
     let lease: Answer | undefined;
+    let isReported = false;
     try {
       lease = requireGrant(answer, request);
       this.#running++;
       const result = await fn(lease);
+      isReported = true;
       lease.success();
       return result;
     } catch (error) {
       // Another limiter's refusal says nothing of the health of what this one guards.
-      if (error instanceof LimitError) lease?.release();
-      else lease?.failure();
-      throw error;
+      const end = (ended: Answer): unknown => (error instanceof LimitError ? ended.release() : ended.failure());
+      throw joinErrors([error, ...attemptAll(lease === undefined || isReported ? [] : [lease], end)]);
     } finally {
       if (lease !== undefined) this.#running--;
       this.#endCall();
@@ -117,7 +121,17 @@ export abstract class WaitingLimiter<Answer extends Lease> {
   }
 
   async idle(): Promise<void> {
-    for (let busy = this.busy(); busy !== undefined; busy = this.busy()) await busy;
+    const first = this.#idle === undefined ? this.busy() : undefined;
+    if (first !== undefined) this.#idle = this.#untilIdle(first);
+    await this.#idle;
+  }
+
+  async #untilIdle(first: Promise<unknown>): Promise<void> {
+    try {
+      for (let busy: Promise<unknown> | undefined = first; busy !== undefined; busy = this.busy()) await busy;
+    } finally {
+      this.#idle = undefined;
+    }
   }
 
   /** Resolves when it is worth asking again. Returns nothing if the limiter is idle. */

@@ -25,6 +25,8 @@ export class CombinedLease implements Lease {
   readonly limits: readonly LimitReading[];
   readonly #parts: readonly Part[];
   #isReleased = false;
+  #isSettled = false;
+  #isReported = false;
 
   constructor(fields: Partial<LeaseFields>, parts: readonly Part[] = []) {
     this.granted = fields.reason === undefined;
@@ -49,7 +51,12 @@ export class CombinedLease implements Lease {
   settle(cost: Cost): void {
     const real = checkCost(cost);
     const checked = typeof real === "number" ? real : Object.fromEntries(real);
-    throwAny(attemptAll(this.#parts, (part) => part.settle?.(checked)));
+    if (this.#isSettled) return;
+    const [first, ...rest] = this.#parts;
+    // The built-in members come first. If they refuse the cost, it can be given again.
+    first?.settle?.(checked);
+    this.#isSettled = true;
+    throwAny(attemptAll(rest, (part) => part.settle?.(checked)));
   }
 
   release(): void {
@@ -76,8 +83,11 @@ export class CombinedLease implements Lease {
   #end(act: "refund" | "success" | "failure" | undefined, kind?: "throttled"): void {
     const wasReleased = this.#isReleased;
     this.#isReleased = true;
+    const isDue = act === "refund" ? !this.#isSettled : !this.#isReported;
+    this.#isSettled ||= act === "refund";
+    this.#isReported ||= act === "success" || act === "failure";
     const end = (part: Part): void => {
-      if (act !== undefined && part[act] !== undefined) part[act](kind);
+      if (act !== undefined && isDue && part[act] !== undefined) part[act](kind);
       else if (!wasReleased) part.release();
     };
     throwAny(attemptAll(this.#parts, end));

@@ -64,7 +64,8 @@ let madeByFactory: Set<LimiterHandle> | undefined;
  * A limiter in the core. While any lease or waiter has its handle, it lives.
  *
  * What a factory builds for a partition is freed when that is dropped, since the collector cannot see how much
- * wasm memory it holds. The factory may have kept it all the same, so a freed limiter is made again on its next use.
+ * wasm memory it holds. The factory may have kept it all the same, so its usage moves to the JavaScript heap,
+ * and it is made again from that on its next use.
  */
 export class LimiterHandle implements LeaseSource {
   // With no first value these are written once in most programs, and V8 then folds them into a decision.
@@ -86,6 +87,7 @@ export class LimiterHandle implements LeaseSource {
   readonly #options: HandleOptions;
   #parts: readonly LimiterHandle[] = NONE;
   #changes: OptionTriple[] | undefined;
+  #usage: Uint8Array | undefined;
   #isFreed = true;
 
   constructor(runtime: Runtime, build: Build, options = NO_OPTIONS) {
@@ -119,8 +121,11 @@ export class LimiterHandle implements LeaseSource {
 
   /** Makes it again if it was freed. Whatever reads `id` calls this first. */
   open(): this {
-    if (this.#isFreed && !this.isClosed) this.#make();
-    return this;
+    if (this.isClosed) return this;
+    if (this.#isFreed) this.#make();
+    // A member may have learnt its clock elsewhere.
+    const moved = this.isMovable ? this.#parts.find((part) => part.open().runtime !== this.runtime) : undefined;
+    return moved === undefined ? this : this.moveTo(moved.runtime);
   }
 
   #make(): void {
@@ -132,6 +137,8 @@ export class LimiterHandle implements LeaseSource {
     this.id = this.#build(engine, parts);
     this.#isFreed = false;
     if (this.#changes !== undefined) engine.reconfigure(this.id, this.#changes, runtime.clock.now());
+    if (this.#usage !== undefined) engine.restore(this.id, this.#usage, runtime.clock.now(), runtime.clock.now());
+    this.#usage = undefined;
     const members = this.#readMembers();
     this.holders = this.members.filter((member) => member.holds);
     this.strategies = this.#parts.flatMap((part) => part.strategies);
@@ -169,13 +176,19 @@ export class LimiterHandle implements LeaseSource {
     if (!this.canMoveTo(runtime)) {
       throw badInput(
         "invalid-option",
-        'the members of a chain, and all partitions, must share one clock: give each the same "clock"',
+        'the members of a chain, and all partitions, must share one clock: give each, and a partitioned limiter too, the same "clock"',
       );
     }
     this.#free();
     this.runtime = runtime;
     this.isMovable = false;
     return this.open();
+  }
+
+  /** Keeps it on its clock from now on. */
+  bind(): void {
+    if (this.isMovable) for (const part of this.#parts) part.bind();
+    this.isMovable = false;
   }
 
   canMoveTo(runtime: Runtime): boolean {
@@ -198,7 +211,22 @@ export class LimiterHandle implements LeaseSource {
   release(owner: object): void {
     if (this.owner !== owner) return;
     this.owner = undefined;
-    this.#free();
+    if (this.isClosed || this.#parts.length > 0 || this.#saveUsage()) this.#free();
+    else this.#leaveToCollector();
+  }
+
+  /** Returns whether freeing it would now lose nothing. An own member's usage is its record's. */
+  #saveUsage(): boolean {
+    const { engine, clock } = this.runtime;
+    const now = clock.now();
+    if (engine.isFresh(this.id, now) || !(this.isAllBuiltIn || this.hasPartitions)) return true;
+    try {
+      // A snapshot has no partitions, and no leases.
+      if (this.isAllBuiltIn && engine.watchIdle(this.id, now) === 0) this.#usage = engine.snapshot(this.id, now, now);
+    } catch (error) {
+      if (Object(error).code !== "out-of-memory") throw error;
+    }
+    return this.#usage !== undefined;
   }
 
   close(): void {

@@ -43,7 +43,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   get clock(): Clock {
-    return this.#handle.runtime.clock;
+    return this.#handle.open().runtime.clock;
   }
 
   get #readsKeys(): boolean {
@@ -82,10 +82,17 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
     handle.runtime.watch?.sweep(handle.runtime.clock.now());
     this.call(options, () => handle.runtime.engine.statistics(handle.id, writeKey(key), handle.runtime.clock.now()));
     const statistics = readStatistics();
-    // The core sees a lease end only where it holds a slot.
-    if (handle.holders.length === 0) statistics.running = Math.max(statistics.running, this.runs);
-    for (const part of this.#parts) if (part.#handle.holders.length === 0) statistics.running += part.runs;
+    // The core sees a lease end only where it holds a slot. It has no telling whether a partition's does.
+    let runs = handle.holders.length === 0 ? this.runs : 0;
+    for (const part of this.#parts) if (part.#handle.holders.length === 0) runs += part.runs;
+    if (runs > 0) runs = this.runsFor(options, runs);
+    statistics.running = handle.isAllBuiltIn ? statistics.running + runs : Math.max(statistics.running, runs);
     return statistics;
+  }
+
+  /** How many of all the calls to `run` count in the statistics for this request. */
+  protected runsFor(_request: RequestOptions, all: number): number {
+    return all;
   }
 
   keys(): string[] {

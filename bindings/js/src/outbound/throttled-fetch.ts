@@ -1,4 +1,4 @@
-import { WaitingCalls } from "../engine/base-limiter.js";
+import { WaitingLimiter } from "../engine/base-limiter.js";
 import type { LimiterHandle } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
@@ -253,5 +253,5 @@ export function throttledFetch<Granted extends Lease = Lease>(
     throw mustBe("invalid-option", '"retry"', "a policy, options such as { attempts: 3 }, or false", retry);
   }
   const throttle = new Throttle(limiter, { ...options, idempotent, retry });
-  return (input, init) => WaitingCalls.during(limiter, throttle.fetch(input, init));
+  return (input, init) => WaitingLimiter.during(limiter, throttle.fetch(input, init));
 }
