@@ -149,8 +149,10 @@ impl Engine {
         self.set_reserving(index, demands, true);
         self.limits[demands[at].limit].counts.asking += 1;
         let is_past_deadline = self.waiters[index].deadline <= now;
-        let usual =
-            self.limits[demands[at].limit].round_trip.map_or(FIRST_PATIENCE, |trip| 2 * trip + JITTER);
+        let member = &self.limits[demands[at].limit];
+        // One that has yet to answer, and keeps others waiting already, gets no more benefit of the doubt.
+        let unknown = if member.claims.is_empty() { FIRST_PATIENCE } else { JITTER };
+        let usual = member.round_trip.map_or(unknown, |trip| 2 * trip + JITTER);
         let asking = self.asking(index);
         (asking.member, asking.is_due, asking.is_past_deadline) = (Some(at), true, is_past_deadline);
         (asking.asked_at, asking.is_blocked) = (now, false);
