@@ -74,7 +74,7 @@ impl Quota {
     }
 }
 
-/// A response's rate headers, for [`Engine::sync`](crate::Engine::sync).
+/// A response's rate headers, for [`apply`](Self::apply).
 ///
 /// ```
 /// use paceline::{Options, RateHeaders};
