@@ -253,3 +253,45 @@ test("in a crowd, one request keeps time and the others only show that they live
   assert.equal(requests.at(-1).at, 1000);
   assert.ok(host.timersFired < 1000, `${host.timersFired} timers fired`);
 });
+
+for (const wakesAcrossRequests of [true, false]) {
+  describe(`own members, ${wakesAcrossRequests ? "with" : "without"} wake-ups across requests`, () => {
+    async function rig() {
+      const host = new FakeHost({ wakesAcrossRequests });
+      const { chain, granted, partitioned, slidingLog } = host.paceline;
+      const askedIn = [];
+      const attempt = () => granted(void askedIn.push(host.currentRequest));
+      const own = { attempt, acquire: async () => attempt(), statistics: () => ({}), replenish: () => false };
+      const limiter = chain([own, partitioned({ create: () => slidingLog({ limit: 1, per: "2s" }) })]);
+      const requests = await startEach(host, 3, async () => (await limiter.acquire({ key: "a" })).status);
+      return { host, askedIn, requests };
+    }
+
+    test("are asked in their waiter's own request", async () => {
+      const { host, askedIn, requests } = await rig();
+      await host.advanceTo(10_000);
+      assert.deepEqual(
+        requests.map((request) => [request.result, askedIn.indexOf(request)]),
+        [0, 1, 2].map((at) => ["granted", at]),
+      );
+      assert.equal(host.liveTimers, 0);
+    });
+
+    test("are not asked for a request that has died, which delays no other", async () => {
+      const { host, askedIn, requests } = await rig();
+      host.end(requests[1]);
+      await host.advanceTo(2_100);
+      assert.deepEqual([requests[2].result, askedIn.length], ["granted", 2]);
+    });
+
+    test("are asked for a request that only seemed dead", async () => {
+      const { host, requests } = await rig();
+      host.stall(requests[1], 3_000);
+      await host.advanceTo(10_000);
+      assert.deepEqual(
+        requests.map(({ result }) => result),
+        ["granted", "granted", "granted"],
+      );
+    });
+  });
+}

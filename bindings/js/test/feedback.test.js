@@ -103,3 +103,8 @@ test("a breaker that opens denies its key's waiters at once, wherever they wait"
     assert.deepEqual(answers, ["a circuit-open 0", "a circuit-open 0", "b granted 20000"]);
   }
 });
+
+test("a run counts as running under a breaker, which has no slots", async () => {
+  const limiter = circuitBreaker();
+  assert.equal(await limiter.run(() => limiter.statistics().running), 1);
+});

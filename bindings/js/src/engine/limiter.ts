@@ -82,11 +82,10 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
     handle.runtime.watch?.sweep(handle.runtime.clock.now());
     this.call(options, () => handle.runtime.engine.statistics(handle.id, writeKey(key), handle.runtime.clock.now()));
     const statistics = readStatistics();
-    // The core sees a lease end only where it holds a slot. It has no telling whether a partition's does.
-    let runs = handle.holders.length === 0 ? this.runs : 0;
-    for (const part of this.#parts) if (part.#handle.holders.length === 0) runs += part.runs;
-    if (runs > 0) runs = this.runsFor(options, runs);
-    statistics.running = handle.isAllBuiltIn ? statistics.running + runs : Math.max(statistics.running, runs);
+    let runs = this.runs;
+    for (const part of this.#parts) runs += part.runs;
+    // The core counts only leases that hold a slot, and those may be the runs' own.
+    if (runs > 0) statistics.running = Math.max(statistics.running, this.runsFor(options, runs));
     return statistics;
   }
 
