@@ -1,5 +1,6 @@
 use core::time::Duration;
 use std::boxed::Box;
+use std::{panic, thread};
 
 use tokio::runtime::Handle;
 use tokio::time::Instant;
@@ -23,7 +24,7 @@ impl TokioClock {
     /// The clock of this runtime. Any thread may use it.
     pub fn new(runtime: Handle) -> Self {
         let origin = SystemClock.now().wrapping_sub(system::offset());
-        Self { start: instant_of(&runtime), origin, runtime }
+        Self { start: inside(&runtime, Instant::now), origin, runtime }
     }
 
     /// The clock of the runtime that the caller is in.
@@ -39,7 +40,7 @@ impl TokioClock {
 
 impl Clock for TokioClock {
     fn now(&self) -> Nanos {
-        self.origin.wrapping_add(system::offset()) + nanos(instant_of(&self.runtime) - self.start)
+        self.origin.wrapping_add(system::offset()) + nanos(inside(&self.runtime, Instant::now) - self.start)
     }
 
     fn wall(&self) -> Nanos {
@@ -47,18 +48,28 @@ impl Clock for TokioClock {
     }
 
     fn set_timer(&self, delay: Duration, fire: Fire) -> CancelTimer {
-        let _inside = self.runtime.enter();
         // In growing steps, so that a test on paused time can skip years at once.
-        let sleep = tokio::time::sleep(delay.min(LONGEST_SLEEP.max(delay / 16)));
-        let task = self.runtime.spawn(async {
-            sleep.await;
-            fire();
+        let delay = delay.min(LONGEST_SLEEP.max(delay / 16));
+        let task = inside(&self.runtime, || {
+            let sleep = tokio::time::sleep(delay);
+            tokio::spawn(async {
+                sleep.await;
+                fire();
+            })
         });
         Box::new(move || task.abort())
     }
 }
 
-fn instant_of(runtime: &Handle) -> Instant {
-    let _inside = runtime.enter();
-    Instant::now()
+/// A thread that is ending may have lost Tokio's thread-local, and entering would abort. Another stands in.
+fn inside<T: Send>(runtime: &Handle, call: impl FnOnce() -> T + Send) -> T {
+    let enter = || {
+        let _inside = runtime.enter();
+        call()
+    };
+    if Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
+        return thread::scope(|scope| scope.spawn(enter).join())
+            .unwrap_or_else(|payload| panic::resume_unwind(payload));
+    }
+    enter()
 }

@@ -17,7 +17,7 @@ use super::limiter::{Callback, Limiter};
 use super::listeners::{Listener, Listeners};
 use super::own::OwnLimiter;
 use super::sync::{Mutex, MutexGuard};
-use super::{CachePadded, Map, lock};
+use super::{CachePadded, Map, catch_panic, lock};
 use crate::clock::{Clock, DeadlineTimer, SystemClock};
 use crate::engine::{Engine, LimiterId, MemberId, Notice, TicketId};
 use crate::units::Nanos;
@@ -157,7 +157,9 @@ impl Locked<'_> {
         let deadline = output.next_deadline.into_iter().chain(idlers.next_check()).min();
         self.set_timer(deadline);
         self.state = None;
-        woken.into_iter().for_each(Waker::wake);
+        for waker in woken {
+            catch_panic(|| waker.wake());
+        }
         Listener::deliver_all(due.listeners);
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::vec::Vec;
 
 use super::cache::BucketCache;
+use super::catch_panic;
 use super::driver::{Driver, Locked};
 use super::own::OwnLimiter;
 use super::runtime::Runtime;
@@ -157,12 +158,18 @@ impl Shared {
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
-        let mut built = Vec::new();
+        let mut built: Vec<Partition> = Vec::new();
         loop {
             let mut locked = self.driver().lock();
             self.cache.write_back(&mut locked, self.id, key);
-            let supplied = if built.is_empty() { Ok(()) } else { supply(&mut locked, &built) };
-            let result = supplied.and_then(|()| call(&mut locked, self.id));
+            // Only what it still needs is supplied: a table may have ended while its factory ran.
+            let result = loop {
+                let result = call(&mut locked, self.id);
+                let Some(needed) = built.iter().find(|built| built.is_needed(&result)) else { break result };
+                if let Err(error) = needed.supply(&mut locked) {
+                    break Err(error);
+                }
+            };
             if !built.is_empty() {
                 locked.backend.clear_supplies();
             }
@@ -200,14 +207,20 @@ struct Partition {
     limiter: Limiter,
 }
 
-#[cold]
-fn supply(locked: &mut Locked, built: &[Partition]) -> Result<()> {
-    built.iter().try_for_each(|Partition { table, key, limiter }| {
+impl Partition {
+    fn is_needed<T>(&self, result: &Result<T>) -> bool {
+        let need = result.as_ref().err().and_then(Error::need);
+        matches!(need, Some(Need::Partition { table, key }) if *table == self.table && *key == self.key)
+    }
+
+    #[cold]
+    fn supply(&self, locked: &mut Locked) -> Result<()> {
+        let Self { table, key, limiter } = self;
         limiter.0.cache.disable(locked, limiter.0.id);
         let partition = locked.backend.supply_partition(*table, key, limiter.0.id)?;
         locked.partitions.insert(partition, limiter.clone());
         Ok(())
-    })
+    }
 }
 
 impl Drop for Shared {
@@ -216,7 +229,9 @@ impl Drop for Shared {
         self.close(&mut locked);
         let callback = self.callback_of.and_then(|member| locked.callbacks.remove(&member));
         let listeners = locked.listeners.remove_all(self.id);
-        drop((locked, callback, listeners));
+        drop((locked, listeners));
+        // A partition ends in another key's call, whose grant a panic would lose.
+        catch_panic(|| drop(callback));
     }
 }
 

@@ -64,7 +64,9 @@ impl Listener {
     }
 
     pub fn deliver_all(listeners: Vec<Arc<Self>>) {
-        if listeners.iter().filter(|listener| !listener.deliver()).count() > 0 {
+        // One whose subscription has ended meanwhile is dropped here, and that may panic too.
+        let delivered = listeners.into_iter().filter_map(|listener| catch_panic(move || listener.deliver()));
+        if delivered.filter(|keeps_up| !keeps_up).count() > 0 {
             std::thread::sleep(SLOWDOWN);
         }
     }

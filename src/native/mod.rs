@@ -66,7 +66,7 @@ fn lock<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// For a listener or a strategy, whose caller is a bystander. The panic hook has reported the panic.
+/// For the user's code whose caller is a bystander. The panic hook has reported the panic.
 fn catch_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(call)).ok()
 }

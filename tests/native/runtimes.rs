@@ -1,3 +1,5 @@
+use std::cell::OnceCell;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use paceline::clock::{SmolClock, TokioClock};
@@ -74,5 +76,28 @@ fn real_timers_wake_waiters_and_never_early() {
             assert!(limiter.acquire_blocking(()).unwrap().is_granted());
         }
         assert!(start.elapsed() >= Duration::from_millis(40));
+    }
+}
+
+#[test]
+fn every_clock_serves_a_wait_in_a_thread_locals_destructor() {
+    struct Flush(Limiter, mpsc::Sender<Status>);
+    impl Drop for Flush {
+        fn drop(&mut self) {
+            self.1.send(self.0.acquire_blocking(()).unwrap().status()).unwrap();
+        }
+    }
+    thread_local!(static BUFFER: OnceCell<Flush> = const { OnceCell::new() });
+
+    let tokio = tokio::runtime::Runtime::new().unwrap();
+    let on_tokio = Runtime::with_clock(TokioClock::new(tokio.handle().clone()));
+    for runtime in [Runtime::new(), Runtime::with_clock(SmolClock), on_tokio] {
+        let (limiter, (sender, flushed)) =
+            (build(&runtime, "slidingLog", "limit=1 per=20ms"), mpsc::channel());
+        // The clock's own thread-locals come second, and so are destroyed first.
+        std::thread::spawn(|| {
+            BUFFER.with(|buffer| drop(buffer.get_or_init(|| Flush(limiter, sender)).0.attempt(())))
+        });
+        assert_eq!(flushed.recv(), Ok(Status::Granted));
     }
 }

@@ -1,10 +1,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Context, Wake};
 
 use paceline::{Cost, ErrorKind, Reason, Request};
 
-use super::{SECOND, build, chain, manual, options, panic_quietly, passed, poll, waiting};
-use crate::host::{Partitioned, Runtime};
+use super::{SECOND, available, build, chain, manual, options, panic_quietly, passed, poll, waiting};
+use crate::host::{Limiter, Partitioned, Runtime};
 
 fn each(runtime: &Runtime, kind: &'static str, text: &'static str) -> Partitioned {
     let runtime = runtime.clone();
@@ -188,4 +190,84 @@ fn a_bad_option_is_the_error_of_every_call() {
     for error in [limiter.attempt("a").unwrap_err(), runtime.chain([&limiter], options("")).unwrap_err()] {
         assert_eq!((error.kind(), error.message().contains("keys.max")), (ErrorKind::InvalidOption, true));
     }
+}
+
+#[test]
+fn a_call_whose_limiter_is_closed_while_the_factory_runs_says_so() {
+    let (runtime, table) = (manual().1, Arc::new(OnceLock::<Limiter>::new()));
+    let (builder, to_close) = (runtime.clone(), Arc::downgrade(&table));
+    let partitions = Partitioned::new(move |_| {
+        to_close.upgrade().unwrap().get().unwrap().close();
+        Ok(build(&builder, "concurrency", "limit=1"))
+    });
+    let error = table.get_or_init(|| runtime.own(partitions)).attempt("a").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Closed);
+}
+
+#[test]
+fn what_was_built_for_a_deleted_table_does_not_go_to_its_successor() {
+    let (runtime, plan) = (manual().1, Arc::new(AtomicU64::new(1)));
+    let (builder, upgraded) = (runtime.clone(), plan.clone());
+    let tenants = Arc::new_cyclic(|tenants: &Weak<Partitioned>| {
+        let tenants = tenants.clone();
+        Partitioned::new(move |_| {
+            let (runtime, tenants, plan) = (builder.clone(), tenants.clone(), upgraded.clone());
+            let limit = plan.load(SeqCst);
+            let each_user = Partitioned::new(move |user: &str| {
+                if user == "bob" && plan.swap(5, SeqCst) == 1 {
+                    tenants.upgrade().unwrap().delete("acme");
+                }
+                Ok(build(&runtime, "slidingLog", &format!("limit={limit} per=1h")))
+            });
+            Ok(builder.own(each_user.by("user")))
+        })
+        .by("tenant")
+    });
+    let api = runtime.own(tenants.clone());
+    let limit_of = |user| {
+        api.attempt(Request::new().keys(&[("tenant", "acme"), ("user", user)])).unwrap().reading().limit
+    };
+    assert_eq!(["ann", "bob"].map(limit_of), [1, 5]);
+}
+
+#[test]
+fn a_partition_that_panics_as_it_is_dropped_takes_no_other_keys_slot_with_it() {
+    struct Fragile;
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            panic_quietly()
+        }
+    }
+    let runtime = manual().1;
+    let (slots, builder) = (build(&runtime, "concurrency", "limit=1"), runtime.clone());
+    let tenants = Partitioned::new(move |tenant| {
+        let (runtime, fragile) = (builder.clone(), (tenant == "a").then(|| Fragile));
+        Ok(builder.own(Partitioned::new(move |_| {
+            let _kept = &fragile;
+            Ok(build(&runtime, "concurrency", "limit=1"))
+        })))
+    });
+    let api = chain([&runtime.own(tenants.max(1)), &slots]);
+    assert_eq!([passed(&api, "a", 1), passed(&api, "b", 1)], [1, 1]);
+    assert_eq!(available(&slots), 1);
+}
+
+#[test]
+fn a_waker_that_panics_strands_no_other_waiter() {
+    struct Task(AtomicU64);
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, SeqCst);
+            panic_quietly()
+        }
+    }
+    let (runtime, task) = (manual().1, Arc::new(Task(0.into())));
+    let slots = runtime.own(each(&runtime, "concurrency", "limit=2"));
+    let held = slots.attempt(Request::new().key("a").cost(2)).unwrap();
+    let mut waits = [(); 2].map(|()| Box::pin(slots.acquire("a")));
+    for wait in &mut waits {
+        assert!(wait.as_mut().poll(&mut Context::from_waker(&task.clone().into())).is_pending());
+    }
+    held.release();
+    assert_eq!(task.0.load(SeqCst), 2);
 }
