@@ -1,6 +1,6 @@
 """A host of dist/paceline.wasm on PyPI's wasmtime. Usage: python host.py COMPONENT
 
-It supplies the clock and the timer, and turns tickets into futures.
+It supplies the clock and the timer, and turns tickets into waits that can be cancelled.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ with linker.root() as root, root.add_instance("paceline:limiter/host@0.2.0") as 
     host.add_func("seed", lambda _: secrets.randbits(64))
 instance = linker.instantiate(store, Component.from_file(engine, sys.argv[1]))
 
-waiters: dict[int, asyncio.Future[Any]] = {}
+waiters: dict[int, asyncio.Event] = {}
 timer: asyncio.TimerHandle | None = None
 
 
@@ -45,7 +45,7 @@ def serve() -> None:
     global timer
     due = call("timer", "poll", None)
     for ticket in due.tickets:
-        waiters.pop(ticket).set_result(call("engine", "collect", ticket))
+        waiters[ticket].set()
     if timer:
         timer.cancel()
     if due.deadline is not None:
@@ -53,14 +53,26 @@ def serve() -> None:
         timer = asyncio.get_running_loop().call_later(min((due.deadline - time.monotonic_ns()) / 1e9, 1), serve)
 
 
+async def wait_for(ticket: int) -> Any:
+    waiters[ticket] = asyncio.Event()
+    try:
+        serve()
+        await waiters[ticket].wait()
+        # Collected by the task itself, so that a task that is cancelled first never owns a lease.
+        return call("engine", "collect", ticket)
+    except asyncio.CancelledError:
+        call("engine", "cancel", ticket)
+        serve()
+        raise
+    finally:
+        del waiters[ticket]
+
+
 @asynccontextmanager
 async def permit(limiter: int) -> AsyncIterator[Any]:
     request = SimpleNamespace(cost=1, key=None, priority=0, timeout=None, plan=None)
-    decision = call("engine", "acquire", limiter, request, None)
-    if isinstance(ticket := decision, int):
-        waiters[ticket] = answered = asyncio.get_running_loop().create_future()
-        serve()
-        decision = await answered
+    turn = call("engine", "acquire", limiter, request, None)
+    decision = await wait_for(turn) if isinstance(turn, int) else turn
     if decision.lease is None:
         raise RuntimeError(f"refused: {decision.reason}")
     try:
@@ -86,4 +98,5 @@ async def main() -> None:
     await asyncio.gather(*map(work, [1, 2, 3, 4]))
 
 
-asyncio.run(main())
+if __name__ == "__main__":
+    asyncio.run(main())

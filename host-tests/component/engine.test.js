@@ -110,12 +110,64 @@ test("a snapshot is restored in pieces, and a refused one leaves no piece behind
   engine.attempt(old, ONE);
   const snapshot = engineInspection.snapshot(old);
   assert.throws(
-    () => engineControl.restore(fresh, snapshot.slice(0, 9), true),
+    () => engineControl.restore(fresh, 0n, snapshot.slice(0, 9), true),
     failure("invalid-snapshot", "snapshot"),
   );
-  engineControl.restore(fresh, snapshot.slice(0, 9), false);
-  engineControl.restore(fresh, snapshot.slice(9), true);
+  engineControl.restore(fresh, 0n, snapshot.slice(0, 9), false);
+  engineControl.restore(fresh, 9n, snapshot.slice(9), true);
   assert.equal(engine.attempt(fresh, ONE).val.reason, "limited");
+});
+
+test("an abandoned restore spoils no other, and pieces join only in order and for one limiter", async () => {
+  const { engine, engineControl, engineInspection, define } = await start();
+  const [old, first, second] = [define(HOURLY), define(HOURLY), define(HOURLY)];
+  engine.attempt(old, ONE);
+  const snapshot = engineInspection.snapshot(old);
+  const begin = (limiter) => engineControl.restore(limiter, 0n, snapshot.slice(0, 9), false);
+  for (const [limiter, offset] of [
+    [second, 9n],
+    [first, 8n],
+  ]) {
+    begin(first);
+    assert.throws(
+      () => engineControl.restore(limiter, offset, snapshot.slice(9), true),
+      failure("invalid-snapshot", `offset ${offset}`),
+    );
+  }
+  for (const limiter of [first, second]) {
+    assert.equal(engine.statistics(limiter, ONE.key).available, 1n);
+    begin(first);
+    engineControl.restore(limiter, 0n, snapshot, true);
+    assert.equal(engine.statistics(limiter, ONE.key).available, 0n);
+  }
+  engine.close(first);
+  assert.throws(() => begin(first), failure("closed", "closed"));
+});
+
+test("a bare number is a duration only if the host says that it is milliseconds", async () => {
+  const { engine, engineInspection } = await start();
+  const create = (tag) =>
+    engine.create({ tag: "named", val: "sliding-log" }, [
+      { tag: "other", val: ["limit", { tag, val: "5" }] },
+      { tag: "other", val: ["per", { tag, val: "60" }] },
+    ]);
+  for (const tag of ["number", "text"]) assert.throws(() => create(tag), failure("invalid-option", "with a unit"));
+  const [{ limit, period }] = engineInspection.members(create("number-or-milliseconds"));
+  assert.deepEqual([limit, period], [5n, 60_000_000n]);
+});
+
+test("a supply for what is no table, or of a closed limiter, is an error", async () => {
+  const { engine, engineCallbacks, engineInspection, define } = await start();
+  const [built, closed] = [define(HOURLY), define(HOURLY)];
+  const [gone, open] = [engineCallbacks.partitioned([]), engineCallbacks.partitioned([])];
+  const [plainId, goneId, openId] = [built, gone, open].map((limiter) => engineInspection.members(limiter)[0].id);
+  engine.close(closed);
+  engine.close(gone);
+  for (const supply of [engineCallbacks.supplyKey, engineCallbacks.supplyPartition]) {
+    assert.throws(() => supply(plainId, "ann", built), failure("invalid-request", "not partitioned"));
+    assert.throws(() => supply(goneId, "ann", built), failure("closed", "table"));
+  }
+  assert.throws(() => engineCallbacks.supplyPartition(openId, "ann", closed), failure("closed", "closed"));
 });
 
 test("what is reserved is an error, also where the fast path would answer", async () => {

@@ -25,3 +25,16 @@ for (const [language, [program, ...parameters]] of Object.entries(hosts)) {
     );
   });
 }
+
+test("the Python host loses no slot to a task that is cancelled", () => {
+  const output = execFileSync(python, ["-B", "host-tests/component/cancelling.py", "dist/paceline.wasm"], {
+    encoding: "utf8",
+    env: { ...process.env, PYTHONPATH: "examples/component-host" },
+    timeout: 120_000,
+  });
+  assert.deepEqual(output.trim().split("\n"), [
+    "waiting: 1 running, 2 waiting, 2 tickets",
+    "just granted: 1 running, 0 waiting, 0 tickets",
+    "running: 0 running, 0 waiting, 0 tickets",
+  ]);
+});

@@ -24,7 +24,8 @@ function scratchFolder(context) {
 /** `dependency` ends the manifest. If the component is built from source, that is in `componentTarget`. */
 async function paceCalls(project, dependency, componentTarget) {
   cpSync(join(checkout, "bindings/wasmtime/examples/paced_calls.rs"), join(project, "src/main.rs"));
-  // With the workspace's versions and profile, its build of wasmtime serves here too.
+  // With the workspace's versions, profile and features, its build of wasmtime serves here too. The example
+  // needs neither wac-graph nor wasmtime-wasi, which are here for the features that they turn on.
   cpSync(join(checkout, "Cargo.lock"), join(project, "Cargo.lock"));
   writeFileSync(
     join(project, "Cargo.toml"),
@@ -34,12 +35,15 @@ async function paceCalls(project, dependency, componentTarget) {
     debug = "line-tables-only"
     [profile.dev.package]
     "*".debug = false
+    wasmtime-wasi.opt-level = 0
     paceline.opt-level = 0
     paceline-wasmtime.opt-level = 0
     paceline-consumer.opt-level = 0
     [dependencies]
     minreq = "2"
-    tokio = { version = "1", features = ["macros", "rt"] }
+    tokio = { version = "1", features = ["macros", "rt", "test-util"] }
+    wac-graph = "*"
+    wasmtime-wasi = { version = "*", default-features = false, features = ["p2", "p3"] }
     ${dependency}`,
   );
   const server = express()

@@ -36,7 +36,8 @@ lint-component-python: component-tools
 	rm -rf "$(COMPONENT_BUILDS)/python"
 	$(COMPONENTIZE_PY) bindings "$(COMPONENT_BUILDS)/python"
 	MYPYPATH="$(COMPONENT_BUILDS)/python" "$(COMPONENT_TOOLS)/bin/mypy" --strict --follow-imports silent \
-	  --cache-dir "$(COMPONENT_TOOLS)/mypy" examples/component-host/host.py examples/component-guest/python/app.py
+	  --cache-dir "$(COMPONENT_TOOLS)/mypy" examples/component-host/host.py examples/component-guest/python/app.py \
+	  host-tests/component/cancelling.py
 
 test: test-definitions test-component-hosts test-guests
 
@@ -55,6 +56,5 @@ guests: component-tools
 	$(call build-component,paceline-test-guest,$(COMPONENT_BUILDS)/test-guest.wasm)
 	$(COMPONENTIZE_PY) componentize -p examples/component-guest/python app -o "$(COMPONENT_BUILDS)/python-guest.wasm"
 
-# With the other crates selected too, cargo gives them all one build of wasmtime.
 test-guests: component guests
-	cargo test --locked $(addprefix -p ,$(WASMTIME_CRATES)) --test guests
+	cargo test $(ONE_WASMTIME) --test guests

@@ -250,10 +250,10 @@ impl Backend for ComponentBackend {
                 self.store.data_mut().wall = Some(wall);
                 let pieces = snapshot.chunks_exact(PIECE_BYTES);
                 let last = pieces.remainder();
-                for piece in pieces {
-                    call!(self, control.call_restore(limiter, piece, false))??;
+                for (piece, offset) in pieces.zip((0..).step_by(PIECE_BYTES)) {
+                    call!(self, control.call_restore(limiter, offset, piece, false))??;
                 }
-                call!(self, control.call_restore(limiter, last, true))
+                call!(self, control.call_restore(limiter, (snapshot.len() - last.len()) as u64, last, true))
             }
         };
         Ok(result??)

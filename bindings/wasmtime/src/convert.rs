@@ -29,7 +29,7 @@ pub fn nanos(duration: Duration) -> Nanos {
 
 pub fn settings(options: &Options) -> Result<Vec<options::Setting<'_>>> {
     let lengths = options.iter().map(|(name, value)| match value {
-        Value::Number(text) | Value::Text(text) => name.len() + text.len(),
+        Value::Number(text) | Value::Unitless(text) | Value::Text(text) => name.len() + text.len(),
         _ => name.len(),
     });
     sizes::check("the list of options", ErrorKind::InvalidOption, lengths)?;
@@ -38,7 +38,8 @@ pub fn settings(options: &Options) -> Result<Vec<options::Setting<'_>>> {
 
 fn setting<'a>(name: &str, value: &'a Value) -> Result<options::Value<'a>> {
     match value {
-        Value::Number(number) => Ok(options::Value::Number(number)),
+        Value::Number(number) => Ok(options::Value::NumberOrMilliseconds(number)),
+        Value::Unitless(number) => Ok(options::Value::Number(number)),
         Value::Text(text) => Ok(options::Value::Text(text)),
         Value::Flag(flag) => Ok(options::Value::Flag(*flag)),
         _ => Err(Error::new(

@@ -4,6 +4,7 @@ mod defaults;
 mod listeners;
 mod own;
 mod partitions;
+mod stress;
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};

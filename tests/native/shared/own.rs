@@ -39,7 +39,7 @@ fn seats(runtime: &Runtime, count: u64) -> Limiter {
 }
 
 /// A built-in limiter that the engine cannot see into.
-struct Wrapped(Limiter);
+pub struct Wrapped(pub Limiter);
 
 impl OwnLimiter for Wrapped {
     fn attempt(&self, request: &Request) -> Result<Lease> {

@@ -2,15 +2,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::iter;
 
-use paceline::{LimiterId, MemberId, Outcome, TicketId};
+use paceline::{LimiterId, MemberId, MemberKind, Outcome, TicketId};
 
 use super::id;
 use crate::Component;
 use crate::shared::calls;
 use crate::shared::instance::{engine, engine_now};
 use crate::shared::options::of_settings;
-use crate::shared::values::Result;
+use crate::shared::values::{Result, error};
 use crate::wit::engine_callbacks::{Ending, Guest, Key, Reply, Sample, Setting, Step};
+use crate::wit::types::ErrorKind;
 
 thread_local! {
     /// Samples that the host has taken and not answered.
@@ -24,12 +25,15 @@ impl Guest for Component {
         Ok(engine(|engine| engine.partitioned(options))?.to_bits())
     }
 
-    fn supply_key(table: u64, key: String) {
-        engine(|engine| engine.supply_key(MemberId::from_bits(table), &key));
+    fn supply_key(table: u64, key: String) -> Result<()> {
+        let table = live_table(table)?;
+        engine(|engine| engine.supply_key(table, &key));
+        Ok(())
     }
 
     fn supply_partition(table: u64, key: String, built: u64) -> Result<u64> {
-        Ok(engine(|engine| engine.supply_partition(MemberId::from_bits(table), &key, id(built)))?.to_bits())
+        let table = live_table(table)?;
+        Ok(engine(|engine| engine.supply_partition(table, &key, id(built)))?.to_bits())
     }
 
     fn clear_supplies() {
@@ -72,6 +76,18 @@ impl Guest for Component {
     fn adapt(sample: u64, limit: Option<u64>) {
         if let Some((sample, limit)) = SAMPLES.with_borrow_mut(|samples| samples.remove(&sample)).zip(limit) {
             engine_now(|engine, now| engine.adapt(&sample, limit, now));
+        }
+    }
+}
+
+fn live_table(table: u64) -> Result<MemberId> {
+    match engine(|engine| engine.describe(MemberId::from_bits(table))) {
+        Some(member) if member.kind == MemberKind::Partitioned => Ok(member.id),
+        Some(_) => {
+            Err(error(ErrorKind::InvalidRequest, "the member is not partitioned; pass a need's table"))
+        }
+        None => {
+            Err(error(ErrorKind::Closed, "the table is closed, or the number is not that of a need's table"))
         }
     }
 }

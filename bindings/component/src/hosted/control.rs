@@ -4,12 +4,13 @@ use super::id;
 use crate::Component;
 use crate::shared::calls;
 use crate::shared::instance::engine;
-use crate::shared::values::Result;
+use crate::shared::values::{Result, error};
 use crate::wit::engine_control::{Guest, Setting, Target};
+use crate::wit::types::ErrorKind;
 
 thread_local! {
-    /// The pieces of a snapshot so far.
-    static PIECES: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    /// The limiter that is being restored, and the pieces of its snapshot so far.
+    static PIECES: RefCell<Option<(u64, Vec<u8>)>> = const { RefCell::new(None) };
 }
 
 impl Guest for Component {
@@ -42,15 +43,25 @@ impl Guest for Component {
         calls::sync(id(limiter), &fields, &target, settings)
     }
 
-    fn restore(limiter: u64, piece: Vec<u8>, is_last: bool) -> Result<()> {
+    fn restore(limiter: u64, offset: u64, piece: Vec<u8>, is_last: bool) -> Result<()> {
         // Taken out, so that an error leaves nothing behind for the next snapshot.
-        let mut snapshot = PIECES.take();
+        let earlier = PIECES.take().filter(|&(owner, _)| owner == limiter && offset > 0);
+        let mut snapshot = earlier.map(|(_, pieces)| pieces).unwrap_or_default();
+        engine(|engine| engine.name(id(limiter)).map(drop))?;
+        if offset != snapshot.len() as u64 {
+            let length = snapshot.len();
+            let message = format!(
+                "the piece has the offset {offset}, but {length} bytes of this limiter's snapshot have come; \
+                 start again from 0"
+            );
+            return Err(error(ErrorKind::InvalidSnapshot, message));
+        }
         snapshot.try_reserve(piece.len()).map_err(paceline::Error::from)?;
         snapshot.extend_from_slice(&piece);
         if is_last {
             return calls::restore(id(limiter), &snapshot);
         }
-        PIECES.set(snapshot);
+        PIECES.set(Some((limiter, snapshot)));
         Ok(())
     }
 

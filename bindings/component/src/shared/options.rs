@@ -169,7 +169,10 @@ fn named(setting: Setting) -> Result<(String, Value)> {
         Setting::Enforce(_) => return Err(reserved("the setting \"enforce\"")),
         Setting::TimeZone(_) => return Err(reserved("the setting \"time-zone\"")),
         Setting::StartDay(_) => return Err(reserved("the setting \"start-day\"")),
-        Setting::Other((name, wit::Value::Number(number))) => return Ok((name, Value::Number(number))),
+        Setting::Other((name, wit::Value::Number(number))) => return Ok((name, Value::Unitless(number))),
+        Setting::Other((name, wit::Value::NumberOrMilliseconds(number))) => {
+            return Ok((name, Value::Number(number)));
+        }
         Setting::Other((name, wit::Value::Text(text))) => return Ok((name, Value::Text(text))),
         Setting::Other((name, wit::Value::Flag(flag))) => return Ok((name, Value::Flag(flag))),
     };

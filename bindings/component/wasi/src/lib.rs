@@ -9,6 +9,7 @@ mod limiter;
 mod policies;
 #[path = "../../src/shared/mod.rs"]
 mod shared;
+mod supplies;
 mod ticket;
 mod waiting;
 

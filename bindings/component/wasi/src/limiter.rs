@@ -2,18 +2,19 @@
 
 use std::cell::RefCell;
 
-use paceline::{Acquired, Engine, LimiterId, MemberId, MemberKind, Mode};
+use paceline::{Acquired, Engine, LimiterId, MemberKind, Mode};
 
 use crate::Component;
 use crate::lease::Lease;
 use crate::shared::calls;
 use crate::shared::instance::{engine, engine_now};
 use crate::shared::values::{Result, error};
+use crate::supplies::Supplies;
 use crate::ticket::Ticket;
 use crate::waiting::serving;
 use crate::wit::contract::{self as wit, Answer, Counts, Key, Request};
 use crate::wit::own_members::GuestTicket;
-use crate::wit::types::{ErrorKind, Need};
+use crate::wit::types::ErrorKind;
 
 impl wit::Guest for Component {
     type Limiter = Limiter;
@@ -23,8 +24,7 @@ impl wit::Guest for Component {
 pub struct Limiter {
     pub id: LimiterId,
     is_all_built_in: bool,
-    /// Partitions for the next call. They are kept here so that a factory may call other limiters.
-    pub supplies: RefCell<Vec<(Need, wit::Limiter)>>,
+    pub supplies: RefCell<Supplies>,
 }
 
 impl Limiter {
@@ -36,19 +36,13 @@ impl Limiter {
 
     /// Makes a call with the partitions that were supplied for it, and serves whoever it concerns.
     pub fn call<T>(&self, call: impl FnOnce(LimiterId) -> Result<T>) -> Result<T> {
-        let supplies = self.supplies.take();
+        let mut supplies = self.supplies.borrow_mut();
         let result = serving(|| {
-            let supplied = supplies.iter().try_for_each(|(Need { table, key }, partition)| {
-                let (table, partition) = (MemberId::from_bits(*table), partition.get::<Self>().id);
-                engine(|engine| engine.supply_partition(table, key, partition)).map(drop)
-            });
-            let result = supplied.map_err(Into::into).and_then(|()| call(self.id));
+            let result = supplies.offer().and_then(|()| call(self.id));
             engine(Engine::clear_supplies);
             result
         });
-        if result.as_ref().is_err_and(|error| error.need.is_some()) {
-            self.supplies.replace(supplies);
-        }
+        supplies.end_call(result.as_ref().err().and_then(|error| error.need.as_ref()));
         result
     }
 

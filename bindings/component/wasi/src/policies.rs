@@ -40,8 +40,9 @@ impl partitions::Guest for Component {
         with_member_id(Engine::partitioned, settings)
     }
 
-    fn supply(asked: LimiterBorrow, need: Need, partition: contract::Limiter) {
-        asked.get::<Limiter>().supplies.borrow_mut().push((need, partition));
+    fn supply(asked: LimiterBorrow, need: Need, partition: contract::Limiter) -> Result<()> {
+        let asked = asked.get::<Limiter>();
+        asked.supplies.borrow_mut().add(asked.id, need, partition)
     }
 }
 
@@ -78,7 +79,9 @@ fn with_member_id(
 fn refuse_functions(options: &Options) -> Result<()> {
     let is_named = |name: &str| Options::new().with(name, true).get("custom").is_some();
     let option = match options.get("strategy") {
-        Some(Value::Text(name) | Value::Number(name)) if is_named(name) => "a custom \"strategy\"",
+        Some(Value::Text(name) | Value::Number(name) | Value::Unitless(name)) if is_named(name) => {
+            "a custom \"strategy\""
+        }
         _ if options.get("byFunction").is_some() => "\"byFunction\"",
         _ => return Ok(()),
     };

@@ -1,8 +1,5 @@
 //! Timers on the lent limiter's clock.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{LazyLock, mpsc};
-use std::thread;
 use std::time::Duration;
 
 use paceline::Nanos;
@@ -32,10 +29,11 @@ impl Clock for RuntimeClock {
 pub(super) struct Timer(Option<CancelTimer>);
 
 impl Timer {
-    /// A job calls a limiter, and so may run a listener that blocks. It is kept off the clock's own thread.
+    /// A job calls a limiter, and so may run a listener that blocks. It runs in a pool that grows,
+    /// and holds up neither the clock's thread nor another job.
     pub fn set(clock: &RuntimeClock, delay: Duration, job: impl FnOnce() + Send + 'static) -> Self {
         let job: Job = Box::new(job);
-        let fire = if clock.is_manual() { job } else { Box::new(move || _ = WORKER.send(job)) };
+        let fire = if clock.is_manual() { job } else { Box::new(move || blocking::unblock(job).detach()) };
         Self(Some(clock.set_timer(delay, fire)))
     }
 }
@@ -47,9 +45,3 @@ impl Drop for Timer {
         }
     }
 }
-
-static WORKER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
-    let (sender, jobs) = mpsc::channel::<Job>();
-    thread::spawn(|| jobs.into_iter().for_each(|job| _ = catch_unwind(AssertUnwindSafe(job))));
-    sender
-});

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
@@ -22,7 +23,9 @@ pub(super) async fn without_refund<'a, T>(ask: impl Future<Output = T> + Send + 
     impl<T> Drop for Collect<'_, T> {
         fn drop(&mut self) {
             if let Some(ask) = &mut self.0 {
-                _ = ask.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+                // An own member may panic, as it does if it needs Tokio and the store is dropped outside it.
+                let poll = || ask.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+                _ = catch_unwind(AssertUnwindSafe(poll));
             }
         }
     }

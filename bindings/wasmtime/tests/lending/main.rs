@@ -5,6 +5,7 @@ mod contract;
 mod holding;
 mod puppet;
 mod queueing;
+mod stress;
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};

@@ -49,6 +49,8 @@ impl Guest for Checks {
             helpers::headers,
             helpers::retries,
             members::partitions_are_supplied,
+            members::a_supply_is_checked_and_lasts_one_call,
+            members::what_was_built_for_an_ended_table_goes_to_no_other,
             members::own_members_are_asked_in_steps,
             waiting::a_sooner_deadline_resets_the_timer,
             waiting::a_cancelled_call_hands_the_timer_on,

@@ -1,3 +1,4 @@
+use crate::paceline::limiter::control::close;
 use crate::paceline::limiter::own_members::{Mode, Reply, Step, begin, list_own, stand_in};
 use crate::paceline::limiter::partitions::{partitioned, supply};
 use crate::paceline::limiter::types::Need;
@@ -18,7 +19,7 @@ pub async fn partitions_are_supplied() -> Checked {
                 unrelated.attempt(&ONE)?;
                 let Need { table, key } = &need;
                 built.push(key.clone());
-                supply(&api, &need, create(&bucket(if *table == users_id { 1 } else { 10 }, SECOND), &[])?);
+                supply(&api, &need, create(&bucket(if *table == users_id { 1 } else { 10 }, SECOND), &[])?)?;
             }
             answer => return Ok::<_, Fault>(granted(answer?)?.figures().waited),
         }
@@ -28,6 +29,45 @@ pub async fn partitions_are_supplied() -> Checked {
 
     let by_function = Setting::Other(("by-function".into(), Value::Flag(true)));
     expect_error!(partitioned(&[by_function]), InvalidOption, "needs a host");
+    Ok(())
+}
+
+fn need_of(limiter: &Limiter, request: &Request) -> Checked<Need> {
+    limiter.attempt(request).err().and_then(|error| error.need).ok_or_else(|| Fault("no need".into()))
+}
+
+pub async fn a_supply_is_checked_and_lasts_one_call() -> Checked {
+    let (api, other, rate) = (partitioned(&[])?.0, partitioned(&[])?.0, || create(&bucket(3, SECOND), &[]));
+    let need = need_of(&api, &keyed("ann"))?;
+    expect_error!(supply(&other, &need, rate()?), InvalidRequest, "not of this limiter");
+    expect_error!(supply(&rate()?, &need, rate()?), InvalidRequest, "not of this limiter");
+    let closed = rate()?;
+    close(&closed);
+    expect_error!(supply(&api, &need, closed), Closed, "partition is closed");
+
+    let ann = Key::One("ann".into());
+    supply(&api, &need, rate()?)?;
+    expect!(api.statistics(&ann)?.available, 3);
+    expect_error!(api.statistics(&ann), NeedsPartition, "");
+    close(&api);
+    expect_error!(supply(&api, &need, rate()?), Closed, "closed");
+    Ok(())
+}
+
+pub async fn what_was_built_for_an_ended_table_goes_to_no_other() -> Checked {
+    let table = |by: &str| partitioned(&[Setting::By(by.into())]).map(|(table, _)| table);
+    let key = Key::Named(vec![("team".into(), "red".into()), ("user".into(), "ann".into())]);
+    let (api, request) = (table("team")?, Request { key, ..ONE });
+    let need_of_user = || {
+        supply(&api, &need_of(&api, &request)?, table("user")?)?;
+        need_of(&api, &request)
+    };
+    let stale = need_of_user()?;
+    // Another call ends the supply, and the team's table with it.
+    api.replenish()?;
+    supply(&api, &stale, create(&bucket(1, SECOND), &[])?)?;
+    supply(&api, &need_of_user()?, create(&bucket(5, SECOND), &[])?)?;
+    expect!(granted(api.attempt(&request)?)?.figures().readings.last().map(|it| it.limit), Some(5));
     Ok(())
 }
 

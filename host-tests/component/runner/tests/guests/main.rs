@@ -37,7 +37,13 @@ async fn the_python_guest_waits_for_its_pace_and_for_slots() -> Result<()> {
 async fn a_guest_chains_a_limiter_of_its_own() -> Result<()> {
     let lines = run(&composed("own-limiter-guest.wasm")?).await?;
     assert_eq!(lines[..4], FOUR_CALLS);
-    assert_eq!(lines[4..], ["with no connections: Some(Reason::Limited), 0 available, replenished false"]);
+    let probes = [
+        "midway: 2 waiting, 0 available, refusal Some((Reason::Limited, None))",
+        "1 available, refusal None",
+        "0 available, refusal Some((Reason::Limited, Some(50)))",
+        "replenished: false",
+    ];
+    assert_eq!(lines[4..], probes);
     Ok(())
 }
 
