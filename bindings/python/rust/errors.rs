@@ -1,5 +1,7 @@
 //! The package's exceptions, which `_errors.py` defines.
 
+use std::collections::HashSet;
+
 use paceline::ErrorKind;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
@@ -93,7 +95,7 @@ pub fn snake_case(name: &str) -> String {
 }
 
 /// The errors of steps that must all be taken. As with nested `finally` blocks, the last is raised, and has
-/// the one before it as its context.
+/// the earlier ones among its contexts.
 #[derive(Default)]
 pub struct Errors(Option<PyErr>);
 
@@ -105,10 +107,20 @@ impl Errors {
 
     #[cold]
     fn push(&mut self, py: Python, error: PyErr) {
-        if let Some(earlier) = self.0.take().filter(|earlier| !earlier.value(py).is(error.value(py))) {
-            error.set_context(py, Some(earlier));
-        }
-        self.0 = Some(error);
+        let Some(earlier) = self.0.take() else { return self.0 = Some(error) };
+        let mut seen = HashSet::new();
+        let mut is_new = |error: &PyErr| seen.insert(error.value(py).as_ptr());
+        let contexts =
+            |error: &PyErr| std::iter::successors(Some(error.clone_ref(py)), |link| link.context(py));
+        contexts(&earlier).take_while(&mut is_new).for_each(drop);
+        // Each may have contexts already, and the two may end in the same ones.
+        self.0 = Some(match contexts(&error).take_while(is_new).last() {
+            Some(last) => {
+                last.set_context(py, Some(earlier));
+                error
+            }
+            None => earlier,
+        });
     }
 
     #[inline]

@@ -384,8 +384,16 @@ impl Handle {
         let owned = OwnedRequest::read(Some(request), None, None, None)?;
         let (mut sum, own) = call_with_own(slf, &owned, |state, id, request| {
             let mut sum = state.engine.statistics(id, request.key, state.now)?;
-            sum.running +=
-                parts.iter().map(|&part| state.runs.running(LimiterId::from_bits(part))).sum::<u64>();
+            let working = parts.iter().map(|&part| state.runs.working(LimiterId::from_bits(part)));
+            sum.running += working.clone().map(|runs| runs.unseen).sum::<u64>();
+            // A breaker holds its grants, but does not count them. A key leaves out other partitions' runs.
+            let all = working.map(|runs| runs.all).sum();
+            let is_table = |member: &paceline::Member| member.kind == MemberKind::Partitioned;
+            if all > sum.running
+                && (matches!(request.key, Key::None) || !state.engine.members(id)?.iter().any(is_table))
+            {
+                sum.running = all;
+            }
             Ok(sum)
         })?;
         for host in own {
@@ -439,28 +447,19 @@ impl Handle {
     fn _watch_idle(&self, py: Python, parts: Vec<u64>, wake: Wake) -> PyResult<Option<(u64, Option<Nanos>)>> {
         let (runtime, id) = self.place(py);
         let mut state = runtime.get().lock_now(py)?;
-        let now = state.now;
-        let (busy, left) =
-            match parts.into_iter().map(LimiterId::from_bits).find(|&part| state.runs.has_any(part)) {
-                Some(part) => (part, None),
-                // A limiter that is closed is idle.
-                None => match state.engine.watch_idle(id, now).unwrap_or(Some(now)) {
-                    Some(idle_at) if idle_at <= now => return Ok(None),
-                    idle_at => (id, idle_at.map(|idle_at| idle_at - now)),
-                },
-            };
-        state.idlers.entry(busy).or_default().insert(wake.as_ptr().addr(), wake);
-        Ok(Some((busy.to_bits(), left)))
+        let (now, idle_at) = (state.now, state.watch_idle(id));
+        if idle_at.is_none_or(|idle_at| idle_at > now) {
+            state.idlers.watch(id, idle_at, wake);
+            return Ok(Some((id.to_bits(), idle_at.map(|idle_at| idle_at - now))));
+        }
+        let busy = parts.into_iter().map(LimiterId::from_bits).find(|&part| state.runs.has_any(part));
+        let Some(busy) = busy else { return Ok(None) };
+        state.idlers.watch_runs(busy, wake);
+        Ok(Some((busy.to_bits(), None)))
     }
 
     fn _unwatch_idle(&self, py: Python, busy: u64, wake: &Bound<PyAny>) {
         let (runtime, busy) = (self.place(py).0, LimiterId::from_bits(busy));
-        let mut state = runtime.get().lock();
-        let _freed_unlocked =
-            state.idlers.get_mut(&busy).and_then(|idlers| idlers.remove(&wake.as_ptr().addr()));
-        if state.idlers.get(&busy).is_some_and(|idlers| idlers.is_empty()) {
-            state.idlers.remove(&busy);
-        }
-        drop(state);
+        let _freed_unlocked = runtime.get().lock().idlers.unwatch(busy, wake.as_ptr().addr());
     }
 }

@@ -14,6 +14,7 @@ mod errors;
 mod figures;
 mod handle;
 mod http;
+mod idlers;
 mod lease;
 mod options;
 mod owner;

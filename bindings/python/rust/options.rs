@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use paceline::{Options, Value};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDelta, PyFloat, PyInt, PyString};
+use pyo3::types::{PyBool, PyDelta, PyString};
 
 use crate::errors::Input;
 use crate::values;
@@ -17,12 +17,12 @@ pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {
     for (name, value) in
         values::items(given, Input::Argument("the options"), MAX_OPTIONS)?.unwrap_or_default()
     {
-        let name = values::text(&name.str()?)?;
+        let name = values::printed(&name)?;
         match values::items(&value, Input::Option(&name), MAX_OPTIONS)? {
             None => add(&mut options, &name, &value)?,
             Some(nested) => {
                 for (inner, value) in nested {
-                    add(&mut options, &format!("{name}.{inner}"), &value)?;
+                    add(&mut options, &format!("{name}.{}", values::printed(&inner)?), &value)?;
                 }
             }
         }
@@ -32,19 +32,14 @@ pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {
 
 fn add(options: &mut Options, name: &str, given: &Bound<PyAny>) -> PyResult<()> {
     let input = Input::Option(name);
-    let is_number = || -> PyResult<bool> {
-        Ok(given.is_instance_of::<PyInt>()
-            || given.is_instance_of::<PyFloat>()
-            || given.is_instance(&given.py().import("numbers")?.getattr("Number")?)?)
-    };
     let value = if given.is_none() {
         return Ok(());
     } else if let Ok(flag) = given.cast::<PyBool>() {
         Value::Flag(flag.is_true())
     } else if let Ok(string) = given.cast::<PyString>() {
         Value::Text(values::text(string)?.to_string())
-    } else if is_number()? {
-        Value::NumberOrSeconds(given.str()?.to_string())
+    } else if values::is_number(given)? {
+        Value::NumberOrSeconds(values::printed(given)?.to_string())
     } else if given.is_instance_of::<PyDelta>() {
         Duration::from_nanos(values::duration(given, input)?).into()
     } else {

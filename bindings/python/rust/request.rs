@@ -29,7 +29,7 @@ pub struct OwnedRequest {
     key: OwnedKey,
     priority: i32,
     pub timeout: Option<Nanos>,
-    /// As the caller gave it, for the caller's own functions.
+    /// As the caller gave it, for the caller's own functions. A mapping is copied, as the caller may change it.
     given_key: Option<Py<PyAny>>,
 }
 
@@ -63,22 +63,23 @@ impl OwnedCost {
 }
 
 impl OwnedKey {
-    /// A name whose key is `None` is left out, unless the key `must_be_whole`.
+    /// Also returns the `given_key`. A name whose key is `None` is left out, unless the key `must_be_whole`.
     #[inline]
-    fn read(key: &Bound<PyAny>, must_be_whole: bool) -> PyResult<Self> {
+    fn read(key: &Bound<PyAny>, must_be_whole: bool) -> PyResult<(Self, Py<PyAny>)> {
         let input = Input::Argument("the key");
         if !key.is_instance_of::<PyString>()
             && !key.is_instance_of::<PyInt>()
             && let Some(keys) = named(key, input)?
         {
+            let copy = keys.iter().map(|(by, key)| (by, key)).into_py_dict(key.py())?;
             let read = |(by, key): (PyBackedStr, Bound<PyAny>)| {
                 let key = values::key(&key, Input::Argument(&format!("the key \"{by}\"")))?;
                 Ok((by, key))
             };
             let given = keys.into_iter().filter(|(_, key)| must_be_whole || !key.is_none());
-            return given.map(read).collect::<PyResult<_>>().map(Self::Named);
+            return Ok((Self::Named(given.map(read).collect::<PyResult<_>>()?), copy.into_any().unbind()));
         }
-        values::key(key, input).map(Self::One)
+        Ok((Self::One(values::key(key, input)?), key.clone().unbind()))
     }
 }
 
@@ -113,14 +114,16 @@ impl OwnedRequest {
             }
             return Self::read(Some(&cost), key.as_ref(), Some(&priority), timeout.as_ref());
         }
+        let cost = cost.map_or(Ok(OwnedCost::Permits(1)), OwnedCost::read)?;
+        let (key, given_key) = key.map(|key| OwnedKey::read(key, false)).transpose()?.unzip();
         Ok(Self {
-            cost: cost.map_or(Ok(OwnedCost::Permits(1)), OwnedCost::read)?,
-            key: key.map_or(Ok(OwnedKey::None), |key| OwnedKey::read(key, false))?,
+            cost,
+            key: key.unwrap_or(OwnedKey::None),
             priority,
             timeout: timeout
                 .map(|given| values::duration(given, Input::Argument("the timeout")))
                 .transpose()?,
-            given_key: key.map(|key| key.clone().unbind()),
+            given_key,
         })
     }
 
@@ -131,13 +134,14 @@ impl OwnedRequest {
     /// Leaving the key out of a control call means everyone, so one that came out empty is refused.
     pub fn for_control(key: &Given) -> PyResult<Self> {
         let Some(given) = key.get() else { return Ok(Self::PLAIN) };
-        let key = if given.is_none() { OwnedKey::Named(Vec::new()) } else { OwnedKey::read(given, true)? };
-        if matches!(&key, OwnedKey::Named(keys) if keys.is_empty()) {
-            return Err(bad_request(format!(
-                "the key is missing: got {given}; leave it out to mean every key"
-            )));
+        let read = (!given.is_none()).then(|| OwnedKey::read(given, true)).transpose()?;
+        match read.filter(|(key, _)| !matches!(key, OwnedKey::Named(keys) if keys.is_empty())) {
+            Some((key, given_key)) => Ok(Self { key, given_key: Some(given_key), ..Self::PLAIN }),
+            None => {
+                let given = values::printed(given)?;
+                Err(bad_request(format!("the key is missing: got {given}; leave it out to mean every key")))
+            }
         }
-        Ok(Self { key, given_key: Some(given.clone().unbind()), ..Self::PLAIN })
     }
 
     #[inline]

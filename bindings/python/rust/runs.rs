@@ -8,13 +8,21 @@ use crate::owner::Owner;
 struct Run {
     limiter: LimiterId,
     owner: Owner,
-    is_counted: bool,
+    work: Working,
+}
+
+/// Runs whose work has begun.
+#[derive(Clone, Copy, Default)]
+pub struct Working {
+    pub all: u64,
+    /// Those whose leases hold nothing, so that the engine cannot count them.
+    pub unseen: u64,
 }
 
 #[derive(Default)]
 struct Tally {
     calls: u64,
-    running: u64,
+    working: Working,
 }
 
 #[derive(Default)]
@@ -27,25 +35,27 @@ pub struct Runs {
 impl Runs {
     pub fn begin(&mut self, limiter: LimiterId, owner: Owner) -> u64 {
         self.begun += 1;
-        self.by_number.insert(self.begun, Run { limiter, owner, is_counted: false });
+        self.by_number.insert(self.begun, Run { limiter, owner, work: Working::default() });
         self.by_limiter.entry(limiter).or_default().calls += 1;
         self.begun
     }
 
-    /// Counts a run whose work has begun, and holds no slot.
-    pub fn count(&mut self, number: u64) {
+    pub fn start_work(&mut self, number: u64, holds: bool) {
         if let Some(run) = self.by_number.get_mut(&number) {
-            run.is_counted = true;
-            self.by_limiter.entry(run.limiter).or_default().running += 1;
+            run.work = Working { all: 1, unseen: u64::from(!holds) };
+            let working = &mut self.by_limiter.entry(run.limiter).or_default().working;
+            working.all += run.work.all;
+            working.unseen += run.work.unseen;
         }
     }
 
     /// Returns the run's limiter, if that has no other.
     pub fn end(&mut self, number: u64) -> Option<LimiterId> {
-        let Run { limiter, is_counted, .. } = self.by_number.remove(&number)?;
+        let Run { limiter, work, .. } = self.by_number.remove(&number)?;
         let tally = self.by_limiter.get_mut(&limiter)?;
         tally.calls -= 1;
-        tally.running -= u64::from(is_counted);
+        tally.working.all -= work.all;
+        tally.working.unseen -= work.unseen;
         (tally.calls == 0).then(|| self.by_limiter.remove(&limiter)).map(|_| limiter)
     }
 
@@ -53,8 +63,8 @@ impl Runs {
         self.by_limiter.contains_key(&limiter)
     }
 
-    pub fn running(&self, limiter: LimiterId) -> u64 {
-        self.by_limiter.get(&limiter).map_or(0, |tally| tally.running)
+    pub fn working(&self, limiter: LimiterId) -> Working {
+        self.by_limiter.get(&limiter).map(|tally| tally.working).unwrap_or_default()
     }
 
     pub fn lost_in_fork_by(&self, forker: Owner) -> Vec<u64> {

@@ -7,6 +7,7 @@ use paceline::{Answer, Engine, Event, LimiterId, MemberId, Nanos, Notice, Readin
 use pyo3::prelude::*;
 
 use crate::figures::{Figures, Label};
+use crate::idlers::Idlers;
 use crate::owner::Owner;
 use crate::runs::Runs;
 use crate::waiters::{Waiters, Wake};
@@ -33,9 +34,8 @@ pub struct State {
     pub waiters: Waiters,
     pub runs: Runs,
     pub held: HashMap<u64, Held>,
-    /// Those who wait for each limiter to be idle, by the address of their wake function.
-    pub idlers: HashMap<LimiterId, HashMap<usize, Wake>>,
-    /// Limiters whose idlers are to look again.
+    pub idlers: Idlers,
+    /// Limiters whose idlers may have to look again.
     pub may_be_idle: Vec<LimiterId>,
     /// The table of each partition.
     pub tables: HashMap<LimiterId, MemberId>,
@@ -96,8 +96,14 @@ impl State {
                 Notice::MayBeIdle(limiter) => self.may_be_idle.push(limiter),
             }
         }
-        let idlers = self.may_be_idle.drain(..).filter_map(|limiter| self.idlers.remove(&limiter));
-        work.wakes.extend(idlers.flat_map(HashMap::into_values).map(|wake| (None, wake)));
+        while let Some(limiter) = self.may_be_idle.pop() {
+            // The end of its last run brings it here again.
+            if self.idlers.has_any(limiter) && !self.runs.has_any(limiter) {
+                let idle_at = self.watch_idle(limiter);
+                let due = self.idlers.take_due(limiter, idle_at, self.now);
+                work.wakes.extend(due.into_iter().map(|wake| (None, wake)));
+            }
+        }
         if takes_events {
             work.events.extend(std::iter::from_fn(|| self.engine.next_event()));
         }
@@ -138,14 +144,19 @@ impl State {
         waiter.wake
     }
 
+    /// A limiter that is closed is idle.
+    pub fn watch_idle(&mut self, limiter: LimiterId) -> Option<Nanos> {
+        self.engine.watch_idle(limiter, self.now).unwrap_or(Some(self.now))
+    }
+
     pub fn end_run(&mut self, number: u64) {
-        self.may_be_idle.extend(self.runs.end(number).filter(|limiter| self.idlers.contains_key(limiter)));
+        self.may_be_idle.extend(self.runs.end(number).filter(|&limiter| self.idlers.has_any(limiter)));
     }
 
     pub fn close(&mut self, limiter: LimiterId) {
         self.engine.close(limiter, self.now);
         self.labels.remove(&limiter);
-        self.may_be_idle.extend(self.idlers.contains_key(&limiter).then_some(limiter));
+        self.may_be_idle.extend(self.idlers.has_any(limiter).then_some(limiter));
     }
 
     /// Ends the waits, runs and slots of those whom a forked child does not have.

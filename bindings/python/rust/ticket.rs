@@ -80,10 +80,12 @@ pub fn ask<'py>(
     };
     if let Err(error) = runtime::serve(&runtime) {
         // The caller will never see the grant.
+        let mut errors = Errors::default();
+        errors.note::<()>(py, Err(error));
         if let Turn::Ready(lease) = &turn {
-            lease.get().end(py, Act::Refund)?;
+            errors.note(py, lease.get().end(py, Act::Refund));
         }
-        return Err(error);
+        errors.finish()?;
     }
     Ok(turn)
 }
@@ -336,9 +338,7 @@ impl Ticket {
             lease.ok_or_else(|| pyo3::exceptions::PyRuntimeError::new_err("the ticket has no answer"))?;
         if let Some(run) = progress.run.filter(|_| lease.get().granted()) {
             progress.is_working = true;
-            if !lease.get().figures.holds() {
-                self.runtime.get().lock().runs.count(run);
-            }
+            self.runtime.get().lock().runs.start_work(run, lease.get().figures.holds());
         }
         drop(progress);
         if must_be_granted { Lease::or_raise(lease) } else { Ok(lease) }

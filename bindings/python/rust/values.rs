@@ -53,6 +53,32 @@ pub fn text(string: &Bound<PyString>) -> PyResult<PyBackedStr> {
     }
 }
 
+/// What `str` gives. `Display` would swallow the exception of a signal handler, which `str` runs.
+pub fn printed(value: &Bound<PyAny>) -> PyResult<PyBackedStr> {
+    // An enum that is an int prints its name.
+    if value.is_instance_of::<PyInt>()
+        && !value.is_exact_instance_of::<PyInt>()
+        && !value.is_instance_of::<PyBool>()
+    {
+        return text(&value.call_method0("__index__")?.str()?);
+    }
+    text(&value.str()?)
+}
+
+/// NumPy's numbers pass, and so do a `Decimal` and a `Fraction`.
+pub fn is_number(value: &Bound<PyAny>) -> PyResult<bool> {
+    static NUMBER: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    Ok(value.is_instance_of::<PyInt>()
+        || value.is_instance_of::<PyFloat>()
+        || value.is_instance(NUMBER.import(value.py(), "numbers", "Number")?)?)
+}
+
+/// A number as a float, if it is a real one.
+fn real(value: &Bound<PyAny>) -> PyResult<Option<f64>> {
+    let is_real = value.is_instance_of::<PyFloat>() || (is_number(value)? && value.hasattr("__float__")?);
+    is_real.then(|| value.extract()).transpose()
+}
+
 /// A key as the caller gave it.
 pub fn given_key<'py>(py: Python<'py>, stored: &str) -> PyResult<Bound<'py, PyAny>> {
     match stored.as_bytes().contains(&ESCAPE) {
@@ -74,7 +100,7 @@ pub fn key(value: &Bound<PyAny>, input: Input) -> PyResult<PyBackedStr> {
     // Ids often come as these, and 7 can only mean the key "7".
     let is_int = value.is_instance_of::<PyInt>() && !value.is_instance_of::<PyBool>();
     if is_int || value.is_instance(UUID.import(value.py(), "uuid", "UUID")?)? {
-        return text(&value.str()?);
+        return printed(value);
     }
     Err(input.must_be("a str, an int or a UUID", value))
 }
@@ -94,7 +120,8 @@ pub fn whole(value: &Bound<PyAny>, input: Input, range: RangeInclusive<i64>) -> 
                 let float = match value.cast::<PyString>() {
                     Ok(string) => paceline::read_number(&input.subject(), &text(string)?)
                         .map_err(|error| input.raise(&error))?,
-                    Err(_) => value.cast::<PyFloat>().ok().map(|float| float.value()),
+                    Err(_) if value.is_instance_of::<PyInt>() => None,
+                    Err(_) => real(value)?,
                 };
                 float.filter(|float| float.fract() == 0.0).map(|float| float as i64)
             }
@@ -120,15 +147,15 @@ pub fn duration(value: &Bound<PyAny>, input: Input) -> PyResult<Nanos> {
         None
     } else if value.is_instance_of::<PyInt>() {
         value.ge(0)?.then(|| value.extract::<u64>().unwrap_or(u64::MAX).saturating_mul(SECOND))
-    } else if let Ok(float) = value.cast::<PyFloat>() {
-        // In two parts, since a float cannot count the nanoseconds of a long time.
-        let (whole, fraction) = (float.value() as u64, (float.value().fract() * 1e9).round() as u64);
-        (float.value() >= 0.0).then(|| whole.saturating_mul(SECOND).saturating_add(fraction))
     } else if value.is_instance_of::<PyDelta>() {
         let length = value.extract::<std::time::Duration>().ok();
         length.map(|length| length.as_nanos().try_into().unwrap_or(Nanos::MAX))
     } else {
-        None
+        // In two parts, since a float cannot count the nanoseconds of a long time.
+        let nanos = |float: f64| {
+            (float as u64).saturating_mul(SECOND).saturating_add((float.fract() * 1e9).round() as u64)
+        };
+        real(value)?.filter(|&float| float >= 0.0).map(nanos)
     };
     let accepted =
         "a duration from 0 up: a timedelta, a number of seconds, or text with a unit such as \"250ms\"";

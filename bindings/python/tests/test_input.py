@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import timedelta
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
 from functools import partial
 from uuid import UUID
@@ -252,3 +253,30 @@ def test_the_stub_is_true_to_the_extension_module(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "mypy.stubtest", "--allowlist=hidden", "paceline._native"], cwd=tmp_path, check=True
     )
+
+
+class Level(int, Enum):
+    TWO = 2
+
+
+@pytest.mark.parametrize("two", [Decimal(2), Fraction(2), Level.TWO])
+def test_any_kind_of_number_is_read_alike_everywhere(clock, two):
+    limiter = token_bucket(limit=two, per=two, clock=clock)
+    assert limiter.acquire_blocking(two, priority=two, timeout=two).reset_ms == 2000
+    clock.advance(two)
+    limiter.pause(two)
+    assert limiter.attempt().retry_after == 2
+
+
+def test_equal_ints_are_one_key():
+    limiter = token_bucket(limit=1, per="1h", by="level")
+    assert [limiter.attempt(key=key).granted for key in (Level.TWO, 2)] == [True, False]
+
+
+def test_an_interrupt_while_an_option_is_read_reaches_the_caller():
+    class Text(str):
+        def __str__(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        token_bucket(limit=1, per="1h", queue={Text("limit"): 1})

@@ -7,7 +7,18 @@ import weakref
 
 import pytest
 
-from paceline import InputError, ManualClock, Request, chain, concurrency, granted, partitioned, refused, token_bucket
+from paceline import (
+    InputError,
+    ManualClock,
+    Request,
+    chain,
+    circuit_breaker,
+    concurrency,
+    granted,
+    partitioned,
+    refused,
+    token_bucket,
+)
 
 
 class Seats:
@@ -256,3 +267,62 @@ def test_a_dropped_partition_is_freed_at_once(clock):
         assert len(built) == 0
     finally:
         gc.enable()
+
+
+async def test_a_member_sees_the_request_as_it_was_made():
+    seats, cost, key = Seats(2), {"tokens": 1}, {"user": "ann"}
+    pending = chain([seats]).wait(cost, key=key)
+    cost["tokens"], key["user"] = 2, "bob"
+    await pending
+    assert seats.asked == [Request({"tokens": 1}, {"user": "ann"})]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("culprit", ["work", "member"])
+def test_hand_backs_that_fail_hide_no_earlier_error(count, culprit):
+    def fail(*args):
+        raise OSError(culprit)
+
+    def hand_back():
+        try:
+            raise KeyError("cause")
+        except KeyError as error:
+            raise ValueError("hand-back") from error
+
+    members = [Seats(1) for _ in range(count + 1)]
+    for member in members[:count]:
+        member.hand_back = hand_back
+    if culprit == "member":
+        members[-1].attempt = fail
+    with pytest.raises(ValueError, match="hand-back") as caught:
+        chain(members).run_blocking(fail)
+    error, found = caught.value, []
+    while error:
+        found.append(error.args[0])
+        error = error.__context__
+    assert found == ["hand-back", "cause"] * count + [culprit]
+
+
+@pytest.mark.parametrize("build", [Seats, lambda free: chain([Seats(free)])])
+def test_taking_on_a_clock_loses_no_partition(clock, build):
+    plans = partitioned(create=lambda plan: build(1) if plan == "own" else token_bucket(limit=1, per=1, clock=clock))
+    with plans.attempt(key="own"):
+        assert plans.attempt(key="timed")
+        assert plans.attempt(key="own").reason == "sold-out"
+        assert plans.delete("own")
+        assert plans.attempt(key="own")
+
+
+def test_a_cost_may_name_a_unit_of_other_partitions():
+    plans = partitioned(create=lambda unit: token_bucket(limit=10, per="1h", unit=unit))
+    assert plans.attempt({"tokens": 3, "images": 1}, key="tokens").remaining == 7
+    with pytest.raises(InputError, match="images"):
+        plans.attempt({"images": 1}, key="tokens")
+
+
+def test_a_run_under_a_breaker_is_running():
+    breaker = circuit_breaker(failures=2)
+    hosts = partitioned(create=lambda _: circuit_breaker(failures=2))
+    assert breaker.run_blocking(lambda _: breaker.statistics().running) == 1
+    assert hosts.run_blocking(lambda _: hosts.statistics().running, key="a") == 1
+    assert (breaker.statistics().running, hosts.statistics().running) == (0, 0)

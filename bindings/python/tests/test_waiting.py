@@ -4,7 +4,7 @@ import inspect
 
 import pytest
 
-from paceline import ClosedError, InputError, LimitError, chain, concurrency, sliding_log, token_bucket
+from paceline import ClosedError, InputError, LimitError, chain, concurrency, partitioned, sliding_log, token_bucket
 
 
 async def test_leaving_a_with_block_releases():
@@ -151,3 +151,17 @@ def test_a_listener_can_fail_stop_and_call_the_limiter(clock, caplog):
     assert caplog.text.count("listener failed") == 2
     with pytest.raises(InputError, match="one of: grant"):
         limiter.on("granted", print)
+
+
+async def test_idle_sleeps_while_the_limiter_stays_busy(clock):
+    hosts = partitioned(create=lambda _: concurrency(limit=2, clock=clock))
+    leases = [hosts.attempt(key=key) for key in range(20)]
+    idle = hosts.idle()
+    woken = idle.send(None)
+    for key, lease in enumerate(leases):
+        await hosts.run(lambda _: None, key=key)
+        assert not woken.done()
+        lease.release()
+    assert woken.done()
+    with pytest.raises(StopIteration):
+        idle.send(None)

@@ -47,6 +47,8 @@ class Partitioned(Composite):
         """Private: use `partitioned`."""
         super().__init__(runtime, id, has_clock=has_clock)
         self._options, self._create, self._by = options, create, by
+        # The partitions from before it took on a clock, which `create` is not asked for again.
+        self._carried: dict[str, Any] = {}
         self._attach()
 
     def get(self, partition: str | int | UUID) -> Limiter | None:
@@ -56,9 +58,14 @@ class Partitioned(Composite):
 
     def delete(self, partition: str | int | UUID) -> bool:
         """Forgets a partition, and abandons its waiters. Returns whether it existed."""
-        return self._delete_partition(key_text(partition))
+        key = key_text(partition)
+        return self._delete_partition(key) | (self._carried.pop(key, None) is not None)
 
     def _build_in(self, runtime: Runtime) -> int:
+        # Building these again would forget what their members of one's own have granted.
+        for key in self.keys():
+            if (built := self.get(key)) is not None:
+                self._carried[key_text(key)] = built._record if isinstance(built, StandIn) else built
         return runtime.partitioned(self._options)
 
     def _attach(self) -> None:
@@ -72,7 +79,9 @@ class Partitioned(Composite):
         return key_text(self._by(request), 'what "by" returns')
 
     def _build(self, partition: str) -> Limiter:
-        built = self._create(partition)
+        built = self._carried.get(key_text(partition))
+        if built is None:
+            built = self._create(partition)
         if not hasattr(built, "attempt"):
             raise bad_argument('what "create" returns', "a limiter", built, "invalid-option")
         check_record(built)
