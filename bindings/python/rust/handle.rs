@@ -349,7 +349,7 @@ impl Handle {
     /// Whether it has a pause, a waiter or a run, which a move would lose.
     fn _is_in_use(slf: &Bound<Self>) -> PyResult<bool> {
         let in_use = partitions::call(slf, &OwnedRequest::PLAIN, |State { engine, runs, now, .. }, id, _| {
-            Ok(runs.has_any(id)
+            Ok(runs.has_calls(id)
                 || engine.is_paused(id, *now)?
                 || engine.statistics(id, Key::None, *now)?.waiting > 0)
         });
@@ -381,21 +381,19 @@ impl Handle {
 
     /// `parts` are the limiters whose runs count as its own.
     fn _statistics(slf: &Bound<Self>, request: &Bound<PyAny>, parts: Vec<u64>) -> PyResult<Counts> {
-        let owned = OwnedRequest::read(Some(request), None, None, None)?;
-        let (mut sum, own) = call_with_own(slf, &owned, |state, id, request| {
-            let mut sum = state.engine.statistics(id, request.key, state.now)?;
-            let working = parts.iter().map(|&part| state.runs.working(LimiterId::from_bits(part)));
-            sum.running += working.clone().map(|runs| runs.unseen).sum::<u64>();
-            // A breaker holds its grants, but does not count them. A key leaves out other partitions' runs.
-            let all = working.map(|runs| runs.all).sum();
-            let is_table = |member: &paceline::Member| member.kind == MemberKind::Partitioned;
-            if all > sum.running
-                && (matches!(request.key, Key::None) || !state.engine.members(id)?.iter().any(is_table))
-            {
-                sum.running = all;
-            }
-            Ok(sum)
+        let (py, owned) = (slf.py(), OwnedRequest::read(Some(request), None, None, None)?);
+        let ((mut sum, runs), own) = call_with_own(slf, &owned, |state, id, request| {
+            let sum = state.engine.statistics(id, request.key, state.now)?;
+            let chosen = match request.key {
+                Key::None => Vec::new(),
+                key => state.engine.partitions_met(id, key)?,
+            };
+            // Of nested partitions, the innermost has the fewest.
+            let of_key = chosen.into_iter().map(|id| state.runs.working(id)).min_by_key(|runs| runs.all);
+            let of_all = || parts.iter().map(|&part| state.runs.working(LimiterId::from_bits(part))).sum();
+            Ok((sum, of_key.unwrap_or_else(of_all)))
         })?;
+        let in_slots = sum.running;
         for host in own {
             let mut one = Statistics::default();
             [
@@ -407,9 +405,13 @@ impl Handle {
                 one.running,
                 one.keys,
                 one.evicted,
-            ] = host.call_method1(intern!(slf.py(), "_count_record"), (request,))?.extract::<Counts>()?;
+            ] = host
+                .call_method1(intern!(py, "_count_record"), (owned.to_python(py, owned.timeout)?,))?
+                .extract::<Counts>()?;
             sum.add_outside(&one);
         }
+        // Members of one's own may count the same runs. A breaker holds its grants, but counts none.
+        sum.running = sum.running.max(in_slots + runs.unseen).max(runs.all);
         let Statistics { available, queued, succeeded, failed, waiting, running, keys, evicted, .. } = sum;
         Ok([available.min(MAX_COUNT), queued, succeeded, failed, waiting, running, keys, evicted])
     }

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
-use crate::errors::{Errors, LimitError, finalize, raise};
+use crate::errors::{Errors, Input, LimitError, finalize, raise};
 use crate::figures::{Figures, Label};
 use crate::handle::Handle;
 use crate::lock;
@@ -87,6 +87,8 @@ pub struct Lease {
     source: Option<(Py<Runtime>, Py<Handle>)>,
     /// The leases of members of one's own, in the order in which they were taken.
     parts: Vec<Py<Lease>>,
+    /// Its number among the runs, if those leases have slots.
+    run: Option<u64>,
 }
 
 impl Lease {
@@ -99,11 +101,34 @@ impl Lease {
     ) -> Self {
         let Answered { figures, grant } = answered;
         let source = figures.reason.is_none().then(|| (runtime.clone().unbind(), limiter.clone().unbind()));
-        Self { figures, grant, source, parts }
+        Self { figures, grant, source, parts, run: None }
     }
 
     pub fn of_figures(figures: Figures) -> Self {
-        Self { figures, grant: Grant::None, source: None, parts: Vec::new() }
+        Self { figures, grant: Grant::None, source: None, parts: Vec::new(), run: None }
+    }
+
+    /// Has it count as running until it ends, if a member of one's own is to get something back then.
+    pub fn count_own_slots(&mut self, limiter: LimiterId, owner: Owner) {
+        let has_slot = |part: &Py<Self>| match &part.get().grant {
+            Grant::Own(hand_back) => lock(hand_back).is_some(),
+            _ => part.get().figures.holds() || part.get().run.is_some(),
+        };
+        if let Some((runtime, _)) = self.source.as_ref().filter(|_| self.parts.iter().any(has_slot)) {
+            let state = &mut *runtime.get().lock();
+            let run = state.runs.begin(limiter, owner, false);
+            self.start_work(state, run);
+            self.run = Some(run);
+        }
+    }
+
+    /// Says that a run works under this grant.
+    pub fn start_work(&self, state: &mut State, run: u64) {
+        let partitions = match &self.grant {
+            Grant::Held(serial) => state.held.get(serial).map(|held| &*held.lease.partitions),
+            _ => None,
+        };
+        state.runs.start_work(run, self.figures.holds(), partitions.unwrap_or_default());
     }
 
     /// The lease if it is granted, and else a `LimitError`.
@@ -129,7 +154,9 @@ impl Lease {
                 return hand_back.map_or(Ok(()), |hand_back| hand_back.call0(py).map(drop));
             }
             // Only a refund means anything to a rate limit.
-            (Grant::Spent(_), _) if act != Act::Refund => return end_all(py, &self.parts, act),
+            (Grant::Spent(_), _) if act != Act::Refund && self.run.is_none() => {
+                return end_all(py, &self.parts, act);
+            }
             (_, Some((runtime, _))) => runtime.bind(py),
             (_, None) => return Ok(()),
         };
@@ -140,6 +167,7 @@ impl Lease {
         });
         errors.note(py, runtime::adapt(runtime));
         errors.note(py, end_all(py, &self.parts, act));
+        self.run.inspect(|&run| runtime.get().lock().end_run(run));
         errors.note(py, runtime::serve(runtime));
         errors.finish()
     }
@@ -159,6 +187,14 @@ impl Lease {
             }
             Grant::None | Grant::Own(_) => None,
         }
+    }
+
+    #[inline(never)]
+    fn drop_run(py: Python, runtime: &Bound<Runtime>, run: u64) -> PyResult<()> {
+        let mut errors = Errors::default();
+        runtime.get().lock_to_end(py, &mut errors).end_run(run);
+        errors.note(py, runtime::serve_without_events(runtime));
+        errors.finish()
     }
 
     #[inline(never)]
@@ -189,6 +225,9 @@ impl Drop for Lease {
     #[inline]
     fn drop(&mut self) {
         while self.parts.pop().is_some() {}
+        if let (Some(run), Some((runtime, _))) = (self.run, &self.source) {
+            finalize(|py| Self::drop_run(py, runtime.bind(py), run));
+        }
         if let (Grant::Held(serial), Some((runtime, _))) = (&self.grant, &self.source) {
             let mut state = runtime.get().lock();
             match state.held.entry(*serial) {
@@ -235,7 +274,7 @@ impl Lease {
             figures.labels = names.map(|(name, period)| Label { name, period, holds: false }).collect();
             (figures.decisive, figures.waited) = (decisive, waited);
         }
-        Self { figures, grant: Grant::Own(Mutex::new(hand_back)), source: None, parts: Vec::new() }
+        Self { figures, grant: Grant::Own(Mutex::new(hand_back)), source: None, parts: Vec::new(), run: None }
     }
 
     /// A refusal is only data, so a `LimitError` can cross processes.
@@ -340,9 +379,17 @@ impl Lease {
         self.end(py, Act::Report(Outcome::Success))
     }
 
-    /// Reports that the work failed, and releases.
-    fn failure(&self, py: Python) -> PyResult<()> {
-        self.end(py, Act::Report(Outcome::Failure))
+    /// Reports that the work failed, and releases. `"throttled"`, as by a 429, is no failure to a breaker.
+    #[pyo3(signature = (kind = None))]
+    fn failure(&self, py: Python, kind: Option<&Bound<PyAny>>) -> PyResult<()> {
+        let outcome = match kind {
+            None => Outcome::Failure,
+            Some(kind) if kind.eq("throttled")? => Outcome::Throttled,
+            Some(kind) => {
+                return Err(Input::Argument("a failure's kind").must_be("\"throttled\" or None", kind));
+            }
+        };
+        self.end(py, Act::Report(outcome))
     }
 
     /// Replaces the estimate with the real cost. Units that it does not name stay as charged.

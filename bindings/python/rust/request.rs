@@ -162,15 +162,17 @@ impl OwnedRequest {
         })
     }
 
-    /// As a `Request`, with `timeout` for its own.
+    /// As an `OwnRequest`, with `timeout` for its own.
     pub fn to_python<'py>(&self, py: Python<'py>, timeout: Option<Nanos>) -> PyResult<Bound<'py, PyAny>> {
+        static OWN_REQUEST: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let cost = match &self.cost {
             OwnedCost::Permits(permits) => permits.into_pyobject(py)?.into_any(),
             OwnedCost::Units(units) => {
                 units.iter().map(|(unit, permits)| (unit, permits)).into_py_dict(py)?.into_any()
             }
         };
-        request_type(py)?.call1((cost, &self.given_key, self.priority, timeout.map(values::seconds)))
+        let class = OWN_REQUEST.import(py, "paceline._request", "OwnRequest")?;
+        class.call1((cost, &self.given_key, self.priority, timeout.map(values::seconds)))
     }
 }
 

@@ -118,7 +118,8 @@ impl Ticket {
         };
         if is_run {
             let this = ticket.get();
-            lock(&this.progress).run = Some(this.runtime.get().lock().runs.begin(this.limiter_id, owner));
+            lock(&this.progress).run =
+                Some(this.runtime.get().lock().runs.begin(this.limiter_id, owner, true));
         }
         Ok(ticket)
     }
@@ -145,6 +146,7 @@ impl Ticket {
             .zip(waiter.as_ref())
             .map(|(lease, waiter)| Answered::new(&mut state, self.limiter_id, lease, waiter.owner));
         let (parts, refusal) = (mem::take(&mut progress.parts), progress.refusal.take());
+        let is_run = progress.run.is_some();
         progress.id = None;
         drop((progress, state));
 
@@ -159,7 +161,11 @@ impl Ticket {
                     answered.figures.reason.clone_from(&refusal.get().figures.reason);
                 }
                 let parts = parts.into_iter().map(|(_, lease)| lease).collect();
-                Lease::of(answered, runtime, self.limiter.bind(py), parts)
+                let mut lease = Lease::of(answered, runtime, self.limiter.bind(py), parts);
+                if let Some(waiter) = waiter.as_ref().filter(|_| !is_run) {
+                    lease.count_own_slots(self.limiter_id, waiter.owner);
+                }
+                lease
             }
         };
         let lease = Py::new(py, lease)?;
@@ -338,7 +344,7 @@ impl Ticket {
             lease.ok_or_else(|| pyo3::exceptions::PyRuntimeError::new_err("the ticket has no answer"))?;
         if let Some(run) = progress.run.filter(|_| lease.get().granted()) {
             progress.is_working = true;
-            self.runtime.get().lock().runs.start_work(run, lease.get().figures.holds());
+            lease.get().start_work(&mut self.runtime.get().lock(), run);
         }
         drop(progress);
         if must_be_granted { Lease::or_raise(lease) } else { Ok(lease) }

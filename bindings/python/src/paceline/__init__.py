@@ -37,7 +37,7 @@ from ._native import Lease, PendingLease
 from ._options import ChainOptions, CommonOptions, KeyedOptions, KeysOptions, QueueOptions
 from ._own import LimiterRecord, granted, refused
 from ._partitioned import Partitioned, partitioned
-from ._request import Cost, Duration, Key, Request
+from ._request import Cost, Count, Duration, Key, OwnRequest, Request
 from ._retry import BudgetOptions, RetryAttempt, RetryEvent, RetryPolicy, retry
 from ._statistics import LimitReading, Statistics
 
@@ -55,6 +55,7 @@ __all__ = [
     "ClosedError",
     "CommonOptions",
     "Cost",
+    "Count",
     "Duration",
     "Event",
     "EventType",
@@ -68,6 +69,7 @@ __all__ = [
     "Limiter",
     "LimiterRecord",
     "ManualClock",
+    "OwnRequest",
     "Pacer",
     "PacerTotals",
     "Partitioned",

@@ -3,7 +3,7 @@ from typing import Literal, TypedDict, Unpack
 
 from ._clock import SECOND
 from ._native import Delays
-from ._request import Duration
+from ._request import Count, Duration
 
 
 class BackoffOptions(TypedDict, total=False):
@@ -11,13 +11,13 @@ class BackoffOptions(TypedDict, total=False):
     """Exponential by default."""
     base: Duration
     """The curve's first value, and a linear curve's step; 100 ms by default."""
-    factor: float
+    factor: float | str
     """An exponential curve's growth; 2 by default."""
     max: Duration
     """The ceiling; 30 seconds by default."""
     jitter: Literal["none", "full", "equal", "decorrelated"]
     """Decorrelated by default. That makes its own curve, so with another curve or factor it is equal."""
-    seed: int
+    seed: Count
     """Makes the jitter repeatable."""
 
 

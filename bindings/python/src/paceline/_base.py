@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
 from functools import partial
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from ._clock import Clock
 from ._driver import drive_blocking, drive_in_task
 from ._errors import ClosedError, InputError, bad_argument
-from ._functions import Call, check_function, decorate, refuse_coroutine
+from ._functions import Call, Context, Enterable, as_enterable, check_function, decorate, refuse_coroutine
 from ._native import Handle, Lease, Ticket
 from ._request import Cost, Duration, Key, Request
 from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, running_loop, wait_at_most
 from ._statistics import Statistics
 
-P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
@@ -135,14 +136,14 @@ class BaseLimiter(Handle):
     @overload
     def wrap(
         self,
-        fn: Callable[P, T],
+        fn: F,
         /,
         *,
         cost: Cost | Callable[..., Cost] = 1,
         key: Key | Callable[..., Key] | None = None,
         priority: int | Callable[..., int] = 0,
         timeout: Duration | None = None,
-    ) -> Callable[P, T]: ...
+    ) -> F: ...
 
     @overload
     def wrap(
@@ -153,14 +154,15 @@ class BaseLimiter(Handle):
         key: Key | Callable[..., Key] | None = None,
         priority: int | Callable[..., int] = 0,
         timeout: Duration | None = None,
-    ) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
+    ) -> Callable[[F], F]: ...
 
     def wrap(
         self, fn: Any = None, /, *, cost: Any = 1, key: Any = None, priority: Any = 0, timeout: Duration | None = None
     ) -> Any:
         """A decorator that puts each call under `run` if it returns an awaitable, and else under `run_blocking`.
 
-        `cost`, `key` and `priority` may be functions of the call's arguments.
+        `cost`, `key` and `priority` may be functions of the call's arguments. A call that is entered with
+        `async with` runs until its block ends.
         """
         if fn is None:
             return partial(self.wrap, cost=cost, key=key, priority=priority, timeout=timeout)
@@ -172,6 +174,7 @@ class BaseLimiter(Handle):
         return decorate(
             fn,
             lambda call: self.run(lambda _: call(), request(call)),
+            lambda call: self._enter(call, request(call)),
             lambda call: self._run_either(call, request(call)),
         )
 
@@ -201,7 +204,7 @@ class BaseLimiter(Handle):
         with self._ticket(request, None, 0, None, is_run=True) as ticket:
             if not ticket.is_answered and running_loop() and self._would_deadlock(request):
                 # No plain function could be served here, so this is none.
-                return self.run(lambda _: call(), request)
+                return Enterable(self.run(lambda _: call(), request), lambda: self._enter(call, request))
             drive_blocking(ticket)
             ticket.lease(must_be_granted=True)
             result = call()
@@ -212,7 +215,17 @@ class BaseLimiter(Handle):
                 return _finish_run(ticket.hand_over(), result)
             # The work has not begun, and may not for long. It waits its turn when it is awaited.
             ticket.withdraw()
-            return self._run_later(result, request)
+            made: Any = result
+            return as_enterable(made, self._run_later(made, request), lambda: self._enter(lambda: made, request))
+
+    @asynccontextmanager
+    async def _enter(self, call: Callable[[], Context], request: Request) -> AsyncIterator[Any]:
+        """A run whose work is the block of the context manager that `call` returns."""
+        with self._ticket(request, None, 0, None, is_run=True, in_task=True) as ticket:
+            await drive_in_task(ticket)
+            ticket.lease(must_be_granted=True)
+            async with call() as value:
+                yield value
 
     async def _run_later(self, work: Coroutine[Any, Any, T], request: Request) -> T:
         unstarted = [work]

@@ -8,7 +8,7 @@ from ._events import Sample
 from ._functions import check_callback
 from ._limiter import Changes, Limiter
 from ._options import ChainOptions, CommonOptions, KeyedOptions
-from ._request import Duration
+from ._request import Count, Duration
 from ._runtime import Runtime
 
 
@@ -19,28 +19,43 @@ def _create(policy: str, common: Mapping[str, Any], **own: Any) -> tuple[Runtime
 
 
 def token_bucket(
-    *, limit: int, per: Duration, burst: int | None = None, initial: int | None = None, **options: Unpack[CommonOptions]
+    *,
+    limit: Count,
+    per: Duration,
+    burst: Count | None = None,
+    initial: Count | None = None,
+    **options: Unpack[CommonOptions],
 ) -> Limiter:
     """Refills continuously, and stores up to `burst` permits (`limit` by default). It starts with `initial`."""
     return Limiter(*_create("token-bucket", options, limit=limit, per=per, burst=burst, initial=initial))
 
 
 def gcra(
-    *, limit: int, per: Duration, burst: int | None = None, initial: int | None = None, **options: Unpack[CommonOptions]
+    *,
+    limit: Count,
+    per: Duration,
+    burst: Count | None = None,
+    initial: Count | None = None,
+    **options: Unpack[CommonOptions],
 ) -> Limiter:
     """The generic cell rate algorithm, which decides exactly as `token_bucket` does."""
     return Limiter(*_create("gcra", options, limit=limit, per=per, burst=burst, initial=initial))
 
 
 def leaky_bucket(
-    *, limit: int, per: Duration, burst: int | None = None, initial: int | None = None, **options: Unpack[CommonOptions]
+    *,
+    limit: Count,
+    per: Duration,
+    burst: Count | None = None,
+    initial: Count | None = None,
+    **options: Unpack[CommonOptions],
 ) -> Limiter:
     """Spaces permits evenly: a token bucket whose `burst` is 1 by default."""
     return Limiter(*_create("leaky-bucket", options, limit=limit, per=per, burst=burst, initial=initial))
 
 
 def fixed_window(
-    *, limit: int, per: Duration, align: Literal["epoch", "first-hit"] | None = None, **options: Unpack[CommonOptions]
+    *, limit: Count, per: Duration, align: Literal["epoch", "first-hit"] | None = None, **options: Unpack[CommonOptions]
 ) -> Limiter:
     """Counts per window, aligned with the epoch by default. Up to twice the limit can pass around a boundary."""
     return Limiter(*_create("fixed-window", options, limit=limit, per=per, align=align))
@@ -48,7 +63,7 @@ def fixed_window(
 
 def sliding_log(
     *,
-    limit: int,
+    limit: Count,
     per: Duration,
     count_from: Literal["grant", "release"] | None = None,
     expire_after: Duration | None = None,
@@ -64,41 +79,43 @@ def sliding_log(
     )
 
 
-def sliding_counter(*, limit: int, per: Duration, **options: Unpack[CommonOptions]) -> Limiter:
+def sliding_counter(*, limit: Count, per: Duration, **options: Unpack[CommonOptions]) -> Limiter:
     """Estimates a sliding window from two fixed ones, in constant memory."""
     return Limiter(*_create("sliding-counter", options, limit=limit, per=per))
 
 
 def segmented_window(
-    *, limit: int, per: Duration, segments: int | None = None, **options: Unpack[CommonOptions]
+    *, limit: Count, per: Duration, segments: Count | None = None, **options: Unpack[CommonOptions]
 ) -> Limiter:
     """Returns permits as the segment in which they were spent, one of 10 by default, leaves the window."""
     return Limiter(*_create("segmented-window", options, limit=limit, per=per, segments=segments))
 
 
-def dual_bucket(*, requests: int, tokens: int, per: Duration | None = None, **options: Unpack[KeyedOptions]) -> Limiter:
+def dual_bucket(
+    *, requests: Count, tokens: Count, per: Duration | None = None, **options: Unpack[KeyedOptions]
+) -> Limiter:
     """A chain of two token buckets, with the units `requests` and `tokens`. `per` is a minute by default."""
     return Limiter(*_create("dual-bucket", options, requests=requests, tokens=tokens, per=per))
 
 
-def concurrency(*, limit: int, expire_after: Duration | None = None, **options: Unpack[CommonOptions]) -> Limiter:
+def concurrency(*, limit: Count, expire_after: Duration | None = None, **options: Unpack[CommonOptions]) -> Limiter:
     """Bounds the work in flight. A slot returns when its lease is released or dropped, or after `expire_after`."""
     return Limiter(*_create("concurrency", options, limit=limit, expire_after=expire_after))
 
 
 class CircuitBreakerOptions(CommonOptions, total=False):
-    failures: int
+    failures: Count
     """It trips on this many failures in a row, or `within` a period; 5 by default."""
     within: Duration
-    failure_ratio: float
+    failure_ratio: float | str
     """Or it trips on this share of the last `calls` (100), once there are `minimum_calls` (10)."""
-    calls: int
-    minimum_calls: int
+    calls: Count
+    minimum_calls: Count
     cooldown: Duration
     """How long it stays open; 30 seconds by default."""
-    trials: int
+    trials: Count
     """The calls that it admits at a time while half-open; 1 by default."""
-    successes: int
+    successes: Count
     """The successes that close it; `trials` by default."""
 
 
@@ -108,16 +125,16 @@ def circuit_breaker(**options: Unpack[CircuitBreakerOptions]) -> Limiter:
 
 
 class AdaptiveConcurrencyOptions(CommonOptions, total=False):
-    limit: int
+    limit: Count
     """The slots at first; 10 by default."""
-    min: int
-    max: int
-    decrease: float
+    min: Count
+    max: Count
+    decrease: float | str
     """What a failure multiplies the limit by; 0.5 by default."""
     expire_after: Duration
-    alpha: int
+    alpha: Count
     """Vegas adds a slot while it estimates a queue under `alpha` (3), and takes one over `beta` (6)."""
-    beta: int
+    beta: Count
     relearn_after: Duration
 
 

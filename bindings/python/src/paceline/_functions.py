@@ -1,7 +1,8 @@
 """Checking and wrapping the functions that callers hand over."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import AbstractAsyncContextManager
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 Call = partial[Any]
 """A wrapped function, with the arguments of one call."""
+Context = AbstractAsyncContextManager[Any]
 
 
 def check_function(fn: object) -> None:
@@ -58,28 +60,77 @@ def refuse_coroutine(result: T) -> T:
     return result
 
 
-def decorate(fn: Any, run: Callable[[Call], Awaitable[Any]], run_either: Callable[[Call], Any]) -> Any:
-    """A function like `fn`. Its calls go to `run` if they are known to return awaitables, else to `run_either`."""
+class Enterable(Coroutine[Any, Any, Any]):
+    """A call that has yet to start, and may be for `async with` rather than `await`.
+
+    The OpenAI SDK's `with_streaming_response.create` is, though it looks like the plain `create`. So are aiohttp's
+    requests. In all else this passes for its coroutine, even with `inspect`.
+    """
+
+    __slots__ = ("_context", "_coroutine", "_enter")
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], enter: Callable[[], Context]) -> None:
+        self._coroutine, self._enter = coroutine, enter
+
+    def __getattribute__(self, name: str) -> Any:
+        is_coroutines = name in ("__class__", "__name__", "__qualname__") or name.startswith("cr_")
+        return getattr(self._coroutine, name) if is_coroutines else object.__getattribute__(self, name)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._coroutine.__await__()
+
+    def send(self, value: Any, /) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+    def __aenter__(self) -> Awaitable[Any]:
+        self._coroutine.close()
+        self._context = self._enter()
+        return self._context.__aenter__()
+
+    def __aexit__(self, *error: Any) -> Awaitable[bool | None]:
+        return self._context.__aexit__(*error)
+
+
+def decorate(
+    fn: Any, run: Callable[[Call], Awaitable[Any]], enter: Callable[[Call], Context], run_either: Callable[[Call], Any]
+) -> Any:
+    """A function like `fn`. Its calls go to `run` or `enter` if they are known to be async, else to `run_either`."""
     check_function(fn)
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
         raise InputError("invalid-request", "a generator cannot be wrapped; take a lease inside it, in a with block")
     # `partial` would merge the arguments of another into those of the call.
     plain = fn.__call__ if isinstance(fn, partial) else fn
-    hides_async, returns_coroutines = _hides_async(fn), False
+    hides_async, returns_coroutines, is_enterable = _hides_async(fn), False, False
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return await run(partial(plain, *args, **kwargs))
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        nonlocal returns_coroutines
+        nonlocal returns_coroutines, is_enterable
+        bound = partial(plain, *args, **kwargs)
         # Outside a loop, the decorator over an async function may be one that runs it.
-        if returns_coroutines or (hides_async and running_loop()):
+        if is_enterable or (hides_async and running_loop()):
+            return Enterable(call_async(*args, **kwargs), partial(enter, bound))
+        if returns_coroutines:
             return call_async(*args, **kwargs)
-        result = run_either(partial(plain, *args, **kwargs))
-        returns_coroutines = inspect.iscoroutine(result)
+        result = run_either(bound)
+        returns_coroutines, is_enterable = inspect.iscoroutine(result), type(result) is Enterable
         return result
 
     return wraps(fn)(call_async if _is_async(fn) else call)
+
+
+def as_enterable(
+    made: object, coroutine: Coroutine[Any, Any, T], enter: Callable[[], Context]
+) -> Coroutine[Any, Any, T]:
+    """The coroutine that awaits what a call has `made`. It can be entered instead, if that can."""
+    return Enterable(coroutine, enter) if hasattr(made, "__aenter__") else coroutine
 
 
 def log_failure(message: str) -> None:

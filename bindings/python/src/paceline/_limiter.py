@@ -9,25 +9,25 @@ from ._errors import ClosedError, bad_argument
 from ._events import Event, EventType, event_detail
 from ._functions import log_failure, refuse_async
 from ._options import KeysOptions, QueueOptions
-from ._request import Duration
+from ._request import Count, Duration
 from ._runtime import Runtime
 
 
 class Changes(TypedDict, total=False):
     """The numbers that `reconfigure` can change. Which of them a limiter has depends on its policy."""
 
-    limit: int
+    limit: Count
     per: Duration
-    burst: int
-    segments: int
+    burst: Count
+    segments: Count
     expire_after: Duration
-    requests: int
-    tokens: int
-    input_tokens: int
-    output_tokens: int
-    min: int
-    max: int
-    failures: int
+    requests: Count
+    tokens: Count
+    input_tokens: Count
+    output_tokens: Count
+    min: Count
+    max: Count
+    failures: Count
     cooldown: Duration
     queue: QueueOptions
     keys: KeysOptions

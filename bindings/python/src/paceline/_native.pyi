@@ -9,7 +9,7 @@ from typing_extensions import disjoint_base
 from . import _runtime
 from ._events import CircuitState
 from ._headers import Headers, SyncOptions
-from ._request import Cost, Duration, Key, Request
+from ._request import Cost, Duration, Key, OwnRequest, Request
 from ._statistics import LimitReading
 
 _Options = Mapping[str, object]
@@ -85,8 +85,8 @@ class Lease:
     def success(self) -> None:
         """Reports that the work went well, and releases."""
 
-    def failure(self) -> None:
-        """Reports that the work failed, and releases."""
+    def failure(self, kind: Literal["throttled"] | None = None) -> None:
+        """Reports that the work failed, and releases. `"throttled"`, as by a 429, is no failure to a breaker."""
 
     def __bool__(self) -> bool: ...
     def __enter__(self) -> Self: ...
@@ -205,7 +205,7 @@ class Handle:
 class Ticket:
     @property
     def is_answered(self) -> bool: ...
-    def request(self) -> Request: ...
+    def request(self) -> OwnRequest: ...
     def step(self, wake: _Wake, group: int) -> tuple[Literal["ask", "cancel-ask", "wait", "done"], Any]: ...
     def reply(self, answer: object) -> None: ...
     def wake(self) -> None: ...

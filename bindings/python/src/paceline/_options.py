@@ -3,12 +3,13 @@
 from typing import Literal, TypedDict
 
 from ._clock import Clock
+from ._request import Count
 
 
 class QueueOptions(TypedDict, total=False):
-    limit: int
+    limit: Count
     """The most waiters; 1,000,000 by default."""
-    permits: int
+    permits: Count
     """The most permits that waiters may want in all; no cap by default."""
     order: Literal["oldest-first", "newest-first"]
     overflow: Literal["reject", "drop-oldest", "drop-lowest-priority"]
@@ -18,7 +19,7 @@ class QueueOptions(TypedDict, total=False):
 
 
 class KeysOptions(TypedDict, total=False):
-    max: int
+    max: Count
     """The most live keys. Without it none is ever evicted, and past 2,000,000 new ones are refused."""
     when_full: Literal["evict", "deny"]
 

@@ -10,7 +10,7 @@ from ._errors import InputError, bad_argument, bad_option
 from ._functions import refuse_async
 from ._limiter import Limiter
 from ._native import Lease, Ticket, to_nanos
-from ._request import Duration, Request
+from ._request import Duration, OwnRequest
 from ._runtime import Runtime
 from ._statistics import Statistics
 
@@ -23,11 +23,11 @@ class LimiterRecord(Protocol):
     A chain's blocking calls use `acquire_blocking(request)` if it has that too. So do `peek` and `sync`.
     """
 
-    def acquire(self, request: Request, /) -> Lease | Awaitable[Lease]: ...
+    def acquire(self, request: OwnRequest, /) -> Lease | Awaitable[Lease]: ...
 
-    def attempt(self, request: Request, /) -> Lease: ...
+    def attempt(self, request: OwnRequest, /) -> Lease: ...
 
-    def statistics(self, request: Request, /) -> Statistics | Mapping[str, int]: ...
+    def statistics(self, request: OwnRequest, /) -> Statistics | Mapping[str, int]: ...
 
     def replenish(self) -> bool: ...
 
@@ -88,21 +88,21 @@ class StandIn(Limiter):
             ticket.note_blocked()
         return self._record.acquire_blocking(request)
 
-    def is_short_for(self, request: Request) -> bool:
+    def is_short_for(self, request: OwnRequest) -> bool:
         """Whether its statistics say that it would refuse."""
         needed = 1 if isinstance(request.cost, Mapping) else max(request.cost, 1)
         return self._count_record(request)[0] < needed
 
     # The native class calls the rest.
 
-    def _count_record(self, request: Request) -> tuple[int, ...]:
+    def _count_record(self, request: OwnRequest) -> tuple[int, ...]:
         counts = self._record.statistics(request)
         if not isinstance(counts, Statistics | Mapping):
             raise bad_argument("a member's statistics", "a dict or Statistics", counts)
         fields = astuple(Statistics(**counts) if isinstance(counts, Mapping) else counts)
         return tuple(int(min(max(field, 0), Statistics().available)) for field in fields)
 
-    def _peek_record(self, request: Request) -> Lease:
+    def _peek_record(self, request: OwnRequest) -> Lease:
         if not hasattr(self._record, "peek"):
             # Asking it would count.
             return Lease("limited" if self.is_short_for(request) else None)

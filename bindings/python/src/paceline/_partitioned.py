@@ -11,11 +11,11 @@ from ._limiter import Limiter
 from ._native import key_text
 from ._options import ChainOptions, KeysOptions
 from ._own import LimiterRecord, StandIn, check_record
-from ._request import Request
+from ._request import OwnRequest
 from ._runtime import Runtime
 
 Factory = Callable[[str], Limiter | LimiterRecord]
-By = Callable[[Request], str | int | UUID]
+By = Callable[[OwnRequest], str | int | UUID]
 
 
 def partitioned(
@@ -75,7 +75,7 @@ class Partitioned(Composite):
 
     # The native class calls the rest.
 
-    def _key_of(self, request: Request) -> str:
+    def _key_of(self, request: OwnRequest) -> str:
         return key_text(self._by(request), 'what "by" returns')
 
     def _build(self, partition: str) -> Limiter:

@@ -5,6 +5,8 @@ from uuid import UUID
 
 Duration = timedelta | str | float
 """A timedelta, text such as `"250ms"` or `"1.5m"`, or a number of seconds."""
+Count = int | str
+"""A whole number as an option. It may be text, as from an environment variable."""
 Cost = int | Mapping[str, int]
 """A number of permits, or so many of each unit."""
 Key = str | int | UUID | Mapping[str, str | int | UUID | None]
@@ -12,9 +14,18 @@ Key = str | int | UUID | Mapping[str, str | int | UUID | None]
 
 
 class Request(NamedTuple):
-    """What a caller asks for. A limiter of one's own is given one, and every limiter takes one as its cost."""
+    """What a caller asks for. Every limiter takes one as its cost."""
 
     cost: Cost = 1
     key: Key | None = None
     priority: int = 0
     timeout: Duration | None = None
+
+
+class OwnRequest(Request):
+    """A request as a limiter of one's own is given it."""
+
+    __slots__ = ()
+
+    timeout: float | None
+    """The seconds that are left to wait."""

@@ -1,28 +1,29 @@
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from inspect import isawaitable
-from typing import Any, ParamSpec, TypedDict, TypeVar, overload
+from typing import Any, TypedDict, TypeVar, overload
 
 from ._backoff import Backoff, BackoffOptions
 from ._classify import is_worth_retrying, retry_after_of
 from ._clock import SECOND, Clock, seconds
 from ._errors import bad_option
-from ._functions import Call, check_callback, check_function, decorate, refuse_coroutine
+from ._functions import Call, Context, as_enterable, check_callback, check_function, decorate, refuse_coroutine
 from ._native import Attempts, RetryRules, to_nanos
-from ._request import Duration
+from ._request import Count, Duration
 from ._runtime import Runtime
 from ._signals import TaskSignal, ThreadSignal, block_on, sleep
 
-P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
 class BudgetOptions(TypedDict, total=False):
-    ratio: float
+    ratio: float | str
     """The retries that each call earns; 0.1 by default."""
-    min_per_second: float
+    min_per_second: float | str
     """The retries that are allowed however few the calls; 5 a second by default."""
 
 
@@ -51,7 +52,7 @@ Listener = Callable[[RetryEvent], object]
 
 def retry(
     *,
-    attempts: int | None = None,
+    attempts: Count | None = None,
     backoff: BackoffOptions | Backoff | None = None,
     max_retry_after: Duration | None = None,
     deadline: Duration | None = None,
@@ -104,9 +105,9 @@ class RetryPolicy:
         self._on_retry = on_retry
         self._on_give_up = on_give_up
 
-    def __call__(self, fn: Callable[P, T]) -> Callable[P, T]:
+    def __call__(self, fn: F) -> F:
         """Retries each call of a function. If it returns an awaitable, so does the result."""
-        wrapped: Callable[P, T] = decorate(fn, lambda call: self.run(lambda _: call()), self._run_either)
+        wrapped: F = decorate(fn, lambda call: self.run(lambda _: call()), self._enter, self._run_either)
         return wrapped
 
     @overload
@@ -133,7 +134,20 @@ class RetryPolicy:
         if not isawaitable(result):
             return result
         made = [result]
-        return self._run(lambda _: made.pop() if made else call(), attempts, attempt)
+
+        def again(*_: object) -> Any:
+            return made.pop() if made else call()
+
+        return as_enterable(result, self._run(again, attempts, attempt), lambda: self._enter(again, attempts, attempt))
+
+    @asynccontextmanager
+    async def _enter(
+        self, call: Callable[[], Context], attempts: Attempts | None = None, attempt: int = 1
+    ) -> AsyncIterator[Any]:
+        """Retries entering the context manager that `call` returns. Its block runs once."""
+        attempts = attempts or self._rules.begin(self._runtime.now())
+        async with AsyncExitStack() as stack:
+            yield await self._run(lambda _: stack.enter_async_context(call()), attempts, attempt)
 
     def _run_blocking(self, fn: Callable[[RetryAttempt], Any], attempts: Attempts) -> tuple[Any, int]:
         attempt = 1

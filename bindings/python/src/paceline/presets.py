@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from . import _native
 from ._limiter import Limiter
 from ._options import KeyedOptions
-from ._request import Duration
+from ._request import Count, Duration
 from ._runtime import Runtime
 
 __all__ = ["Tier", "anthropic", "openai", "tiers"]
@@ -31,8 +31,8 @@ class Tier:
 def openai(
     *,
     tier: str | int | None = None,
-    requests: int | None = None,
-    tokens: int | None = None,
+    requests: Count | None = None,
+    tokens: Count | None = None,
     per: Duration | None = None,
     **options: Unpack[KeyedOptions],
 ) -> Limiter:
@@ -43,9 +43,9 @@ def openai(
 def anthropic(
     *,
     tier: str | None = None,
-    requests: int | None = None,
-    input_tokens: int | None = None,
-    output_tokens: int | None = None,
+    requests: Count | None = None,
+    input_tokens: Count | None = None,
+    output_tokens: Count | None = None,
     per: Duration | None = None,
     **options: Unpack[KeyedOptions],
 ) -> Limiter:

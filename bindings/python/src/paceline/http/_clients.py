@@ -5,6 +5,7 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Any, TypedDict
 
 from .. import _native
+from .._request import Count
 from ._asgi import Scope
 
 
@@ -13,11 +14,11 @@ class ClientOptions(TypedDict, total=False):
     """How many proxies every request passes; or which: addresses, ranges, "loopback" and "private"."""
     proxy_header: str
     """The header that they write: "x-forwarded-for" by default, "forwarded", or one with a bare address."""
-    ipv6_prefix: int
+    ipv6_prefix: Count
     """The length of the IPv6 networks that count as one client; 56 by default."""
 
 
-def ip_key(address: str | IPv4Address | IPv6Address | None, *, ipv6_prefix: int | None = None) -> str:
+def ip_key(address: str | IPv4Address | IPv6Address | None, *, ipv6_prefix: Count | None = None) -> str:
     """The key of an address in any spelling: an IPv4 address itself, the network of an IPv6 one, or "unknown"."""
     return _native.ip_key(str(address), {"ipv6_prefix": ipv6_prefix})
 

@@ -6,7 +6,7 @@ from .._clock import SECOND, Clock
 from .._functions import check_function
 from .._native import Counts, Lease, key_text, to_count, to_nanos
 from .._options import KeysOptions
-from .._request import Duration
+from .._request import Count, Duration
 from .._runtime import Runtime
 
 T = TypeVar("T")
@@ -28,11 +28,11 @@ class Counter:
         self._now = runtime.now
         self._counts = Counts({"keys": keys})
 
-    def hit(self, key: CounterKey, window: Duration = "1m", hits: int = 1) -> int:
+    def hit(self, key: CounterKey, window: Duration = "1m", hits: Count = 1) -> int:
         """Counts a hit, whatever the count is already, and returns the new count."""
         return self._counts.hit(key_text(key), to_count(hits, "the hits"), to_nanos(window, "the window"), self._now())
 
-    def attempt(self, key: CounterKey, max: int, callback: Callable[[], T], window: Duration = "1m") -> T | bool:
+    def attempt(self, key: CounterKey, max: Count, callback: Callable[[], T], window: Duration = "1m") -> T | bool:
         """If the key is under `max`, counts a hit and returns `callback()`, or True for None. Else returns False."""
         check_function(callback)
         lease, _, _ = self._charge([Budget(key_text(key), to_count(max, '"max"'), to_nanos(window, "the window"))])
@@ -45,11 +45,11 @@ class Counter:
         """The hits in the key's window."""
         return self._counts.attempts(key_text(key), self._now())
 
-    def remaining(self, key: CounterKey, max: int) -> int:
+    def remaining(self, key: CounterKey, max: Count) -> int:
         """How many more hits the key has before it reaches `max`."""
         return self._counts.remaining(key_text(key), to_count(max, '"max"'), self._now())
 
-    def too_many_attempts(self, key: CounterKey, max: int) -> bool:
+    def too_many_attempts(self, key: CounterKey, max: Count) -> bool:
         """Whether the key has reached `max`."""
         return self._counts.too_many_attempts(key_text(key), to_count(max, '"max"'), self._now())
 

@@ -7,7 +7,7 @@ from .._clock import SECOND
 from .._errors import bad_option
 from .._functions import check_callback
 from .._native import Lease, key_text, to_count, to_nanos
-from .._request import Duration
+from .._request import Count, Duration
 from ._asgi import App, ResponseStart, Scope
 from ._counter import CounterKey
 
@@ -21,7 +21,7 @@ _MAX_WINDOW = 36_525 * 86_400 * SECOND
 class Limit:
     """So many requests in a window, which opens at the first of them. Each method returns a new limit."""
 
-    def __init__(self, max: int, per: Duration) -> None:
+    def __init__(self, max: Count, per: Duration) -> None:
         self._max = to_count(max, "max", is_option=True)
         self._window = to_nanos(per, "per", is_option=True)
         if not 0 < self._window <= _MAX_WINDOW:
@@ -31,19 +31,19 @@ class Limit:
         self._refund_rule: RefundRule | None = None
 
     @classmethod
-    def per_second(cls, max: int) -> Limit:
+    def per_second(cls, max: Count) -> Limit:
         return cls(max, 1)
 
     @classmethod
-    def per_minute(cls, max: int) -> Limit:
+    def per_minute(cls, max: Count) -> Limit:
         return cls(max, 60)
 
     @classmethod
-    def per_hour(cls, max: int) -> Limit:
+    def per_hour(cls, max: Count) -> Limit:
         return cls(max, 3600)
 
     @classmethod
-    def per_day(cls, max: int) -> Limit:
+    def per_day(cls, max: Count) -> Limit:
         return cls(max, 86_400)
 
     def by(self, key: CounterKey | None) -> Limit:

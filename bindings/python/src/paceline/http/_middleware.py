@@ -3,7 +3,7 @@ from functools import partial
 from typing import Unpack
 
 from .._base import BaseLimiter
-from .._errors import bad_option
+from .._errors import bad_argument, bad_option
 from .._functions import check_callback
 from .._request import Request
 from ._asgi import App, Message, Receive, Scope, Send, refuse, resolved, with_headers
@@ -15,8 +15,9 @@ from ._responses import rate_limit_headers
 class RateLimitMiddleware:
     """ASGI middleware that guards an application with any limiter, and holds its lease until the response ends.
 
-    `request(scope)` gives a request's cost and key, or None to let it by. By default the cost is 1, and the
-    key of a limiter that has keys is the client's address. `response(scope, lease)` replaces the 429.
+    `request(scope)` gives a `Request`, or None to let it by. One with a `timeout` waits up to that long for
+    its turn. By default the cost is 1, and the key of a limiter that has keys is the client's address.
+    `response(scope, lease)` replaces the 429.
     """
 
     def __init__(
@@ -47,8 +48,11 @@ class RateLimitMiddleware:
         request = await resolved(self._request(scope)) if scope["type"] in ("http", "websocket") else None
         if request is None:
             return await self.app(scope, receive, send)
+        if not isinstance(request, Request):
+            # A key such as 42 would pass for a cost.
+            raise bad_argument('what "request" returns', "a paceline.Request, or None", request)
 
-        lease = self._limiter.attempt(request)
+        lease = self._limiter.attempt(request) if request.timeout is None else await self._limiter.acquire(request)
         if not lease:
             if self._respond:
                 response: App = await resolved(self._respond(scope, lease))
@@ -56,7 +60,7 @@ class RateLimitMiddleware:
             return await refuse(scope, send, self._headers(lease, clock=self._limiter.clock))
 
         headers = self._headers(lease, clock=self._limiter.clock)
-        report = lease.release
+        report: Callable[[], None] = lease.release
 
         async def send_with_headers(message: Message) -> None:
             nonlocal report
