@@ -230,3 +230,24 @@ def test_what_has_no_limit_sends_no_rate_headers(clock):
     breaker.attempt().failure()
     assert headers(breaker) == {"retry-after": "10"}
     assert "x-ratelimit-limit" not in headers(both)
+
+
+def guarded(limiter, request):
+    return RateLimitMiddleware(app_with(), limiter, request=lambda scope: request)
+
+
+@pytest.mark.parametrize("wrong", [42, "ann", False, {"tokens": 1}, (1, "ann")])
+async def test_the_middleware_takes_only_a_request(clock, wrong):
+    limiter = paceline.token_bucket(limit=100, per="1h", clock=clock)
+    with pytest.raises(InputError, match=r"paceline\.Request"):
+        await get(guarded(limiter, wrong))
+    assert limiter.statistics().available == 100
+
+
+async def test_a_request_with_a_timeout_waits_its_turn(clock):
+    app = guarded(paceline.leaky_bucket(limit=1, per="2s", clock=clock), paceline.Request(timeout="3s"))
+    calls = [asyncio.create_task(get(app)) for _ in range(3)]
+    await clock.advance_async(1)
+    assert [call.done() for call in calls[:2]] == [True, False]
+    await clock.advance_async(2)
+    assert [call.result().status_code for call in calls] == [200, 200, 429]

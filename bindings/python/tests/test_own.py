@@ -10,6 +10,7 @@ import pytest
 from paceline import (
     InputError,
     ManualClock,
+    OwnRequest,
     Request,
     chain,
     circuit_breaker,
@@ -326,3 +327,54 @@ def test_a_run_under_a_breaker_is_running():
     assert breaker.run_blocking(lambda _: breaker.statistics().running) == 1
     assert hosts.run_blocking(lambda _: hosts.statistics().running, key="a") == 1
     assert (breaker.statistics().running, hosts.statistics().running) == (0, 0)
+
+
+OWN_SLOTS = {
+    "alone": lambda clock: chain([Seats(2)], clock=clock),
+    "with a rate": lambda clock: chain([Seats(2), token_bucket(limit=9, per="1s", clock=clock)]),
+    "with slots": lambda clock: chain([Seats(2), concurrency(limit=9, clock=clock)]),
+    "with a breaker": lambda clock: chain([Seats(2), circuit_breaker(clock=clock)]),
+    "partitioned": lambda clock: partitioned(create=lambda _: Seats(2), clock=clock),
+}
+
+
+@pytest.mark.parametrize("build", OWN_SLOTS)
+@pytest.mark.parametrize("ending", ["release", "refund", "failure", "drop"])
+async def test_an_own_members_slot_is_running_and_holds_off_idle(clock, build, ending):
+    limiter = OWN_SLOTS[build](clock)
+    with limiter.attempt(key="a"):
+        leases = [await limiter.wait(key="a")]
+        idle = asyncio.create_task(limiter.idle())
+        await clock.advance_async(1)
+        assert (idle.done(), limiter.statistics().running, limiter.statistics(key="a").running) == (False, 2, 2)
+    await clock.advance_async(1)
+    assert (idle.done(), limiter.statistics().running) == (False, 1)
+    leases.clear() if ending == "drop" else getattr(leases[0], ending)()
+    await clock.advance_async(0)
+    assert (idle.done(), limiter.statistics().running) == (True, 0)
+
+
+@pytest.mark.parametrize("build", OWN_SLOTS)
+def test_a_run_with_an_own_members_slot_counts_once(clock, build):
+    limiter = OWN_SLOTS[build](clock)
+    assert limiter.run_blocking(lambda _: limiter.statistics().running, key="a") == 1
+
+
+def test_a_key_counts_only_the_runs_of_its_partition(clock):
+    limiter = OWN_SLOTS["partitioned"](clock)
+    with limiter.attempt(key="a"), limiter.attempt(key="a"), limiter.attempt(key="b"):
+        assert [limiter.statistics(key=key).running for key in ("a", "b", "c", None)] == [2, 1, 0, 3]
+
+
+def test_an_own_grant_with_nothing_to_hand_back_is_not_running():
+    hours = Seats(1)
+    hours.attempt = lambda request: granted()
+    limiter = chain([hours])
+    with limiter.attempt() as lease:
+        assert (lease.granted, limiter.statistics().running) == (True, 0)
+
+
+def test_an_own_member_is_given_its_timeout_in_seconds(clock):
+    seats = Seats(1)
+    chain([seats], clock=clock).wait_blocking(timeout="1500ms")
+    assert [(type(request), request.timeout) for request in seats.asked] == [(OwnRequest, 1.5)]

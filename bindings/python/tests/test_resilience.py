@@ -237,3 +237,13 @@ def test_presets_take_the_units_of_their_tier(clock):
         tier.limits["input_tokens"] - 10,
         70,
     ]
+
+
+def test_a_throttled_call_shrinks_an_adaptive_limit_but_trips_no_breaker(clock):
+    limiter = chain([adaptive_concurrency(limit=8, clock=clock), circuit_breaker(failures=1, clock=clock)])
+    with limiter.attempt() as lease:
+        with pytest.raises(InputError, match="throttled"):
+            lease.failure("slow")
+        assert limiter.statistics().running == 1
+        lease.failure("throttled")
+    assert (limiter.adaptive_limit(), limiter.circuit(), limiter.statistics().running) == (4, "closed", 0)

@@ -2,8 +2,12 @@
 
 import asyncio
 import functools
+import inspect
 import json
+import threading
 from collections.abc import Coroutine
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx2
 import openai
@@ -124,3 +128,94 @@ async def test_the_openai_sdks_async_methods():
         answers = await asyncio.gather(*(create(model=model, messages=[]) for model in "abc"))
     assert [one.id for one in answers] == ["a", "b", "c"]
     assert (len(free), min(free), slots.statistics().succeeded) == (4, 0, 4)
+
+
+@pytest.fixture
+def server():
+    """Stands in for OpenAI. It answers with each of its `statuses`, and then with 200."""
+    state = SimpleNamespace(statuses=[], requests=0)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            state.requests += 1
+            self.send_response(state.statuses.pop(0) if state.statuses else 200)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(b'{"id": "ok", "choices": []}')
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,)).start()
+        url = f"http://127.0.0.1:{http.server_port}"
+        state.client = lambda: openai.AsyncOpenAI(api_key="none", base_url=url, max_retries=0)
+        yield state
+        http.shutdown()
+
+
+async def test_the_openai_sdks_streaming_response_is_retried_and_holds_its_slot_for_the_block(clock, server):
+    slots, server.statuses = concurrency(limit=1, clock=clock), [503, 429]
+    async with server.client() as client:
+        create = retry(backoff=AT_ONCE)(slots.wrap(client.chat.completions.with_streaming_response.create))
+        async with create(model="m", messages=[]) as response:
+            assert ((await response.parse()).id, server.requests, slots.statistics().running) == ("ok", 3, 1)
+            second = asyncio.create_task(parse(create(model="m", messages=[])))
+            await clock.advance_async(1)
+            assert (slots.statistics().waiting, server.requests) == (1, 3)
+        assert (response.is_closed, (await second).id, slots.statistics().available) == (True, "ok", 1)
+
+
+async def parse(call):
+    async with call as response:
+        return await response.parse()
+
+
+async def test_a_block_that_raises_is_reported_but_not_retried(clock, server):
+    breaker = circuit_breaker(failures=1, clock=clock)
+    async with server.client() as client:
+        create = retry(backoff=AT_ONCE)(breaker.wrap(client.chat.completions.with_streaming_response.create))
+        with pytest.raises(OSError, match="disk full"):
+            async with create(model="m", messages=[]):
+                raise OSError("disk full")
+    assert (server.requests, breaker.circuit()) == (1, "open")
+
+
+async def test_a_stream_that_is_returned_holds_no_slot(server):
+    slots = concurrency(limit=1)
+    async with server.client() as client:
+        stream = await slots.wrap(client.chat.completions.create)(model="m", messages=[], stream=True)
+        assert (stream.response.is_closed, slots.statistics().available) == (False, 1)
+        await stream.close()
+
+
+class Fetch(Pending):
+    """Can be awaited or entered, as aiohttp's requests can."""
+
+    def __aenter__(self):
+        return self.inner
+
+    async def __aexit__(self, *_):
+        pass
+
+
+@pytest.mark.parametrize("first", ["await", "enter"])
+async def test_a_call_that_can_be_awaited_or_entered_still_can(first):
+    slots, errors = concurrency(limit=1), [OSError()]
+
+    async def work():
+        if errors:
+            raise errors.pop()
+        return slots.statistics().running
+
+    fetch = retry(backoff=AT_ONCE)(slots.wrap(lambda: Fetch(work())))
+    for way in (first, "await", "enter"):
+        call = fetch()
+        assert inspect.iscoroutine(call)
+        if way == "await":
+            assert await asyncio.create_task(call) == 1
+        else:
+            async with call as running:
+                assert (running, slots.statistics().running) == (1, 1)
+        assert slots.statistics().running == 0
