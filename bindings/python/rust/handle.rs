@@ -7,9 +7,10 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 use crate::errors::{Errors, Input, finalize, raise};
+use crate::figures::Figures;
 use crate::http::read_rate_headers;
 use crate::lease::Lease;
 use crate::owner::Owner;
@@ -106,6 +107,17 @@ fn call_with_own<'py, T>(
     runtime::serve(&runtime).map(|()| (value, hosts))
 }
 
+fn peek_built_in<'py>(
+    limiter: &Bound<'py, Handle>,
+    request: &OwnedRequest,
+) -> PyResult<(Figures, Hosts<'py>)> {
+    call_with_own(limiter, request, |state, id, request| {
+        let mut answer = state.engine.peek(id, request, state.now)?;
+        let readings = std::mem::take(&mut answer.readings);
+        Ok(state.figures(id, &answer, readings))
+    })
+}
+
 #[pymethods]
 impl Handle {
     #[new]
@@ -153,11 +165,7 @@ impl Handle {
         priority: Given,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, request) = (slf.py(), OwnedRequest::read(cost.get(), key, priority.get(), None)?);
-        let (figures, own) = call_with_own(slf, &request, |state, id, request| {
-            let mut answer = state.engine.peek(id, request, state.now)?;
-            let readings = std::mem::take(&mut answer.readings);
-            Ok(state.figures(id, &answer, readings))
-        })?;
+        let (figures, own) = peek_built_in(slf, &request)?;
         if figures.reason.is_none() {
             for host in own {
                 let lease =
@@ -331,8 +339,9 @@ impl Handle {
         self.read(py, |engine, id| Ok(engine.members(id)?.iter().map(|member| member.limit).collect()))
     }
 
-    fn _member(&self, py: Python, name: &str) -> PyResult<Option<u64>> {
-        Ok(self.read(py, |engine, id| engine.member(id, name))?.map(LimiterId::to_bits))
+    fn _member(&self, py: Python, name: &Bound<PyString>) -> PyResult<Option<u64>> {
+        let name = values::text(name)?;
+        Ok(self.read(py, |engine, id| engine.member(id, &name))?.map(LimiterId::to_bits))
     }
 
     fn _watch(&self, py: Python, is_on: bool) -> PyResult<()> {
@@ -371,12 +380,17 @@ impl Handle {
         Ticket::open(slf, OwnedRequest::read(Some(cost), key, Some(priority), timeout)?, owner, is_run)
     }
 
-    /// Whether this thread's tasks hold slots, and nobody else does. Blocking it would then free none.
-    fn _are_slots_with_own_tasks(&self, py: Python) -> bool {
-        let (runtime, thread) = (self.place(py).0, Owner::this_thread().thread);
-        let state = runtime.get().lock();
-        let mut owners = state.held.values().filter_map(|held| held.owner).peekable();
-        owners.peek().is_some() && owners.all(|owner| owner.thread == thread && owner.task.is_some())
+    /// Whether the request waits for something that only this thread could free.
+    fn _would_deadlock(slf: &Bound<Self>, request: &Bound<PyAny>) -> PyResult<bool> {
+        let (py, request) = (slf.py(), OwnedRequest::read(Some(request), None, None, None)?);
+        let (figures, own) = peek_built_in(slf, &request)?;
+        let mut answers = vec![figures];
+        for host in &own {
+            let lease = host.call_method1(intern!(py, "_peek_record"), (request.to_python(py, None)?,))?;
+            answers.push(lease.cast::<Lease>()?.get().figures.clone());
+        }
+        let (runtime, id) = slf.get().place(py);
+        Ok(runtime.get().lock().would_deadlock(id, &answers))
     }
 
     /// `parts` are the limiters whose runs count as its own.

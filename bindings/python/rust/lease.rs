@@ -69,7 +69,7 @@ impl Answered {
             Grant::None
         } else if figures.holds() || lease.holds_partitions() {
             let serial = lease.serial;
-            state.held.insert(serial, Held { lease, owner: Some(owner) });
+            state.held.insert(serial, Held { lease, limiter, owner: Some(owner) });
             Grant::Held(serial)
         } else {
             Grant::Spent(Mutex::new(lease))
@@ -108,13 +108,21 @@ impl Lease {
         Self { figures, grant: Grant::None, source: None, parts: Vec::new(), run: None }
     }
 
+    /// Whether its end gives something back.
+    fn has_slot(&self) -> bool {
+        match &self.grant {
+            Grant::Own(hand_back) => lock(hand_back).is_some(),
+            _ => self.figures.holds() || self.run.is_some(),
+        }
+    }
+
+    fn has_own_slots(&self) -> bool {
+        self.parts.iter().any(|part| part.get().has_slot())
+    }
+
     /// Has it count as running until it ends, if a member of one's own is to get something back then.
     pub fn count_own_slots(&mut self, limiter: LimiterId, owner: Owner) {
-        let has_slot = |part: &Py<Self>| match &part.get().grant {
-            Grant::Own(hand_back) => lock(hand_back).is_some(),
-            _ => part.get().figures.holds() || part.get().run.is_some(),
-        };
-        if let Some((runtime, _)) = self.source.as_ref().filter(|_| self.parts.iter().any(has_slot)) {
+        if let Some((runtime, _)) = self.source.as_ref().filter(|_| self.has_own_slots()) {
             let state = &mut *runtime.get().lock();
             let run = state.runs.begin(limiter, owner, false);
             self.start_work(state, run);
@@ -128,7 +136,12 @@ impl Lease {
             Grant::Held(serial) => state.held.get(serial).map(|held| &*held.lease.partitions),
             _ => None,
         };
-        state.runs.start_work(run, self.figures.holds(), partitions.unwrap_or_default());
+        state.runs.start_work(
+            run,
+            self.figures.holds(),
+            self.has_own_slots(),
+            partitions.unwrap_or_default(),
+        );
     }
 
     /// The lease if it is granted, and else a `LimitError`.
@@ -224,7 +237,21 @@ pub fn end_all(py: Python, leases: &[Py<Lease>], act: Act) -> PyResult<()> {
 impl Drop for Lease {
     #[inline]
     fn drop(&mut self) {
-        while self.parts.pop().is_some() {}
+        self.abandon();
+    }
+}
+
+impl Lease {
+    /// Gives back its slots, and reports nothing.
+    #[inline]
+    fn abandon(&self) {
+        // A member may have kept its lease, which would then outlive this one.
+        for part in self.parts.iter().rev().map(Py::get).filter(|part| part.has_slot()) {
+            match part.grant {
+                Grant::Own(_) => finalize(|py| part.end(py, Act::Release)),
+                _ => part.abandon(),
+            }
+        }
         if let (Some(run), Some((runtime, _))) = (self.run, &self.source) {
             finalize(|py| Self::drop_run(py, runtime.bind(py), run));
         }

@@ -66,6 +66,8 @@ fn supply_and_call<'py, T>(
         let mut partitions = Vec::new();
         let result = (supplies.iter().zip(ids))
             .try_for_each(|(supply, (table, built))| {
+                // If it was closed meanwhile, another limiter may have its table's place.
+                state.engine.name(id)?;
                 let partition = give(&mut state.engine, table, &supply.key, built)?;
                 state.tables.extend(partition.map(|partition| (partition, table)));
                 partitions.push(partition);

@@ -43,6 +43,17 @@ pub struct PendingLease {
 
 type Yielded<'py> = PyResult<Bound<'py, PyAny>>;
 
+/// A `StopIteration` from the user's function would pass for this coroutine's result, and so for a grant.
+#[cold]
+fn as_failure(py: Python, error: PyErr) -> PyErr {
+    if !error.is_instance_of::<PyStopIteration>(py) {
+        return error;
+    }
+    let failure = PyRuntimeError::new_err("coroutine raised StopIteration");
+    failure.set_cause(py, Some(error));
+    failure
+}
+
 impl PendingLease {
     #[inline]
     pub fn new(limiter: Py<Handle>, request: OwnedRequest, must_be_granted: bool) -> Self {
@@ -68,7 +79,8 @@ impl PendingLease {
         static DRIVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let (ticket, driver) = match self.swap(Stage::Finished(None)) {
             Stage::Unstarted(limiter, request) => {
-                match ticket::ask(limiter.bind(py), request, Mode::Acquire, Owner::this_thread())? {
+                let turn = ticket::ask(limiter.bind(py), request, Mode::Acquire, Owner::this_thread());
+                match turn.map_err(|error| as_failure(py, error))? {
                     Turn::Ready(lease) => return self.finish(lease),
                     Turn::Waiting(ticket) => {
                         let driver = ticket.get().give_to_task(py).and_then(|()| {
@@ -104,14 +116,14 @@ impl PendingLease {
             }
             Err(end) if end.is_instance_of::<PyStopIteration>(py) => {
                 let lease = ticket.get().lease(py, false)?;
-                ticket.get().close(py, None)?;
+                ticket.get().close(py, None).map_err(|error| as_failure(py, error))?;
                 self.finish(lease)
             }
             Err(error) => {
                 let mut errors = Errors::default();
                 errors.note::<()>(py, Err(error));
                 errors.note(py, ticket.get().close(py, Some(Act::Refund)));
-                errors.finish().map(|()| py.None().into_bound(py))
+                errors.finish().map(|()| py.None().into_bound(py)).map_err(|error| as_failure(py, error))
             }
         }
     }
@@ -166,7 +178,7 @@ impl PendingLease {
             return self.follow(py, ticket, driver, result);
         }
         let value = error.get_item(1).ok().filter(|value| !value.is_none());
-        Err(PyErr::from_value(value.map_or_else(|| error.get_item(0), Ok)?))
+        Err(as_failure(py, PyErr::from_value(value.map_or_else(|| error.get_item(0), Ok)?)))
     }
 
     fn close(&self, py: Python) -> PyResult<()> {

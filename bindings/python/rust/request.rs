@@ -4,7 +4,7 @@ use paceline::{Cost, Key, Nanos, Request};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyInt, PyString, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyDict, PyInt, PyString, PyTuple, PyType};
 
 use crate::errors::{Input, bad_request};
 use crate::values::{self, Given};
@@ -172,7 +172,12 @@ impl OwnedRequest {
             }
         };
         let class = OWN_REQUEST.import(py, "paceline._request", "OwnRequest")?;
-        class.call1((cost, &self.given_key, self.priority, timeout.map(values::seconds)))
+        // Each function gets a dict of its own, which it may change.
+        let key = self.given_key.as_ref().map(|key| match key.bind(py).cast::<PyDict>() {
+            Ok(named) => named.copy().map(Bound::into_any),
+            Err(_) => Ok(key.bind(py).clone()),
+        });
+        class.call1((cost, key.transpose()?, self.priority, timeout.map(values::seconds)))
     }
 }
 

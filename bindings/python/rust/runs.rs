@@ -14,6 +14,7 @@ struct Run {
     limiter: LimiterId,
     owner: Owner,
     is_call: bool,
+    has_own_slots: bool,
     work: Working,
     /// Those that its grant went through.
     partitions: Vec<LimiterId>,
@@ -54,7 +55,14 @@ pub struct Runs {
 impl Runs {
     pub fn begin(&mut self, limiter: LimiterId, owner: Owner, is_call: bool) -> u64 {
         self.begun += 1;
-        let run = Run { limiter, owner, is_call, work: Working::default(), partitions: Vec::new() };
+        let run = Run {
+            limiter,
+            owner,
+            is_call,
+            has_own_slots: false,
+            work: Working::default(),
+            partitions: Vec::new(),
+        };
         self.by_number.insert(self.begun, run);
         let tally = self.by_limiter.entry(limiter).or_default();
         tally.runs += 1;
@@ -62,8 +70,9 @@ impl Runs {
         self.begun
     }
 
-    pub fn start_work(&mut self, number: u64, holds: bool, partitions: &[LimiterId]) {
+    pub fn start_work(&mut self, number: u64, holds: bool, has_own_slots: bool, partitions: &[LimiterId]) {
         let Some(run) = self.by_number.get_mut(&number).filter(|run| run.work.all == 0) else { return };
+        run.has_own_slots = has_own_slots;
         (run.work, run.partitions) = (Working { all: 1, unseen: u64::from(!holds) }, partitions.into());
         partitions.iter().for_each(|&partition| self.by_limiter.entry(partition).or_default().runs += 1);
         for &limiter in once(&run.limiter).chain(partitions) {
@@ -99,6 +108,10 @@ impl Runs {
 
     pub fn working(&self, limiter: LimiterId) -> Working {
         self.by_limiter.get(&limiter).map(|tally| tally.working).unwrap_or_default()
+    }
+
+    pub fn with_own_slots(&self) -> impl Iterator<Item = (LimiterId, Owner)> {
+        self.by_number.values().filter(|run| run.has_own_slots).map(|run| (run.limiter, run.owner))
     }
 
     pub fn lost_in_fork_by(&self, forker: Owner) -> Vec<u64> {

@@ -65,7 +65,7 @@ pub fn ask<'py>(
             Acquired::Ready(lease) => Ok(Answered::new(state, id, lease, owner)),
             Acquired::Waiting(ticket) => {
                 let place = (ticket.id(), state.now);
-                state.waiters.insert(ticket, owner);
+                state.waiters.insert(ticket, id, owner);
                 Err(place)
             }
         })

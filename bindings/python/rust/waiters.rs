@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use paceline::{Nanos, Ticket, TicketId};
+use paceline::{LimiterId, Nanos, Ticket, TicketId};
 use pyo3::prelude::*;
 
 use crate::owner::Owner;
@@ -23,6 +23,7 @@ pub type Wake = Py<PyAny>;
 
 pub struct Waiter {
     pub ticket: Ticket,
+    pub limiter: LimiterId,
     pub owner: Owner,
     /// Present while it sleeps.
     pub wake: Option<Wake>,
@@ -50,8 +51,12 @@ impl Waiters {
         self.by_ticket.is_empty()
     }
 
-    pub fn insert(&mut self, ticket: Ticket, owner: Owner) {
-        self.by_ticket.insert(ticket.id(), Waiter { ticket, owner, wake: None, place: None });
+    pub fn insert(&mut self, ticket: Ticket, limiter: LimiterId, owner: Owner) {
+        self.by_ticket.insert(ticket.id(), Waiter { ticket, limiter, owner, wake: None, place: None });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Waiter> {
+        self.by_ticket.values()
     }
 
     pub fn get(&mut self, id: TicketId) -> Option<&mut Waiter> {

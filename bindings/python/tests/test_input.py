@@ -280,3 +280,8 @@ def test_an_interrupt_while_an_option_is_read_reaches_the_caller():
 
     with pytest.raises(KeyboardInterrupt):
         token_bucket(limit=1, per="1h", queue={Text("limit"): 1})
+
+
+def test_a_members_name_may_be_any_text():
+    named = token_bucket(limit=1, per=1, name="\udc80")
+    assert paceline.chain([named, token_bucket(limit=2, per=1)]).member("\udc80") is named

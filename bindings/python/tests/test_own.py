@@ -4,10 +4,12 @@ import asyncio
 import gc
 import threading
 import weakref
+from itertools import product
 
 import pytest
 
 from paceline import (
+    ClosedError,
     InputError,
     ManualClock,
     OwnRequest,
@@ -378,3 +380,63 @@ def test_an_own_member_is_given_its_timeout_in_seconds(clock):
     seats = Seats(1)
     chain([seats], clock=clock).wait_blocking(timeout="1500ms")
     assert [(type(request), request.timeout) for request in seats.asked] == [(OwnRequest, 1.5)]
+
+
+@pytest.mark.parametrize("culprit", ["create", "by"])
+async def test_a_function_that_raises_stop_iteration_admits_nobody(culprit):
+    functions = {"create": lambda _: concurrency(limit=1), "by": lambda _: "a", culprit: lambda _: next(iter([]))}
+    with pytest.raises(RuntimeError) as raised:
+        async with partitioned(**functions).wait(key="a"):
+            pytest.fail("admitted")
+    assert isinstance(raised.value.__cause__, StopIteration)
+
+
+@pytest.mark.parametrize("inner", [Seats(1), concurrency(limit=1), chain([Seats(1)])])
+def test_a_dropped_lease_gives_back_a_slot_whose_lease_the_member_has_kept(inner):
+    member, kept = Seats(1), [inner.attempt(Request())]
+    member.attempt = lambda request: kept[0]
+    lease = chain([member]).attempt()
+    assert not inner.attempt(Request())
+    del lease
+    assert inner.attempt(Request())
+
+
+def test_a_member_that_changes_its_request_changes_no_others():
+    first, second = Seats(1), Seats(1)
+    first.attempt = lambda request: (request.key.clear(), request.cost.clear(), granted())[-1]
+    chain([first, second]).attempt({"pages": 2}, key={"user": "ann"})
+    assert second.asked == [Request({"pages": 2}, {"user": "ann"})]
+
+
+def test_options_that_are_changed_later_do_not_count(clock):
+    keys = {"max": 1, "when_full": "deny"}
+    plans = partitioned(create=lambda _: token_bucket(limit=1, per="1h", clock=clock), keys=keys)
+    keys["max"] = 5
+    assert [plans.attempt(key=key).reason for key in "ab"] == [None, "keys-full"]
+
+
+def test_a_limiter_that_is_closed_while_its_factory_runs_says_so():
+    plans = partitioned(create=lambda _: plans.close() or concurrency(limit=1))
+    with pytest.raises(ClosedError):
+        plans.attempt(key="a")
+
+
+@pytest.mark.parametrize("counts", [None, {"free": 1}, {"available": None}, {"available": float("nan")}])
+def test_a_members_bad_statistics_are_named(counts):
+    seats = Seats(1)
+    seats.statistics = lambda request: counts
+    with pytest.raises(InputError, match="a member's statistics"):
+        chain([seats]).statistics()
+
+
+def test_a_lease_gives_back_once_however_often_it_is_ended(clock):
+    for ends in product(["release", "refund", "settle", "success", "failure"], repeat=3):
+        rate, slots, seats = token_bucket(limit=20, per="1h", clock=clock), concurrency(limit=20, clock=clock), Seats(2)
+        limiter = chain([rate, slots, seats])
+        with limiter.attempt(5):
+            with limiter.attempt(5) as lease:
+                for end in ends:
+                    lease.settle(2) if end == "settle" else getattr(lease, end)()
+            charged = next(({"refund": 0, "settle": 2}[end] for end in ends if end in ("refund", "settle")), 5)
+            assert (rate.statistics().available, slots.statistics().available) == (15 - charged, 15), ends
+            assert (seats.free, limiter.statistics().running) == (1, 1), ends

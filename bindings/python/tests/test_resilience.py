@@ -247,3 +247,21 @@ def test_a_throttled_call_shrinks_an_adaptive_limit_but_trips_no_breaker(clock):
         assert limiter.statistics().running == 1
         lease.failure("throttled")
     assert (limiter.adaptive_limit(), limiter.circuit(), limiter.statistics().running) == (4, "closed", 0)
+
+
+def test_retry_gives_up_at_once_on_a_delay_past_the_deadline_and_on_ctrl_c(clock):
+    events = []
+    policy = retry(backoff=STEADY, deadline="500ms", on_retry=events.append, on_give_up=events.append, clock=clock)
+    for error in (OSError, KeyboardInterrupt):
+        with pytest.raises(error):
+            policy.run_blocking(failing(error()))
+    assert [(type(event.error), event.reason) for event in events] == [(OSError, "deadline")]
+
+
+def test_sync_without_a_key_drains_only_unkeyed_members_and_pauses_everyone(clock):
+    everyone, each = (paceline.token_bucket(limit=10, per="1h", by=by, clock=clock) for by in (None, "user"))
+    limiter = chain([everyone, each])
+    limiter.sync({"x-ratelimit-remaining": "3"})
+    assert (everyone.statistics().available, each.statistics(key="ann").available) == (3, 10)
+    limiter.sync({"retry-after": "5"})
+    assert limiter.attempt(key="ann").retry_after == 5

@@ -6,6 +6,7 @@ import inspect
 import json
 import threading
 from collections.abc import Coroutine
+from contextlib import asynccontextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -149,8 +150,8 @@ def server():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
-        url = f"http://127.0.0.1:{http.server_port}"
-        state.client = lambda: openai.AsyncOpenAI(api_key="none", base_url=url, max_retries=0)
+        state.url = f"http://127.0.0.1:{http.server_port}"
+        state.client = lambda: openai.AsyncOpenAI(api_key="none", base_url=state.url, max_retries=0)
         yield state
         http.shutdown()
 
@@ -219,3 +220,85 @@ async def test_a_call_that_can_be_awaited_or_entered_still_can(first):
             async with call as running:
                 assert (running, slots.statistics().running) == (1, 1)
         assert slots.statistics().running == 0
+
+
+async def test_an_async_context_manager_holds_its_slot_for_the_block(server):
+    slots = concurrency(limit=1)
+
+    @slots.wrap
+    @asynccontextmanager
+    async def connect():
+        yield slots.statistics().running
+
+    async with connect() as running:
+        assert (running, slots.statistics().running) == (1, 1)
+    async with httpx2.AsyncClient() as client, slots.wrap(client.stream)("POST", server.url, content="?") as response:
+        assert (response.status_code, slots.statistics().running) == (200, 1)
+    assert slots.statistics().running == 0
+
+
+LAMBDA_PRELUDE = """
+    import asyncio, faulthandler
+    from paceline import chain, concurrency, leaky_bucket, partitioned
+
+    faulthandler.dump_traceback_later(20, exit=True)
+
+    class Own:
+        def __init__(self, inner):
+            self.attempt, self.acquire = inner.attempt, inner.acquire
+            self.statistics, self.replenish = inner.statistics, inner.replenish
+"""
+
+
+@pytest.mark.parametrize(
+    "limiter",
+    [
+        "slots",
+        "chain([Own(slots)])",
+        "chain([Own(slots), leaky_bucket(limit=1, per='5ms')])",
+        "chain([slots, leaky_bucket(limit=1, per='5ms')])",
+        "partitioned(create=lambda _: slots)",
+    ],
+)
+def test_new_lambdas_never_wait_for_their_own_loop(run, limiter):
+    program = f"""
+        slots = concurrency(limit=1, by="user")
+        limiter = {limiter}
+
+        def call(result):
+            return limiter.wrap(lambda: asyncio.sleep(0.001, result), key="k")()
+
+        async def worker():
+            return sum([await call(1) for _ in range(5)])
+
+        async def main():
+            with limiter.attempt(key="k"):
+                behind_attempt = call(7)
+            print(await behind_attempt, await asyncio.gather(worker(), worker(), worker()))
+
+        with concurrency(limit=1).attempt():
+            asyncio.run(main())
+    """
+    assert run(LAMBDA_PRELUDE, program) == "7 [5, 5, 5]"
+
+
+async def test_a_plain_function_waits_for_another_thread_whatever_else_its_loop_holds():
+    permits = leaky_bucket(limit=1, per="1h", replenish="manual")
+    permits.attempt()
+
+    def refill():
+        while not permits.statistics().waiting:
+            pass
+        permits.replenish()
+
+    async with concurrency(limit=1).wait():
+        threading.Thread(target=refill, daemon=True).start()
+        assert permits.wrap(lambda: "done")() == "done"
+
+
+async def test_a_plain_function_that_once_could_not_be_served_is_plain_afterwards():
+    slots = concurrency(limit=1)
+    double = retry()(slots.wrap(lambda number: 2 * number))
+    async with slots.wait():
+        later = double(1)
+    assert (await later, double(2)) == (2, 4)

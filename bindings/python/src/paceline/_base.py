@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from ._clock import Clock
 from ._driver import drive_blocking, drive_in_task
 from ._errors import ClosedError, InputError, bad_argument
-from ._functions import Call, Context, Enterable, as_enterable, check_function, decorate, refuse_coroutine
+from ._functions import Call, Context, Guessed, as_enterable, check_function, decorate, refuse_coroutine
 from ._native import Handle, Lease, Ticket
 from ._request import Cost, Duration, Key, Request
 from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, running_loop, wait_at_most
@@ -202,10 +202,10 @@ class BaseLimiter(Handle):
     def _run_either(self, call: Call, request: Request) -> Any:
         """Makes a call that may turn out to return an awaitable. It cannot be made first, as it may be the work."""
         with self._ticket(request, None, 0, None, is_run=True) as ticket:
-            if not ticket.is_answered and running_loop() and self._would_deadlock(request):
+            drive_blocking(ticket, gives_up=partial(self._would_deadlock, request) if running_loop() else None)
+            if not ticket.is_answered:
                 # No plain function could be served here, so this is none.
-                return Enterable(self.run(lambda _: call(), request), lambda: self._enter(call, request))
-            drive_blocking(ticket)
+                return Guessed(self.run(lambda _: call(), request), lambda: self._enter(call, request))
             ticket.lease(must_be_granted=True)
             result = call()
             if not isawaitable(result):
@@ -235,11 +235,6 @@ class BaseLimiter(Handle):
             # Else Python would warn that it was never awaited.
             for coroutine in unstarted:
                 coroutine.close()
-
-    def _would_deadlock(self, request: Request) -> bool:
-        """Whether the request needs a slot that only this thread's event loop can free."""
-        lease = self.peek(request)
-        return not lease and lease.retry_after is None and self._are_slots_with_own_tasks()
 
     async def _idle(self, new_signal: NewSignal) -> None:
         self._check_open()

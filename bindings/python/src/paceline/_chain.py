@@ -33,8 +33,8 @@ class Chain(Composite):
     def __init__(
         self, runtime: Runtime, id: int, members: list[Any], options: Mapping[str, object], has_clock: bool
     ) -> None:
-        super().__init__(runtime, id, has_clock=has_clock)
-        self._members, self._options = members, options
+        super().__init__(runtime, id, options, has_clock=has_clock)
+        self._members = members
         self._link(members)
 
     def _build_in(self, runtime: Runtime) -> int:

@@ -8,7 +8,7 @@ the engine of the first limiter with a clock that they meet.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from itertools import count
 from typing import Any, Unpack
@@ -24,9 +24,11 @@ _numbers = count()
 
 
 class Composite(Limiter):
-    def __init__(self, runtime: Runtime, id: int, *, has_clock: bool) -> None:
+    def __init__(self, runtime: Runtime, id: int, options: Mapping[str, object], *, has_clock: bool) -> None:
         """Private: use `chain` or `partitioned`."""
         super().__init__(runtime, id)
+        # A move reads them again, and by then the caller may have changed a nested dict.
+        self._options = {name: dict(value) if isinstance(value, Mapping) else value for name, value in options.items()}
         self._number = next(_numbers)
         # Until it has a clock: the others that must move with it.
         self._links: WeakSet[Composite] | None = None if has_clock else WeakSet()

@@ -6,7 +6,7 @@ ticket gives up its place and hands back what it has.
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
@@ -23,13 +23,18 @@ def drive_in_task(ticket: Ticket) -> Coroutine[Any, Any, None]:
     return _drive(ticket, TaskSignal, "acquire")
 
 
-def drive_blocking(ticket: Ticket, *, can_wait: bool = True) -> None:
+def drive_blocking(ticket: Ticket, *, can_wait: bool = True, gives_up: Callable[[], bool] | None = None) -> None:
+    """`gives_up` is called before each wait, and if it returns True, the ticket is left unanswered."""
     if not ticket.is_answered:
-        block_on(_drive(ticket, ThreadSignal, "acquire_blocking" if can_wait else "attempt"))
+        block_on(_drive(ticket, ThreadSignal, "acquire_blocking" if can_wait else "attempt", gives_up=gives_up))
 
 
 async def _drive(
-    ticket: Ticket, new_signal: NewSignal, method: str, asked: tuple[StandIn, Awaitable[Lease]] | None = None
+    ticket: Ticket,
+    new_signal: NewSignal,
+    method: str,
+    asked: tuple[StandIn, Awaitable[Lease]] | None = None,
+    gives_up: Callable[[], bool] | None = None,
 ) -> None:
     """`method` is the one to call on members of one's own. `asked` is one that has yet to answer."""
     pending: asyncio.Future[Lease] | None = None
@@ -51,6 +56,8 @@ async def _drive(
 
             signal = new_signal()
             step, detail = ticket.step(signal.set, signal.group)
+            if gives_up and step in ("wait", "ask") and gives_up():
+                return
             if step == "wait":
                 await signal.wait(detail)
             elif step == "done":

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -14,6 +14,9 @@ T = TypeVar("T")
 Call = partial[Any]
 """A wrapped function, with the arguments of one call."""
 Context = AbstractAsyncContextManager[Any]
+
+# Every function that `asynccontextmanager` makes has this code, whatever it decorates.
+_ASYNC_CONTEXT_CODE = asynccontextmanager(aiter).__code__
 
 
 def check_function(fn: object) -> None:
@@ -46,10 +49,15 @@ def _is_async(fn: object) -> bool:
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 
+def _starts_later(fn: object) -> bool:
+    """Whether its work starts only when a call is awaited, or entered with `async with`."""
+    return _is_async(fn) or getattr(fn, "__code__", None) is _ASYNC_CONTEXT_CODE
+
+
 def _hides_async(fn: Any) -> bool:
-    """Whether there is an async function under its decorators."""
-    fn = inspect.unwrap(fn, stop=_is_async)
-    return _hides_async(fn.func) if isinstance(fn, partial) else _is_async(fn)
+    """Whether there is an async function or an `asynccontextmanager` under its decorators."""
+    fn = inspect.unwrap(fn, stop=_starts_later)
+    return _hides_async(fn.func) if isinstance(fn, partial) else _starts_later(fn)
 
 
 def refuse_coroutine(result: T) -> T:
@@ -97,6 +105,12 @@ class Enterable(Coroutine[Any, Any, Any]):
         return self._context.__aexit__(*error)
 
 
+class Guessed(Enterable):
+    """A call that is only taken to be async, which says nothing of the function's later calls."""
+
+    __slots__ = ()
+
+
 def decorate(
     fn: Any, run: Callable[[Call], Awaitable[Any]], enter: Callable[[Call], Context], run_either: Callable[[Call], Any]
 ) -> Any:
@@ -120,7 +134,8 @@ def decorate(
         if returns_coroutines:
             return call_async(*args, **kwargs)
         result = run_either(bound)
-        returns_coroutines, is_enterable = inspect.iscoroutine(result), type(result) is Enterable
+        if type(result) is not Guessed:
+            returns_coroutines, is_enterable = inspect.iscoroutine(result), type(result) is Enterable
         return result
 
     return wraps(fn)(call_async if _is_async(fn) else call)
@@ -130,6 +145,8 @@ def as_enterable(
     made: object, coroutine: Coroutine[Any, Any, T], enter: Callable[[], Context]
 ) -> Coroutine[Any, Any, T]:
     """The coroutine that awaits what a call has `made`. It can be entered instead, if that can."""
+    if type(made) is Guessed:
+        return Guessed(coroutine, enter)
     return Enterable(coroutine, enter) if hasattr(made, "__aenter__") else coroutine
 
 

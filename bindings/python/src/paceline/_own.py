@@ -12,7 +12,7 @@ from ._limiter import Limiter
 from ._native import Lease, Ticket, to_nanos
 from ._request import Duration, OwnRequest
 from ._runtime import Runtime
-from ._statistics import Statistics
+from ._statistics import MAX_COUNT, Statistics
 
 _FUNCTIONS = ("acquire", "attempt", "statistics", "replenish")
 
@@ -97,10 +97,11 @@ class StandIn(Limiter):
 
     def _count_record(self, request: OwnRequest) -> tuple[int, ...]:
         counts = self._record.statistics(request)
-        if not isinstance(counts, Statistics | Mapping):
-            raise bad_argument("a member's statistics", "a dict or Statistics", counts)
-        fields = astuple(Statistics(**counts) if isinstance(counts, Mapping) else counts)
-        return tuple(int(min(max(field, 0), Statistics().available)) for field in fields)
+        try:
+            fields = astuple(counts if isinstance(counts, Statistics) else Statistics(**counts))
+            return tuple(int(min(max(field, 0), MAX_COUNT)) for field in fields)
+        except (TypeError, ValueError):
+            raise bad_argument("a member's statistics", "a Statistics, or a dict of its counts", counts) from None
 
     def _peek_record(self, request: OwnRequest) -> Lease:
         if not hasattr(self._record, "peek"):

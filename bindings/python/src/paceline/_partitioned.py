@@ -45,8 +45,8 @@ class Partitioned(Composite):
         self, runtime: Runtime, id: int, options: Mapping[str, object], create: Factory, by: Any, has_clock: bool
     ) -> None:
         """Private: use `partitioned`."""
-        super().__init__(runtime, id, has_clock=has_clock)
-        self._options, self._create, self._by = options, create, by
+        super().__init__(runtime, id, options, has_clock=has_clock)
+        self._create, self._by = create, by
         # The partitions from before it took on a clock, which `create` is not asked for again.
         self._carried: dict[str, Any] = {}
         self._attach()
