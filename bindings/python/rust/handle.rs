@@ -10,7 +10,6 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
 use crate::errors::{Errors, Input, finalize, raise};
-use crate::figures::Figures;
 use crate::http::read_rate_headers;
 use crate::lease::Lease;
 use crate::owner::Owner;
@@ -107,17 +106,6 @@ fn call_with_own<'py, T>(
     runtime::serve(&runtime).map(|()| (value, hosts))
 }
 
-fn peek_built_in<'py>(
-    limiter: &Bound<'py, Handle>,
-    request: &OwnedRequest,
-) -> PyResult<(Figures, Hosts<'py>)> {
-    call_with_own(limiter, request, |state, id, request| {
-        let mut answer = state.engine.peek(id, request, state.now)?;
-        let readings = std::mem::take(&mut answer.readings);
-        Ok(state.figures(id, &answer, readings))
-    })
-}
-
 #[pymethods]
 impl Handle {
     #[new]
@@ -165,7 +153,11 @@ impl Handle {
         priority: Given,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, request) = (slf.py(), OwnedRequest::read(cost.get(), key, priority.get(), None)?);
-        let (figures, own) = peek_built_in(slf, &request)?;
+        let (figures, own) = call_with_own(slf, &request, |state, id, request| {
+            let mut answer = state.engine.peek(id, request, state.now)?;
+            let readings = std::mem::take(&mut answer.readings);
+            Ok(state.figures(id, &answer, readings))
+        })?;
         if figures.reason.is_none() {
             for host in own {
                 let lease =
@@ -380,17 +372,14 @@ impl Handle {
         Ticket::open(slf, OwnedRequest::read(Some(cost), key, Some(priority), timeout)?, owner, is_run)
     }
 
-    /// Whether the request waits for something that only this thread could free.
-    fn _would_deadlock(slf: &Bound<Self>, request: &Bound<PyAny>) -> PyResult<bool> {
-        let (py, request) = (slf.py(), OwnedRequest::read(Some(request), None, None, None)?);
-        let (figures, own) = peek_built_in(slf, &request)?;
-        let mut answers = vec![figures];
-        for host in &own {
-            let lease = host.call_method1(intern!(py, "_peek_record"), (request.to_python(py, None)?,))?;
-            answers.push(lease.cast::<Lease>()?.get().figures.clone());
-        }
-        let (runtime, id) = slf.get().place(py);
-        Ok(runtime.get().lock().would_deadlock(id, &answers))
+    /// Whether only this thread could end the `refusal` that a peek at the request gave.
+    fn _would_deadlock(slf: &Bound<Self>, request: &Bound<PyAny>, refusal: &Bound<Lease>) -> PyResult<bool> {
+        let request = OwnedRequest::read(Some(request), None, None, None)?;
+        let (runtime, would) = partitions::call(slf, &request, |state, id, request| {
+            let has_own_members = !state.engine.outside_members(id, request.key)?.is_empty();
+            Ok(state.would_deadlock(id, &refusal.get().figures, has_own_members))
+        })?;
+        runtime::serve(&runtime).map(|()| would)
     }
 
     /// `parts` are the limiters whose runs count as its own.

@@ -146,13 +146,7 @@ impl State {
     }
 
     /// Whether only this thread could let a request through, so that blocking it would wait for ever.
-    ///
-    /// `answers` are what the built-in members say to a peek, and then each member of one's own.
-    pub fn would_deadlock(&self, limiter: LimiterId, answers: &[Figures]) -> bool {
-        let mut refusals = answers.iter().filter(|answer| answer.reason.is_some()).peekable();
-        if refusals.peek().is_none() {
-            return false;
-        }
+    pub fn would_deadlock(&self, limiter: LimiterId, refusal: &Figures, has_own_members: bool) -> bool {
         let members = |id| self.engine.members(id).into_iter().flatten().map(|member| member.id);
         let (mine, thread): (HashSet<_>, _) = (members(limiter).collect(), Owner::this_thread().thread);
         let competes = |other| other == limiter || members(other).any(|member| mine.contains(&member));
@@ -160,15 +154,15 @@ impl State {
             waiter.owner.thread == thread && waiter.owner.task.is_some() && competes(waiter.limiter)
         });
         // A task asks members of one's own itself, so it cannot be served while its loop is blocked.
-        if is_behind_own_task && answers.len() > 1 {
+        if is_behind_own_task && has_own_members {
             return true;
         }
-        let Some(refusal) = refusals.find(|refusal| refusal.retry_after.is_none()) else { return false };
         let in_engine = self.held.values().filter_map(|held| Some((held.limiter, held.owner?)));
         let mut holders =
             in_engine.chain(self.runs.with_own_slots()).filter(|&(other, _)| competes(other)).peekable();
         // With no holder, the slot may be with a waiter that has yet to wake.
-        (holders.peek().is_some() || (is_behind_own_task && refusal.holds()))
+        refusal.retry_after.is_none()
+            && (holders.peek().is_some() || (is_behind_own_task && refusal.holds()))
             && holders.all(|(_, owner)| owner.thread == thread)
     }
 

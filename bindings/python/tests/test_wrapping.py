@@ -302,3 +302,12 @@ async def test_a_plain_function_that_once_could_not_be_served_is_plain_afterward
     async with slots.wait():
         later = double(1)
     assert (await later, double(2)) == (2, 4)
+
+
+async def test_a_plain_function_is_not_held_up_by_the_slots_that_it_has_reserved():
+    inner = [concurrency(limit=2) for _ in range(2)]
+    methods = ("attempt", "acquire", "statistics", "replenish")
+    own = [SimpleNamespace(**{name: getattr(one, name) for name in methods}) for one in inner]
+    limiter = chain([concurrency(limit=2), *own])
+    async with limiter.wait():
+        assert limiter.wrap(lambda: "done")() == "done"

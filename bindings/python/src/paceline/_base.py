@@ -202,7 +202,7 @@ class BaseLimiter(Handle):
     def _run_either(self, call: Call, request: Request) -> Any:
         """Makes a call that may turn out to return an awaitable. It cannot be made first, as it may be the work."""
         with self._ticket(request, None, 0, None, is_run=True) as ticket:
-            drive_blocking(ticket, gives_up=partial(self._would_deadlock, request) if running_loop() else None)
+            drive_blocking(ticket, gives_up=partial(self._needs_own_loop, request) if running_loop() else None)
             if not ticket.is_answered:
                 # No plain function could be served here, so this is none.
                 return Guessed(self.run(lambda _: call(), request), lambda: self._enter(call, request))
@@ -235,6 +235,11 @@ class BaseLimiter(Handle):
             # Else Python would warn that it was never awaited.
             for coroutine in unstarted:
                 coroutine.close()
+
+    def _needs_own_loop(self, request: Request, peeked: Lease | None) -> bool:
+        """Whether a request that has to wait needs something that only this thread's event loop can free."""
+        lease = self.peek(request) if peeked is None else peeked
+        return not lease and self._would_deadlock(request, lease)
 
     async def _idle(self, new_signal: NewSignal) -> None:
         self._check_open()

@@ -18,13 +18,15 @@ if TYPE_CHECKING:
 
     from ._own import StandIn
 
+GivesUp = Callable[[Lease | None], bool]
+"""Whether to leave the ticket unanswered rather than wait. It gets a peek at the member to be asked, if any."""
+
 
 def drive_in_task(ticket: Ticket) -> Coroutine[Any, Any, None]:
     return _drive(ticket, TaskSignal, "acquire")
 
 
-def drive_blocking(ticket: Ticket, *, can_wait: bool = True, gives_up: Callable[[], bool] | None = None) -> None:
-    """`gives_up` is called before each wait, and if it returns True, the ticket is left unanswered."""
+def drive_blocking(ticket: Ticket, *, can_wait: bool = True, gives_up: GivesUp | None = None) -> None:
     if not ticket.is_answered:
         block_on(_drive(ticket, ThreadSignal, "acquire_blocking" if can_wait else "attempt", gives_up=gives_up))
 
@@ -34,7 +36,7 @@ async def _drive(
     new_signal: NewSignal,
     method: str,
     asked: tuple[StandIn, Awaitable[Lease]] | None = None,
-    gives_up: Callable[[], bool] | None = None,
+    gives_up: GivesUp | None = None,
 ) -> None:
     """`method` is the one to call on members of one's own. `asked` is one that has yet to answer."""
     pending: asyncio.Future[Lease] | None = None
@@ -56,7 +58,10 @@ async def _drive(
 
             signal = new_signal()
             step, detail = ticket.step(signal.set, signal.group)
-            if gives_up and step in ("wait", "ask") and gives_up():
+            # Once a member is asked, a peek at the whole chain would count what the ticket has reserved.
+            if gives_up and step == "ask" and gives_up(detail._peek_record(ticket.request())):
+                return
+            if gives_up and step == "wait" and gives_up(None):
                 return
             if step == "wait":
                 await signal.wait(detail)
