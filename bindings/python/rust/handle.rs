@@ -98,9 +98,10 @@ fn call_with_own<'py, T>(
     request: &OwnedRequest,
     mut act: impl FnMut(&mut State, LimiterId, &paceline::Request) -> paceline::Result<T>,
 ) -> PyResult<(T, Hosts<'py>)> {
-    let (runtime, (own, value)) = partitions::call(limiter, request, |state, id, request| {
-        Ok((state.engine.outside_members(id, request.key)?, act(state, id, request)?))
-    })?;
+    let (runtime, (own, value), _supplies) =
+        partitions::call_keeping_supplies(limiter, request, |state, id, request| {
+            Ok((state.engine.outside_members(id, request.key)?, act(state, id, request)?))
+        })?;
     // Before serving frees a partition that the call did not keep.
     let hosts = own.into_iter().map(|member| host_of(&runtime, member)).collect::<PyResult<_>>()?;
     runtime::serve(&runtime).map(|()| (value, hosts))

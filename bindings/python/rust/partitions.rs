@@ -13,7 +13,7 @@ use crate::state::State;
 use crate::values::given_key;
 
 /// A table's answer to a need.
-struct Supply<'py> {
+pub struct Supply<'py> {
     table: Bound<'py, Handle>,
     key: PyBackedStr,
     /// What the factory built for the key. Without it, the key is what `by` gave.
@@ -25,15 +25,25 @@ struct Supply<'py> {
 pub fn call<'py, T>(
     limiter: &Bound<'py, Handle>,
     request: &OwnedRequest,
-    mut act: impl FnMut(&mut State, LimiterId, &Request) -> paceline::Result<T>,
+    act: impl FnMut(&mut State, LimiterId, &Request) -> paceline::Result<T>,
 ) -> PyResult<(Bound<'py, Runtime>, T)> {
+    call_keeping_supplies(limiter, request, act).map(|(runtime, value, _)| (runtime, value))
+}
+
+/// The same, with the supplies. Freeing them may free the partitions that the call met but did not keep.
+#[inline]
+pub fn call_keeping_supplies<'py, T>(
+    limiter: &Bound<'py, Handle>,
+    request: &OwnedRequest,
+    mut act: impl FnMut(&mut State, LimiterId, &Request) -> paceline::Result<T>,
+) -> PyResult<(Bound<'py, Runtime>, T, Vec<Supply<'py>>)> {
     let (runtime, id) = limiter.get().place(limiter.py());
     let result = {
         let mut state = runtime.get().lock_now(limiter.py())?;
         request.lend(|request| act(&mut state, id, request))
     };
     match result {
-        Ok(value) => Ok((runtime, value)),
+        Ok(value) => Ok((runtime, value, Vec::new())),
         Err(error) => supply_and_call(limiter, request, runtime, error, &mut act),
     }
 }
@@ -47,12 +57,15 @@ fn supply_and_call<'py, T>(
     mut runtime: Bound<'py, Runtime>,
     mut error: paceline::Error,
     act: Act<T>,
-) -> PyResult<(Bound<'py, Runtime>, T)> {
+) -> PyResult<(Bound<'py, Runtime>, T, Vec<Supply<'py>>)> {
     let (py, mut supplies) = (limiter.py(), Vec::new());
     loop {
+        let Some(need @ (Need::Key { table } | Need::Partition { table, .. })) = error.need() else {
+            return runtime::serve(&runtime).and_then(|()| Err(raise(error)));
+        };
+        let table = host_of(&runtime, *table)?;
         runtime::serve(&runtime)?;
-        let Some(need) = error.need() else { return Err(raise(error)) };
-        supplies.push(answer(&runtime, need, request)?);
+        supplies.push(answer(table, need, request)?);
         // A first partition may have moved the limiter to its own clock.
         let id;
         (runtime, id) = limiter.get().place(py);
@@ -87,7 +100,7 @@ fn supply_and_call<'py, T>(
         }
         errors.finish()?;
         match result {
-            Ok(value) => return Ok((runtime, value)),
+            Ok(value) => return Ok((runtime, value, supplies)),
             Err(next) => error = next,
         }
     }
@@ -108,17 +121,16 @@ fn give(
     }
 }
 
-fn answer<'py>(runtime: &Bound<'py, Runtime>, need: &Need, request: &OwnedRequest) -> PyResult<Supply<'py>> {
-    let py = runtime.py();
+fn answer<'py>(table: Bound<'py, PyAny>, need: &Need, request: &OwnedRequest) -> PyResult<Supply<'py>> {
+    let py = table.py();
     match need {
-        Need::Key { table } => {
-            let table = host_of(runtime, *table)?;
+        Need::Key { .. } => {
             let key =
                 table.call_method1(intern!(py, "_key_of"), (request.to_python(py, request.timeout)?,))?;
             Ok(Supply { table: table.cast_into()?, key: key.extract()?, built: None })
         }
-        Need::Partition { table, key } => {
-            let (table, key) = (host_of(runtime, *table)?, key.into_pyobject(py)?);
+        Need::Partition { key, .. } => {
+            let key = key.into_pyobject(py)?;
             let built =
                 table.call_method1(intern!(py, "_build"), (given_key(py, key.to_str()?)?,))?.cast_into()?;
             Ok(Supply { table: table.cast_into()?, key: key.extract()?, built: Some(built) })

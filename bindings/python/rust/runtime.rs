@@ -7,9 +7,9 @@ use paceline::{Engine, LimiterId, MemberId, Nanos, Outcome, Preset};
 use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyBool;
+use pyo3::types::{PyBool, PyDict};
 
-use crate::errors::{Errors, Input, raise};
+use crate::errors::{ClosedError, Errors, Input, raise};
 use crate::owner::Owner;
 use crate::state::{Alarm, State};
 use crate::values::SECOND;
@@ -167,8 +167,16 @@ pub fn adapt(runtime: &Bound<Runtime>) -> PyResult<()> {
 }
 
 /// The limiter that has the user's functions for a table or a stand-in.
+///
+/// Call it before any Python code runs, since another thread may then drop the member's partition.
 pub fn host_of<'py>(runtime: &Bound<'py, Runtime>, member: MemberId) -> PyResult<Bound<'py, PyAny>> {
-    runtime.getattr(intern!(runtime.py(), "hosts"))?.get_item(member.to_bits())
+    let py = runtime.py();
+    // The methods of a `WeakValueDictionary` are Python code.
+    let references = runtime.getattr(intern!(py, "hosts"))?.getattr(intern!(py, "data"))?;
+    let host =
+        references.cast::<PyDict>()?.get_item(member.to_bits())?.map(|weak| weak.call0()).transpose()?;
+    // The collector clears weak references before it calls the finalizers of the same garbage.
+    host.filter(|host| !host.is_none()).ok_or_else(|| ClosedError::new_err(()))
 }
 
 #[pymethods]

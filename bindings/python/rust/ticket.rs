@@ -274,8 +274,9 @@ impl Ticket {
             match step {
                 Step::Ask(member) => {
                     lock(&self.progress).asked = Some(member);
+                    let host = host_of(runtime, member)?;
                     runtime::serve(runtime)?;
-                    return say(intern!(py, "ask"), host_of(runtime, member)?);
+                    return say(intern!(py, "ask"), host);
                 }
                 Step::CancelAsk => return say(intern!(py, "cancel-ask"), py.None().into_bound(py)),
                 Step::HandBack => self.hand_back(py)?,

@@ -2,9 +2,11 @@
 
 import asyncio
 import gc
+import sys
 import threading
 import weakref
-from itertools import product
+from functools import partial
+from itertools import count, product, takewhile
 
 import pytest
 
@@ -440,3 +442,39 @@ def test_a_lease_gives_back_once_however_often_it_is_ended(clock):
             charged = next(({"refund": 0, "settle": 2}[end] for end in ends if end in ("refund", "settle")), 5)
             assert (rate.statistics().available, slots.statistics().available) == (15 - charged, 15), ends
             assert (seats.free, limiter.statistics().running) == (1, 1), ends
+
+
+@pytest.mark.parametrize("call", ["statistics", "peek", "attempt"])
+@pytest.mark.parametrize("user", ["known", "new"])
+def test_another_thread_may_delete_a_partition_at_any_moment_of_a_call(clock, call, user):
+    def delete_at(moment):
+        users = partial(partitioned, by="user", create=lambda _: chain([Seats(9), Seats(9)]), clock=clock)
+        orgs, calls = partitioned(by="org", create=lambda _: users(), clock=clock), count()
+        orgs.attempt(key={"org": "acme", "user": "known"}).release()
+        # A thread can be switched wherever a Python function starts.
+        sys.setprofile(lambda _, event, __: event == "call" and next(calls) == moment and orgs.delete("acme"))
+        try:
+            answer = getattr(orgs, call)(key={"org": "acme", "user": user})
+        finally:
+            sys.setprofile(None)
+        assert answer.available >= 9 if call == "statistics" else answer.reason in (None, "closed")
+        return next(calls) > moment
+
+    assert len(list(takewhile(delete_at, count()))) > 2
+
+
+def test_a_finalizer_that_is_collected_with_its_limiter_finds_it_closed():
+    errors = []
+
+    class Client:
+        def __del__(self):
+            try:
+                self.limiter.attempt()
+            except Exception as error:
+                errors.append(type(error))
+
+    client = Client()
+    client.limiter, client.cycle = chain([Seats(1)]), client
+    del client
+    gc.collect()
+    assert errors == [ClosedError]
