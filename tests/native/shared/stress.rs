@@ -26,7 +26,7 @@ fn flaky(nth: u64) -> impl Fn() + Send + Sync {
 #[test]
 fn every_slot_comes_back_whatever_the_callers_do() {
     let (clock, runtime) = manual();
-    let [slots, seats] = ["limit=4", "limit=3"].map(|limit| build(&runtime, "concurrency", limit));
+    let [slots, seats] = ["limit=4", "limit=1 by=user"].map(|limit| build(&runtime, "concurrency", limit));
     let (builder, factory, listener) = (runtime.clone(), flaky(7), flaky(5));
     let users = Partitioned::new(move |_| {
         factory();
@@ -77,6 +77,7 @@ fn every_slot_comes_back_whatever_the_callers_do() {
     assert!(grants.into_inner() > 100);
     let counts = api.statistics(()).unwrap();
     assert_eq!((counts.waiting, counts.queued, counts.running), (0, 0, 0));
-    assert_eq!([&slots, &seats].map(available), [4, 3]);
+    assert_eq!(available(&slots), 4);
+    assert_eq!(KEYS.map(|key| seats.statistics(key).unwrap().available), [1; KEYS.len()]);
     assert!(poll(&mut Box::pin(api.idle())).is_some());
 }

@@ -10,11 +10,14 @@ mod resilience;
 mod shared;
 mod threads;
 
-use std::convert::identity as into_owned;
-
 use paceline_wasmtime::clock::{Clock, ManualClock};
 use paceline_wasmtime::{self as host, Kind, Lease, Limiter, Options, Runtime};
 use shared::{SECOND, available, poll, waiting};
+
+/// The shared tests need this for the native handle, whose leases borrow their limiter.
+fn into_owned(lease: Lease) -> Lease {
+    lease
+}
 
 fn runtime_on(clock: impl Clock) -> Runtime {
     Runtime::with_clock(clock).unwrap()
