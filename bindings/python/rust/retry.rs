@@ -1,53 +1,58 @@
 //! The core's decisions on retrying. The loop is in `_retry.py`.
 
+use std::sync::Mutex;
+
 use paceline::Nanos;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
-use crate::{options, random};
+use crate::{lock, options, random};
 
-#[pyclass(module = "paceline._native")]
-pub struct Delays(paceline::Backoff);
+#[pyclass(frozen, module = "paceline._native")]
+pub struct Delays(Mutex<paceline::Backoff>);
 
 #[pymethods]
 impl Delays {
     #[new]
     fn new(options: &Bound<PyAny>) -> PyResult<Self> {
-        paceline::Backoff::new(&options::read(options)?, random()?).map(Self).map_err(raise)
+        paceline::Backoff::new(&options::read(options)?, random()?).map(Mutex::new).map(Self).map_err(raise)
     }
 
-    fn next(&mut self) -> Nanos {
-        self.0.next_delay()
+    fn next(&self) -> Nanos {
+        lock(&self.0).next_delay()
     }
 
-    fn restart(&mut self) -> PyResult<()> {
-        self.0 = self.0.restarted(random()?);
+    fn restart(&self) -> PyResult<()> {
+        let (seed, mut delays) = (random()?, lock(&self.0));
+        *delays = delays.restarted(seed);
         Ok(())
     }
 }
 
-#[pyclass(module = "paceline._native")]
-pub struct RetryRules(paceline::RetryPolicy);
+/// Threads share it. A `&mut self` would stay borrowed while a result is made, which can run the collector.
+#[pyclass(frozen, module = "paceline._native")]
+pub struct RetryRules(Mutex<paceline::RetryPolicy>);
 
 #[pymethods]
 impl RetryRules {
     #[new]
     fn new(options: &Bound<PyAny>) -> PyResult<Self> {
-        paceline::RetryPolicy::new(&options::read(options)?).map(Self).map_err(raise)
+        paceline::RetryPolicy::new(&options::read(options)?).map(Mutex::new).map(Self).map_err(raise)
     }
 
-    fn begin(&mut self, now: Nanos) -> PyResult<Attempts> {
-        Ok(Attempts(self.0.begin(random()?, now)))
+    fn begin(&self, now: Nanos) -> PyResult<Attempts> {
+        let seed = random()?;
+        Ok(Attempts(lock(&self.0).begin(seed, now)))
     }
 
     /// The delay until the next attempt, or else why there is none.
     fn after_failure(
-        &mut self,
+        &self,
         call: &mut Attempts,
         retry_after: Option<Nanos>,
         now: Nanos,
     ) -> (Option<Nanos>, Option<&'static str>) {
-        let verdict = self.0.after_failure(&mut call.0, retry_after, now);
+        let verdict = lock(&self.0).after_failure(&mut call.0, retry_after, now);
         (verdict.ok(), verdict.err().map(|reason| reason.as_str()))
     }
 }

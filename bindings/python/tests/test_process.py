@@ -340,3 +340,33 @@ def test_a_program_exits_quietly_with_leases_waiters_and_busy_threads_left(run):
     """
     for _ in range(3):
         assert run(program) == ""
+
+
+def test_a_shared_retry_policy_can_be_used_whenever_the_collector_runs(run):
+    program = """
+        import gc, paceline
+        kept = []
+
+        def fail(_):
+            raise OSError
+
+        def classify(error, attempt):
+            # With no spare tuples, making the next one may start a collection.
+            kept.extend((spare, spare) for spare in range(2100))
+            gc.set_threshold(1)
+            return 0
+
+        def on_collection(*_):
+            policy.run_blocking(id)
+            kept.extend((spare, spare) for spare in range(50))
+
+        policy = paceline.retry(attempts=1, classify=classify, on_give_up=lambda _: gc.set_threshold(0))
+        gc.callbacks.append(on_collection)
+        for _ in range(20):
+            try:
+                policy.run_blocking(fail)
+            except OSError:
+                pass
+        gc.callbacks.clear()
+    """
+    run(program)
