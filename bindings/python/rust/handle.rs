@@ -136,10 +136,13 @@ impl Handle {
         priority: Given,
     ) -> PyResult<Bound<'py, PyAny>> {
         let request = OwnedRequest::read(cost.get(), key, priority.get(), None)?;
-        match ticket::ask(slf, request, Mode::Attempt, Owner::this_thread())? {
-            Turn::Ready(lease) => Ok(lease.into_any()),
-            Turn::Waiting(ticket) => slf.call_method1(intern!(slf.py(), "_finish_attempt"), (ticket,)),
-        }
+        let lease = match ticket::ask(slf, request, Mode::Attempt, Owner::this_thread())? {
+            Turn::Ready(lease) => lease,
+            Turn::Waiting(ticket) => {
+                slf.call_method1(intern!(slf.py(), "_finish_attempt"), (ticket,))?.cast_into()?
+            }
+        };
+        lease.get().give_to_task(slf.py()).map(|()| lease.into_any())
     }
 
     /// What `attempt` would answer. It charges and counts nothing.

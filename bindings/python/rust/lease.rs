@@ -149,14 +149,18 @@ impl Lease {
         if lease.get().granted() { Ok(lease) } else { Err(LimitError::new_err(lease.unbind())) }
     }
 
-    /// Notes that its slots, if it has any, are the running task's. Finding that task takes time.
+    /// Notes that its slots, if it has any, are the running task's or else the thread's. Finding a task takes time.
     #[inline]
     pub fn give_to_task(&self, py: Python) -> PyResult<()> {
-        if let (Grant::Held(serial), Some((runtime, _))) = (&self.grant, &self.source) {
-            let owner = Owner::this_task(py)?;
-            runtime.get().lock().held.entry(*serial).and_modify(|held| held.owner = Some(owner));
+        let serial = if let Grant::Held(serial) = self.grant { Some(serial) } else { None };
+        if let Some((runtime, _)) = self.source.as_ref().filter(|_| serial.is_some() || self.run.is_some()) {
+            let (owner, mut state) = (Owner::this_task(py)?, runtime.get().lock());
+            if let Some(holder) = serial.and_then(|serial| state.held.get_mut(&serial)?.owner.as_mut()) {
+                *holder = owner;
+            }
+            self.run.inspect(|&run| state.runs.give(run, owner));
         }
-        Ok(())
+        self.parts.iter().try_for_each(|part| part.get().give_to_task(py))
     }
 
     pub fn end(&self, py: Python, act: Act) -> PyResult<()> {
@@ -440,8 +444,9 @@ impl Lease {
         self.granted()
     }
 
-    fn __enter__(slf: Bound<Self>) -> Bound<Self> {
-        slf
+    /// Whoever enters it will end it, though another thread or task may have waited for it.
+    fn __enter__(slf: Bound<Self>) -> PyResult<Bound<Self>> {
+        slf.get().give_to_task(slf.py()).map(|()| slf)
     }
 
     fn __exit__(
@@ -453,8 +458,8 @@ impl Lease {
         self.end(error.py(), Act::after(error))
     }
 
-    fn __aenter__(slf: Bound<Self>) -> PendingLease {
-        PendingLease::ready(slf.into_any().unbind())
+    fn __aenter__(slf: Bound<Self>) -> PyResult<PendingLease> {
+        Ok(PendingLease::ready(Self::__enter__(slf)?.into_any().unbind()))
     }
 
     fn __aexit__(

@@ -2,15 +2,17 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::PyImportError;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Owner {
     /// The operating system's thread, from 1, which all its greenlets share.
     pub thread: u64,
-    /// The `id` of the asyncio task, if the call was awaited.
+    /// The `id` of the asyncio task, if the call was awaited or the lease is a task's.
     pub task: Option<usize>,
 }
 
@@ -28,13 +30,12 @@ impl Owner {
         Self { thread: THREAD.with(|&thread| thread), task: None }
     }
 
+    /// The running task, or else the thread.
     pub fn this_task(py: Python) -> PyResult<Self> {
-        static CURRENT_TASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let task = match CURRENT_TASK.import(py, "asyncio", "current_task")?.call0() {
-            Ok(task) => Some(task.as_ptr().addr()),
-            // A coroutine that need not wait runs without a loop too.
-            Err(error) if error.is_instance_of::<PyRuntimeError>(py) => None,
-            Err(error) => return Err(error),
+        let task = match running_task(py) {
+            // The interpreter is exiting.
+            Err(error) if error.is_instance_of::<PyImportError>(py) => None,
+            task => task?,
         };
         Ok(Self { task, ..Self::this_thread() })
     }
@@ -43,4 +44,21 @@ impl Owner {
     pub fn survives_fork_by(self, forker: Self) -> bool {
         self.thread == forker.thread && (self.task.is_none() || self.task == forker.task)
     }
+}
+
+/// It does not import asyncio, which gevent must patch first.
+fn running_task(py: Python) -> PyResult<Option<usize>> {
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    static RUNNING_LOOP: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static CURRENT_TASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if RUNNING_LOOP.get(py).is_none()
+        && !MODULES.import(py, "sys", "modules")?.contains(intern!(py, "asyncio"))?
+    {
+        return Ok(None);
+    }
+    let running = RUNNING_LOOP.import(py, "asyncio", "_get_running_loop")?.call0()?;
+    if running.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(CURRENT_TASK.import(py, "asyncio", "current_task")?.call1((running,))?.as_ptr().addr()))
 }

@@ -81,6 +81,10 @@ impl Runs {
         }
     }
 
+    pub fn give(&mut self, number: u64, owner: Owner) {
+        self.by_number.entry(number).and_modify(|run| run.owner = owner);
+    }
+
     /// Returns the run's limiter, if that has no other.
     pub fn end(&mut self, number: u64) -> Option<LimiterId> {
         let Run { limiter, is_call, work, partitions, .. } = self.by_number.remove(&number)?;

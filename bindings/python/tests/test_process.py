@@ -370,3 +370,55 @@ def test_a_shared_retry_policy_can_be_used_whenever_the_collector_runs(run):
         gc.callbacks.clear()
     """
     run(program)
+
+
+@pytest.mark.parametrize("limiter", ["slots", "paceline.chain([own])"])
+@pytest.mark.parametrize(
+    "lease",
+    [
+        "limiter.attempt()",
+        "await asyncio.create_task(limiter.wait())",
+        "await asyncio.to_thread(limiter.wait_blocking)",
+    ],
+)
+def test_in_a_fork_a_slot_is_that_of_the_task_that_entered_its_lease(run, limiter, lease):
+    program = f"""
+        import asyncio, os, types, paceline
+        slots = paceline.concurrency(limit=4)
+        methods = ("attempt", "acquire", "statistics", "replenish")
+        own = types.SimpleNamespace(**{{name: getattr(slots, name) for name in methods}})
+        limiter = {limiter}
+
+        async def other(entered):
+            bare = limiter.attempt(), limiter.attempt()
+            with {lease}:
+                entered.set()
+                await asyncio.Event().wait()
+
+        async def main():
+            entered = asyncio.Event()
+            task = asyncio.create_task(other(entered))
+            await entered.wait()
+            with {lease}:
+                if not os.fork():
+                    print(limiter.statistics().running, flush=True)
+                    os._exit(0)
+                os.wait()
+
+        asyncio.run(main())
+    """
+    assert run(program) == "1"
+
+
+def test_a_finalizer_can_take_the_first_slot_while_the_interpreter_exits(run):
+    program = """
+        import asyncio, os, paceline
+
+        class Late:
+            def __del__(self, slots=paceline.concurrency(limit=1), write=os.write):
+                with slots.attempt():
+                    write(1, b"done")
+
+        late = Late()
+    """
+    assert run(program) == "done"
