@@ -81,7 +81,7 @@ fn serve_all(runtime: &Bound<Runtime>, takes_events: bool) -> PyResult<()> {
             let woke = retrying(py, &mut errors, || wake.bind(py).call0());
             if let Some(ticket) = ticket.filter(|_| woke.is_some_and(|woke| woke.is(PyBool::new(py, false))))
             {
-                let _freed_unlocked = this.lock().cancel(ticket);
+                let _freed_unlocked = this.lock().give_up_on(ticket);
                 is_due = true;
             }
         }

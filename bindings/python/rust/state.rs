@@ -145,6 +145,15 @@ impl State {
         waiter.wake
     }
 
+    /// Cancels the ticket of a caller who can never wake, and so cannot end its run.
+    #[must_use]
+    pub fn give_up_on(&mut self, ticket: TicketId) -> Option<Wake> {
+        if let Some(run) = self.waiters.get(ticket)?.run {
+            self.end_run(run);
+        }
+        self.cancel(ticket)
+    }
+
     /// Whether only this thread could let a request through, so that blocking it would wait for ever.
     pub fn would_deadlock(&self, limiter: LimiterId, refusal: &Figures, has_own_members: bool) -> bool {
         let members = |id| self.engine.members(id).into_iter().flatten().map(|member| member.id);

@@ -118,8 +118,11 @@ impl Ticket {
         };
         if is_run {
             let this = ticket.get();
-            lock(&this.progress).run =
-                Some(this.runtime.get().lock().runs.begin(this.limiter_id, owner, true));
+            let (mut progress, mut state) = (lock(&this.progress), this.runtime.get().lock());
+            progress.run = Some(state.runs.begin(this.limiter_id, owner, true));
+            if let Some(waiter) = progress.id.and_then(|id| state.waiters.get(id)) {
+                waiter.run = progress.run;
+            }
         }
         Ok(ticket)
     }

@@ -25,6 +25,8 @@ pub struct Waiter {
     pub ticket: Ticket,
     pub limiter: LimiterId,
     pub owner: Owner,
+    /// Its number among the runs, if it is one.
+    pub run: Option<u64>,
     /// Present while it sleeps.
     pub wake: Option<Wake>,
     /// Its group, and its number there.
@@ -52,7 +54,8 @@ impl Waiters {
     }
 
     pub fn insert(&mut self, ticket: Ticket, limiter: LimiterId, owner: Owner) {
-        self.by_ticket.insert(ticket.id(), Waiter { ticket, limiter, owner, wake: None, place: None });
+        self.by_ticket
+            .insert(ticket.id(), Waiter { ticket, limiter, owner, run: None, wake: None, place: None });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Waiter> {

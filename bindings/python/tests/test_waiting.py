@@ -165,3 +165,21 @@ async def test_idle_sleeps_while_the_limiter_stays_busy(clock):
     assert woken.done()
     with pytest.raises(StopIteration):
         idle.send(None)
+
+
+async def test_a_run_whose_loop_has_closed_does_not_hold_off_idle(clock):
+    slots = concurrency(limit=1, clock=clock)
+
+    def leave_waiting():
+        loop = asyncio.new_event_loop()
+        loop.set_exception_handler(lambda *_: None)
+        task = loop.create_task(slots.run(id))
+        loop.run_until_complete(asyncio.sleep(0))
+        loop.close()
+        return task
+
+    with slots.attempt():
+        left = await asyncio.to_thread(leave_waiting)
+    idle = asyncio.create_task(slots.idle())
+    await clock.advance_async(0)
+    assert (idle.done(), left.done()) == (True, False)
