@@ -380,8 +380,7 @@ impl Handle {
     fn _would_deadlock(slf: &Bound<Self>, request: &Bound<PyAny>, refusal: &Bound<Lease>) -> PyResult<bool> {
         let request = OwnedRequest::read(Some(request), None, None, None)?;
         let (runtime, would) = partitions::call(slf, &request, |state, id, request| {
-            let has_own_members = !state.engine.outside_members(id, request.key)?.is_empty();
-            Ok(state.would_deadlock(id, &refusal.get().figures, has_own_members))
+            state.would_deadlock(id, request, &refusal.get().figures)
         })?;
         runtime::serve(&runtime).map(|()| would)
     }

@@ -3,13 +3,14 @@
 use std::collections::hash_map::Entry;
 use std::sync::Mutex;
 
-use paceline::{Engine, LimiterId, Nanos, Outcome, Reading};
+use paceline::{Engine, Key, LimiterId, Nanos, Outcome, Reading};
 use pyo3::exceptions::{PyGeneratorExit, PyTypeError};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
+use crate::deadlock::KeyHashes;
 use crate::errors::{Errors, Input, LimitError, finalize, raise};
 use crate::figures::{Figures, Label};
 use crate::handle::Handle;
@@ -62,14 +63,20 @@ pub struct Answered {
 
 impl Answered {
     #[inline]
-    pub fn new(state: &mut State, limiter: LimiterId, mut lease: paceline::Lease, owner: Owner) -> Self {
+    pub fn new(
+        state: &mut State,
+        limiter: LimiterId,
+        mut lease: paceline::Lease,
+        owner: Owner,
+        key: Key,
+    ) -> Self {
         let readings = lease.take_readings();
         let figures = state.figures(limiter, &lease, readings);
         let grant = if !lease.is_granted() {
             Grant::None
         } else if figures.holds() || lease.holds_partitions() {
             let serial = lease.serial;
-            state.held.insert(serial, Held { lease, limiter, owner: Some(owner) });
+            state.held.insert(serial, Held { lease, limiter, owner: Some(owner), keys: KeyHashes::of(key) });
             Grant::Held(serial)
         } else {
             Grant::Spent(Mutex::new(lease))

@@ -10,6 +10,7 @@
 
 #![forbid(unsafe_code)]
 
+mod deadlock;
 mod errors;
 mod figures;
 mod handle;

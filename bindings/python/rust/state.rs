@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use paceline::{Answer, Engine, Event, LimiterId, MemberId, Nanos, Notice, Reading, TicketId};
 use pyo3::prelude::*;
 
+use crate::deadlock::KeyHashes;
 use crate::figures::{Figures, Label};
 use crate::idlers::Idlers;
 use crate::owner::Owner;
@@ -18,6 +19,7 @@ pub struct Held {
     pub limiter: LimiterId,
     /// `None` once it is released.
     pub owner: Option<Owner>,
+    pub keys: KeyHashes,
 }
 
 /// The one timer of a clock other than the system's.
@@ -152,27 +154,6 @@ impl State {
             self.end_run(run);
         }
         self.cancel(ticket)
-    }
-
-    /// Whether only this thread could let a request through, so that blocking it would wait for ever.
-    pub fn would_deadlock(&self, limiter: LimiterId, refusal: &Figures, has_own_members: bool) -> bool {
-        let members = |id| self.engine.members(id).into_iter().flatten().map(|member| member.id);
-        let (mine, thread): (HashSet<_>, _) = (members(limiter).collect(), Owner::this_thread().thread);
-        let competes = |other| other == limiter || members(other).any(|member| mine.contains(&member));
-        let is_behind_own_task = (self.waiters.iter()).any(|waiter| {
-            waiter.owner.thread == thread && waiter.owner.task.is_some() && competes(waiter.limiter)
-        });
-        // A task asks members of one's own itself, so it cannot be served while its loop is blocked.
-        if is_behind_own_task && has_own_members {
-            return true;
-        }
-        let in_engine = self.held.values().filter_map(|held| Some((held.limiter, held.owner?)));
-        let mut holders =
-            in_engine.chain(self.runs.with_own_slots()).filter(|&(other, _)| competes(other)).peekable();
-        // With no holder, the slot may be with a waiter that has yet to wake.
-        refusal.retry_after.is_none()
-            && (holders.peek().is_some() || (is_behind_own_task && refusal.holds()))
-            && holders.all(|(_, owner)| owner.thread == thread)
     }
 
     /// A limiter that is closed is idle.

@@ -62,7 +62,7 @@ pub fn ask<'py>(
     let py = limiter.py();
     let (runtime, outcome) = partitions::call(limiter, &request, |state, id, request| {
         Ok(match state.engine.request(id, request, mode, state.now)? {
-            Acquired::Ready(lease) => Ok(Answered::new(state, id, lease, owner)),
+            Acquired::Ready(lease) => Ok(Answered::new(state, id, lease, owner, request.key)),
             Acquired::Waiting(ticket) => {
                 let place = (ticket.id(), state.now);
                 state.waiters.insert(ticket, id, owner);
@@ -145,9 +145,10 @@ impl Ticket {
         let lease = waiter.as_mut().and_then(|waiter| state.engine.collect(&mut waiter.ticket));
         let (members, refused_by) =
             lease.as_ref().map(|lease| (lease.members.clone(), lease.refused_by)).unzip();
-        let answered = lease
-            .zip(waiter.as_ref())
-            .map(|(lease, waiter)| Answered::new(&mut state, self.limiter_id, lease, waiter.owner));
+        let answered = lease.zip(waiter.as_ref()).map(|(lease, waiter)| {
+            self.request
+                .lend(|request| Answered::new(&mut state, self.limiter_id, lease, waiter.owner, request.key))
+        });
         let (parts, refusal) = (mem::take(&mut progress.parts), progress.refusal.take());
         let is_run = progress.run.is_some();
         progress.id = None;

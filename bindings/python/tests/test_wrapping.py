@@ -311,3 +311,69 @@ async def test_a_plain_function_is_not_held_up_by_the_slots_that_it_has_reserved
     limiter = chain([concurrency(limit=2), *own])
     async with limiter.wait():
         assert limiter.wrap(lambda: "done")() == "done"
+
+
+@pytest.mark.parametrize(
+    ("limiter", "key"),
+    [
+        ("concurrency(limit=1, by='user')", "'ann'"),
+        ("concurrency(limit=1, by='user')", "{'user': 'ann'}"),
+        ("concurrency(limit=1, by='user', expire_after='1h')", "'ann'"),
+        ("chain([concurrency(limit=9), concurrency(limit=1, by='user')])", "'ann'"),
+        ("partitioned(create=lambda _: concurrency(limit=1))", "'ann'"),
+    ],
+)
+def test_a_new_lambda_does_not_count_on_a_thread_that_has_another_keys_slot(run, limiter, key):
+    program = f"""
+        limiter = {limiter}
+
+        async def main():
+            other = await asyncio.to_thread(limiter.attempt, key="bob")
+            with await asyncio.to_thread(limiter.wait_blocking, key={key}):
+                call = limiter.wrap(lambda: asyncio.sleep(0, "done"), key={key})()
+            print(await call)
+
+        asyncio.run(main())
+    """
+    assert run(LAMBDA_PRELUDE, program) == "done"
+
+
+def test_a_new_lambda_stops_blocking_once_another_thread_passes_the_slot_to_its_loop(run):
+    program = """
+        import threading
+        slots, taken = concurrency(limit=1), threading.Event()
+
+        def hold():
+            with slots.attempt():
+                taken.set()
+                while slots.statistics().waiting < 2:
+                    pass
+                threading.Event().wait(0.1)
+
+        async def main():
+            threading.Thread(target=hold).start()
+            taken.wait()
+            ahead = asyncio.create_task(slots.run(lambda _: "first"))
+            await asyncio.sleep(0)
+            print(await slots.wrap(lambda: asyncio.sleep(0, "second"))(), await ahead)
+
+        asyncio.run(main())
+    """
+    assert run(LAMBDA_PRELUDE, program) == "second first"
+
+
+def test_new_lambdas_on_two_loops_do_not_wait_for_each_other(run):
+    program = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        slots, both = concurrency(limit=2), threading.Barrier(2)
+
+        async def main():
+            async with slots.wait():
+                both.wait()
+                call = slots.wrap(lambda: asyncio.sleep(0, 1))()
+            return await call
+
+        print(sum(ThreadPoolExecutor().map(asyncio.run, [main(), main()])))
+    """
+    assert run(LAMBDA_PRELUDE, program) == "2"

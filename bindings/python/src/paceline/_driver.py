@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 GivesUp = Callable[[Lease | None], bool]
 """Whether to leave the ticket unanswered rather than wait. It gets a peek at the member to be asked, if any."""
 
+# Other threads can leave a waiter stuck without waking it.
+_RECHECK_SECONDS = 0.05
+
 
 def drive_in_task(ticket: Ticket) -> Coroutine[Any, Any, None]:
     return _drive(ticket, TaskSignal, "acquire")
@@ -40,6 +43,7 @@ async def _drive(
 ) -> None:
     """`method` is the one to call on members of one's own. `asked` is one that has yet to answer."""
     pending: asyncio.Future[Lease] | None = None
+    is_stuck = False
     try:
         while True:
             if asked:
@@ -61,8 +65,14 @@ async def _drive(
             # Once a member is asked, a peek at the whole chain would count what the ticket has reserved.
             if gives_up and step == "ask" and gives_up(detail._peek_record(ticket.request())):
                 return
-            if gives_up and step == "wait" and gives_up(None):
-                return
+            if gives_up and step == "wait":
+                if is_stuck:
+                    return
+                # One more step shows that the slot which seems lacking was not just given to this ticket.
+                if is_stuck := gives_up(None):
+                    continue
+                detail = _RECHECK_SECONDS if detail is None else min(detail, _RECHECK_SECONDS)
+            is_stuck = False
             if step == "wait":
                 await signal.wait(detail)
             elif step == "done":
