@@ -48,7 +48,7 @@ mod _native {
         retry::{Attempts, Delays, RetryRules},
         runtime::Runtime,
         ticket::Ticket,
-        timers::{forget_timers, now_ns, set_timer},
+        timers::{forget_timers, now_ns, set_timer, start_thread},
         values::{key_text, to_count, to_nanos},
     };
 }

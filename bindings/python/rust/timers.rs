@@ -49,7 +49,7 @@ pub fn now_ns() -> Nanos {
 #[pyo3(signature = (delay_ns, fire, /))]
 pub fn set_timer(py: Python, delay_ns: Nanos, fire: Py<PyAny>) -> PyResult<Timer> {
     if !lock(&TIMERS).has_thread {
-        start_thread(py)?;
+        start_timers(py)?;
     }
     let mut timers = lock(&TIMERS);
     timers.set_so_far += 1;
@@ -71,17 +71,28 @@ pub fn forget_timers() {
     drop(due);
 }
 
+/// Calls `work` on a new thread of the operating system's.
+///
 /// Python must start it: at exit it ends such threads by unwinding, which a thread of Rust's would not survive.
-fn start_thread(py: Python) -> PyResult<()> {
+#[pyfunction]
+pub fn start_thread(py: Python, work: &Bound<PyAny>) -> PyResult<()> {
+    thread_starter(py)?.call1(py, (work, PyTuple::empty(py))).map(drop)
+}
+
+fn thread_starter(py: Python) -> PyResult<&'static Py<PyAny>> {
     static START: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let start = START.get_or_try_init(py, || {
+    START.get_or_try_init(py, || {
         // A new copy of the module, which nothing has patched.
         let importer = py.import("importlib.machinery")?.getattr("BuiltinImporter")?;
         let spec = importer.call_method1("find_spec", ("_thread",))?;
         let module = importer.call_method1("create_module", (spec,))?;
         importer.call_method1("exec_module", (&module,))?;
         module.getattr("start_new_thread").map(Bound::unbind)
-    })?;
+    })
+}
+
+fn start_timers(py: Python) -> PyResult<()> {
+    let start = thread_starter(py)?;
     let arguments = (wrap_pyfunction!(fire_timers, py)?, PyTuple::empty(py)).into_pyobject(py)?;
     if !std::mem::replace(&mut lock(&TIMERS).has_thread, true) {
         start.call1(py, arguments).inspect_err(|_| lock(&TIMERS).has_thread = false)?;

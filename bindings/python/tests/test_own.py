@@ -478,3 +478,14 @@ def test_a_finalizer_that_is_collected_with_its_limiter_finds_it_closed():
     del client
     gc.collect()
     assert errors == [ClosedError]
+
+
+def test_a_blocking_call_leaves_the_threads_event_loop_set(run):
+    program = """
+        import asyncio, types, paceline
+        slots, methods = paceline.concurrency(limit=1), ("attempt", "acquire", "statistics", "replenish")
+        limiter = paceline.chain([types.SimpleNamespace(**{name: getattr(slots, name) for name in methods})])
+        asyncio.set_event_loop(loop := asyncio.new_event_loop())
+        print(limiter.wait_blocking().granted, asyncio.get_event_loop() is loop)
+    """
+    assert run(program) == "True True"

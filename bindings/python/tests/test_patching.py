@@ -169,3 +169,25 @@ def test_under_gunicorn(tmp_path, options):
     finally:
         server.terminate()
         server.wait()
+
+
+@either_order
+@pytest.mark.parametrize("library", GREEN)
+def test_greenlets_wait_together_for_an_own_member_that_is_async(run, library, order):
+    program = """
+        import faulthandler, os, types
+        faulthandler.dump_traceback_later(20, exit=True)
+        methods = ("attempt", "acquire", "statistics", "replenish")
+        limiter = paceline.chain([types.SimpleNamespace(**{name: getattr(slots, name) for name in methods})])
+
+        def work():
+            with limiter.wait_blocking():
+                sleep(0.01)
+                return 1
+
+        work()
+        files = len(os.listdir("/dev/fd"))
+        done = sum(map(finish, [spawn(work) for _ in range(6)]))
+        print(done, slots.statistics().available, len(os.listdir("/dev/fd")) - files)
+    """
+    assert run(*[GREEN[library], LIMITERS][::order], program) == "6 2 0"

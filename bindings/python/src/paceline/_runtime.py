@@ -12,7 +12,7 @@ from . import _native
 from ._clock import SYSTEM_CLOCK, Clock, check_clock, seconds
 from ._events import EventType, Sample
 from ._functions import log_failure
-from ._signals import running_loop
+from ._signals import loop_threads, running_loop
 
 # By the id of their clocks, which they keep alive.
 _runtimes: dict[int, ref[Runtime]] = {}
@@ -78,6 +78,7 @@ def _before_fork() -> None:
 
 def _after_fork_in_child() -> None:
     _native.forget_timers()
+    loop_threads.clear()
     for runtime in [SYSTEM_RUNTIME, *(weak() for weak in list(_runtimes.values()))]:
         if runtime is not None:
             runtime.after_fork(_forking_task)

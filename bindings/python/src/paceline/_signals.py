@@ -18,7 +18,7 @@ from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ._clock import SECOND, SYSTEM_CLOCK
-from ._native import thread_number
+from ._native import start_thread, thread_number
 
 if TYPE_CHECKING:
     import asyncio
@@ -149,12 +149,16 @@ def block_on(coroutine: Coroutine[Any, Any, None]) -> None:
 
 
 def run_on_own_loop(coroutine: Coroutine[Any, Any, T]) -> T:
-    """`asyncio.run`, which also works on a thread that is running a loop already."""
+    """`asyncio.run`, which also works in a greenlet, and on a thread that is running a loop already."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
+    if (signal := ThreadSignal()).group:
+        return _run_for_greenlet(coroutine, signal)
     if running_loop() is None:
-        return asyncio.run(coroutine)
+        # Given a factory, it leaves alone the loop that the thread has set.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(coroutine)
     loop = asyncio.new_event_loop()
     task = loop.create_task(coroutine)
 
@@ -169,6 +173,58 @@ def run_on_own_loop(coroutine: Coroutine[Any, Any, T]) -> T:
             # Ends the wait if this thread was interrupted. Otherwise the loop has closed.
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(task.cancel)
+
+
+class _LoopThread:
+    """A thread can run only one loop, so its greenlets share one on another thread.
+
+    That thread stays, since gevent and eventlet keep files open for every thread that they have run on.
+    """
+
+    def __init__(self) -> None:
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.error: Exception | None = None
+        start_thread(self._serve)
+
+    def _serve(self) -> None:
+        import asyncio
+
+        try:
+            # Under gevent, it works only on the thread that makes it.
+            self.loop = asyncio.new_event_loop()
+        except Exception as error:
+            self.error = error
+            return
+        while True:
+            # These stop a loop, and also reach the caller through its task.
+            with suppress(KeyboardInterrupt, SystemExit):
+                self.loop.run_forever()
+
+
+# By the number of the greenlets' thread.
+loop_threads: defaultdict[int, _LoopThread] = defaultdict(_LoopThread)
+
+
+def _run_for_greenlet(coroutine: Coroutine[Any, Any, T], ended: ThreadSignal) -> T:
+    thread = loop_threads[ended.group]
+    while (loop := thread.loop) is None:
+        if thread.error:
+            loop_threads.pop(ended.group, None)
+            raise thread.error
+        block_on(ended.wait(_RELAY_SECONDS))
+    tasks: list[asyncio.Task[T]] = []
+
+    def start() -> None:
+        tasks.append(loop.create_task(coroutine))
+        tasks[0].add_done_callback(lambda _: ended.set())
+
+    try:
+        loop.call_soon_threadsafe(start)
+        block_on(ended.wait(None))
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])
+        raise
+    return tasks[0].result()
 
 
 async def wait_at_most(signal: Signal, runtime: Runtime, nanos: int | None) -> None:
