@@ -10,6 +10,8 @@ use crate::errors::Input;
 use crate::values;
 
 const MAX_OPTIONS: usize = 64;
+/// The options that are dicts. An empty one has no names for the core to check.
+const GROUPS: [&str; 4] = ["queue", "keys", "backoff", "budget"];
 
 /// A nested dict gives dotted names, and `None` leaves an option out.
 pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {
@@ -18,8 +20,12 @@ pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {
         values::items(given, Input::Argument("the options"), MAX_OPTIONS)?.unwrap_or_default()
     {
         let name = values::printed(&name)?;
-        match values::items(&value, Input::Option(&name), MAX_OPTIONS)? {
+        let (input, is_group) = (Input::Option(&name), GROUPS.contains(&&*name));
+        match values::items(&value, input, MAX_OPTIONS)? {
             None => add(&mut options, &name, &value)?,
+            Some(nested) if !is_group && nested.iter().all(|(_, value)| value.is_none()) => {
+                add(&mut options, &name, &value)?
+            }
             Some(nested) => {
                 for (inner, value) in nested {
                     add(&mut options, &format!("{name}.{}", values::printed(&inner)?), &value)?;

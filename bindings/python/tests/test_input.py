@@ -285,3 +285,28 @@ def test_an_interrupt_while_an_option_is_read_reaches_the_caller():
 def test_a_members_name_may_be_any_text():
     named = token_bucket(limit=1, per=1, name="\udc80")
     assert paceline.chain([named, token_bucket(limit=2, per=1)]).member("\udc80") is named
+
+
+@pytest.mark.parametrize(
+    ("build", "option"),
+    [
+        (partial(token_bucket, limit=1, per=1, by={}), "by"),
+        (partial(token_bucket, limit=1, per=1, burst={"limit": None}), "burst"),
+        (partial(token_bucket(limit=1, per=1).reconfigure, limit={}), "limit"),
+        (partial(paceline.retry, attempts={}), "attempts"),
+        (partial(paceline.adaptive_concurrency, strategy="custom"), "strategy"),
+        (partial(paceline.http.named_limiters, legacy="false"), "legacy"),
+        (partial(paceline.http.RateLimitMiddleware, print, token_bucket(limit=1, per=1), ietf="no"), "ietf"),
+        (partial(paceline.http.rate_limit_headers, paceline.granted(), ietf="0"), "ietf"),
+        (partial(paceline.http.ip_key, ("192.0.2.1", 80)), None),
+        (partial(paceline.http.ip_key, b"192.0.2.1"), None),
+    ],
+)
+def test_a_value_that_would_have_no_effect_is_refused(build, option):
+    with pytest.raises(InputError) as raised:
+        build()
+    assert raised.value.option == option
+
+
+def test_a_group_of_options_may_be_empty():
+    assert token_bucket(limit=1, per=1, queue={}, keys={"max": None}).attempt()

@@ -265,3 +265,11 @@ def test_sync_without_a_key_drains_only_unkeyed_members_and_pauses_everyone(cloc
     assert (everyone.statistics().available, each.statistics(key="ann").available) == (3, 10)
     limiter.sync({"retry-after": "5"})
     assert limiter.attempt(key="ann").retry_after == 5
+
+
+def test_a_budget_whose_options_are_all_left_out_is_on(clock):
+    events = []
+    policy = retry(attempts=99, budget={"ratio": None}, classify=lambda *_: 0, on_give_up=events.append, clock=clock)
+    with pytest.raises(ZeroDivisionError):
+        policy.run_blocking(lambda _: 1 / 0)
+    assert [event.reason for event in events] == ["budget"]

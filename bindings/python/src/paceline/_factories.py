@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
+from ._errors import bad_option
 from ._events import Sample
 from ._functions import check_callback
 from ._limiter import Changes, Limiter
@@ -157,6 +158,9 @@ def adaptive_concurrency(
     if callable(strategy):
         check_callback(strategy, "strategy", "sample")
         return _CustomAdaptive(*_create("adaptive-concurrency", options, strategy="custom"), strategy)
+    # That is the core's name for a function. Without one, the limit would never move.
+    if str(strategy).strip().lower() == "custom":
+        raise bad_option("strategy", '"aimd", "vegas" or a function', strategy)
     return Limiter(*_create("adaptive-concurrency", options, strategy=strategy))
 
 

@@ -77,12 +77,14 @@ def retry(
         raise bad_option("backoff", 'a dict, such as {"base": "200ms"}', backoff)
     if not isinstance(budget, Mapping | bool | None):
         raise bad_option("budget", 'a bool or a dict, such as {"ratio": 0.1}', budget)
+    if isinstance(budget, Mapping) and all(value is None for value in budget.values()):
+        budget = True
     options = {
         "attempts": attempts,
         "backoff": backoff._options if isinstance(backoff, Backoff) else backoff,
         "max_retry_after": max_retry_after,
         "deadline": deadline,
-        "budget": budget == {} or budget,
+        "budget": budget,
     }
     return RetryPolicy(Runtime.of(clock), RetryRules(options), classify, on_retry, on_give_up)
 

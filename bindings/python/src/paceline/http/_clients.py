@@ -5,6 +5,7 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Any, TypedDict
 
 from .. import _native
+from .._errors import bad_argument
 from .._request import Count
 from ._asgi import Scope
 
@@ -20,6 +21,9 @@ class ClientOptions(TypedDict, total=False):
 
 def ip_key(address: str | IPv4Address | IPv6Address | None, *, ipv6_prefix: Count | None = None) -> str:
     """The key of an address in any spelling: an IPv4 address itself, the network of an IPv6 one, or "unknown"."""
+    if not isinstance(address, str | IPv4Address | IPv6Address | None):
+        # Such as a (host, port) pair. Every client would be "unknown", and share one limit.
+        raise bad_argument("the address", "a str, an IPv4Address, an IPv6Address or None", address)
     return _native.ip_key(str(address), {"ipv6_prefix": ipv6_prefix})
 
 

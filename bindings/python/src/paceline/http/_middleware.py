@@ -9,7 +9,7 @@ from .._request import Request
 from ._asgi import App, Message, Receive, Scope, Send, refuse, resolved, with_headers
 from ._clients import ClientKeys, ClientOptions
 from ._limit import Responder
-from ._responses import rate_limit_headers
+from ._responses import check_families, rate_limit_headers
 
 
 class RateLimitMiddleware:
@@ -37,6 +37,7 @@ class RateLimitMiddleware:
             check_callback(request, "request", "scope", may_be_async=True)
         if response is not None:
             check_callback(response, "response", "scope", "lease", may_be_async=True)
+        check_families(legacy, ietf)
         self.app = app
         self._limiter = limiter
         self._request = request or self._by_client

@@ -10,7 +10,7 @@ from ._clients import ClientKeys, ClientOptions
 from ._counter import Budget, Counter, CounterKey
 from ._counter import counter as new_counter
 from ._limit import Limit
-from ._responses import rate_limit_headers
+from ._responses import check_families, rate_limit_headers
 
 Limits = Limit | Sequence[Limit] | None
 Resolver = Callable[[Scope], Limits | Awaitable[Limits]]
@@ -138,4 +138,5 @@ def named_limiters(
     check_callback(user, "user", "scope", may_be_async=True)
     if not isinstance(counter, Counter | None):
         raise bad_option("counter", "what counter() returns", counter)
+    check_families(legacy, ietf)
     return NamedLimiters(counter or new_counter(), user, ClientKeys(options), legacy, ietf)

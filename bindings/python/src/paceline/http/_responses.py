@@ -1,5 +1,6 @@
 from .. import _native
 from .._clock import Clock
+from .._errors import bad_option
 from .._native import Lease
 from .._runtime import Runtime
 
@@ -11,4 +12,12 @@ def rate_limit_headers(
 
     `legacy` is `X-RateLimit-Limit`, `-Remaining` and `-Reset`. `ietf` is `RateLimit-Policy` and `RateLimit`.
     """
+    check_families(legacy, ietf)
     return dict(_native.rate_limit_headers(lease, bool(legacy), bool(ietf), Runtime.of(clock).wall()))
+
+
+def check_families(legacy: object, ietf: object) -> None:
+    """Text such as "false" would be true."""
+    for name, flag in (("legacy", legacy), ("ietf", ietf)):
+        if flag not in (True, False, None):
+            raise bad_option(name, "a bool", flag)
