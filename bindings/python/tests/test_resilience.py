@@ -1,6 +1,7 @@
 import asyncio
 import gc
 from contextlib import AsyncExitStack, nullcontext
+from datetime import timedelta
 from itertools import islice
 
 import httpx
@@ -273,3 +274,12 @@ def test_a_budget_whose_options_are_all_left_out_is_on(clock):
     with pytest.raises(ZeroDivisionError):
         policy.run_blocking(lambda _: 1 / 0)
     assert [event.reason for event in events] == ["budget"]
+
+
+@pytest.mark.parametrize(("asked", "reason"), [(timedelta(hours=1), "retry-after"), (True, "deadline")])
+def test_an_errors_delay_may_be_a_timedelta_and_a_flag_is_no_delay(clock, asked, reason):
+    events, error = [], OSError()
+    error.retry_after = asked
+    with pytest.raises(OSError):
+        retry(backoff=STEADY, deadline="1ms", on_give_up=events.append, clock=clock).run_blocking(failing(error))
+    assert [event.reason for event in events] == [reason]

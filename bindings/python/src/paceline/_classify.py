@@ -1,6 +1,7 @@
 """The default classifier. It knows the shapes in which HTTP clients and SDKs report a response."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from ._clock import Clock
 from ._errors import ClosedError, InputError, LimitError
@@ -23,7 +24,10 @@ def is_worth_retrying(error: Exception) -> bool:
 
 def retry_after_of(error: Exception, clock: Clock) -> float | None:
     """The seconds that an error asks for. A delay of 0 would make a busy loop, so the backoff stands in for it."""
-    if isinstance(asked := getattr(error, "retry_after", None), int | float) and asked > 0:
+    asked = getattr(error, "retry_after", None)
+    if isinstance(asked, timedelta):
+        asked = asked.total_seconds()
+    if isinstance(asked, int | float) and not isinstance(asked, bool) and asked > 0:
         return asked
     for holder in (error, getattr(error, "response", None)):
         if headers := getattr(holder, "headers", None):
