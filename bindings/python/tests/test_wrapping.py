@@ -14,7 +14,7 @@ import httpx2
 import openai
 import pytest
 
-from paceline import LimitError, chain, circuit_breaker, concurrency, leaky_bucket, retry
+from paceline import InputError, LimitError, chain, circuit_breaker, concurrency, leaky_bucket, retry
 
 AT_ONCE = {"base": "1ms", "max": "1ms"}
 
@@ -377,3 +377,35 @@ def test_new_lambdas_on_two_loops_do_not_wait_for_each_other(run):
         print(sum(ThreadPoolExecutor().map(asyncio.run, [main(), main()])))
     """
     assert run(LAMBDA_PRELUDE, program) == "2"
+
+
+async def test_a_generator_is_refused_in_every_form():
+    def rows(_):
+        yield
+
+    async def rows_later(_):
+        yield
+
+    slots = concurrency(limit=1)
+    for fn in (rows, rows_later, type("Rows", (), {"__call__": rows})()):
+        for call in (slots.wrap, slots.run, slots.run_blocking, retry(), retry().run, retry().run_blocking):
+            with pytest.raises(InputError, match="generator"):
+                await call(fn)
+
+
+async def test_static_and_class_methods_stay_so():
+    slots = concurrency(limit=1)
+
+    class Service:
+        @retry()
+        @slots.wrap
+        @staticmethod
+        def static(value):
+            return value, slots.statistics().running
+
+        @slots.wrap
+        @classmethod
+        async def of_class(cls):
+            return cls, slots.statistics().running
+
+    assert (Service().static(7), await Service().of_class()) == ((7, 1), (Service, 1))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from ._clock import Clock
 from ._driver import drive_blocking, drive_in_task
 from ._errors import ClosedError, InputError, bad_argument
-from ._functions import Call, Context, Guessed, as_enterable, check_function, decorate, refuse_coroutine
+from ._functions import Call, Context, Guessed, as_enterable, check_work, decorate, refuse_coroutine
 from ._native import Handle, Lease, Ticket
 from ._request import Cost, Duration, Key, Request
 from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, running_loop, wait_at_most
@@ -111,7 +111,7 @@ class BaseLimiter(Handle):
 
         Work that is cancelled while it runs has failed. A cancelled wait reports nothing.
         """
-        check_function(fn)
+        check_work(fn)
         with self._ticket(cost, key, priority, timeout, is_run=True, in_task=True) as ticket:
             if not ticket.is_answered:
                 await drive_in_task(ticket)
@@ -128,7 +128,7 @@ class BaseLimiter(Handle):
         timeout: Duration | None = None,
     ) -> T:
         """`run`, blocking this thread."""
-        check_function(fn)
+        check_work(fn)
         with self._ticket(cost, key, priority, timeout, is_run=True) as ticket:
             drive_blocking(ticket)
             return refuse_coroutine(fn(ticket.lease(must_be_granted=True)))

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial, wraps
+from types import FunctionType
 from typing import Any, TypeVar
 
 from ._errors import InputError, bad_argument, bad_option
@@ -22,6 +23,21 @@ _ASYNC_CONTEXT_CODE = asynccontextmanager(aiter).__code__
 def check_function(fn: object) -> None:
     if not callable(fn):
         raise bad_argument("the work to run", "a function", fn)
+
+
+def check_work(fn: object) -> None:
+    """A generator's body would start only after its run has ended."""
+    if type(fn) is FunctionType:
+        # `run` checks on every call, and `inspect` is slow.
+        is_generator = bool(fn.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR))
+    else:
+        check_function(fn)
+        forms = (fn, type(fn).__call__)
+        is_generator = any(inspect.isgeneratorfunction(form) or inspect.isasyncgenfunction(form) for form in forms)
+    if is_generator:
+        raise InputError(
+            "invalid-request", "a generator cannot be wrapped or run; take a lease inside it, in a with block"
+        )
 
 
 def check_callback(fn: object, option: str, *parameters: str, may_be_async: bool = False) -> None:
@@ -115,9 +131,9 @@ def decorate(
     fn: Any, run: Callable[[Call], Awaitable[Any]], enter: Callable[[Call], Context], run_either: Callable[[Call], Any]
 ) -> Any:
     """A function like `fn`. Its calls go to `run` or `enter` if they are known to be async, else to `run_either`."""
-    check_function(fn)
-    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
-        raise InputError("invalid-request", "a generator cannot be wrapped; take a lease inside it, in a with block")
+    if isinstance(fn, staticmethod | classmethod):
+        return type(fn)(decorate(fn.__func__, run, enter, run_either))
+    check_work(fn)
     # `partial` would merge the arguments of another into those of the call.
     plain = fn.__call__ if isinstance(fn, partial) else fn
     hides_async, returns_coroutines, is_enterable = _hides_async(fn), False, False

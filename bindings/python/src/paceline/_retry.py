@@ -10,7 +10,7 @@ from ._backoff import Backoff, BackoffOptions
 from ._classify import is_worth_retrying, retry_after_of
 from ._clock import SECOND, Clock, seconds
 from ._errors import bad_option
-from ._functions import Call, Context, as_enterable, check_callback, check_function, decorate, refuse_coroutine
+from ._functions import Call, Context, as_enterable, check_callback, check_work, decorate, refuse_coroutine
 from ._native import Attempts, RetryRules, to_nanos
 from ._request import Count, Duration
 from ._runtime import Runtime
@@ -120,12 +120,12 @@ class RetryPolicy:
 
     async def run(self, fn: Callable[[RetryAttempt], Any]) -> Any:
         """Calls `fn` until it succeeds, or raises its last error. The deadline cancels it, with `TimeoutError`."""
-        check_function(fn)
+        check_work(fn)
         return await self._run(fn, self._rules.begin(self._runtime.now()), 1)
 
     def run_blocking(self, fn: Callable[[RetryAttempt], T]) -> T:
         """`run`, blocking this thread. The deadline cannot interrupt an attempt, so pass `time_left` on."""
-        check_function(fn)
+        check_work(fn)
         result: T = self._run_blocking(fn, self._rules.begin(self._runtime.now()))[0]
         return refuse_coroutine(result)
 
