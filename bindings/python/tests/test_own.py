@@ -489,3 +489,13 @@ def test_a_blocking_call_leaves_the_threads_event_loop_set(run):
         print(limiter.wait_blocking().granted, asyncio.get_event_loop() is loop)
     """
     assert run(program) == "True True"
+
+
+@pytest.mark.parametrize("method", ["attempt", "statistics", "replenish", "peek", "sync"])
+def test_a_method_that_nothing_awaits_cannot_be_async(method):
+    seats = Seats(1)
+    setattr(seats, method, seats.acquire)
+    with pytest.raises(InputError, match=f'"{method}" of a member cannot be async'):
+        chain([seats])
+    with pytest.raises(InputError, match=f'"{method}" of a member cannot be async'):
+        partitioned(create=lambda _: seats).attempt(key="ann")

@@ -15,6 +15,7 @@ from ._runtime import Runtime
 from ._statistics import MAX_COUNT, Statistics
 
 _FUNCTIONS = ("acquire", "attempt", "statistics", "replenish")
+_NEVER_AWAITED = ("attempt", "statistics", "replenish", "peek", "sync")
 
 
 class LimiterRecord(Protocol):
@@ -55,10 +56,14 @@ def refused(reason: str = "limited", *, retry_after: Duration | None = None) -> 
 
 
 def check_record(record: object) -> None:
+    if isinstance(record, Limiter):
+        return
     for name in _FUNCTIONS:
         if not callable(getattr(record, name, None)):
             message = f'a member lacks the method "{name}"; a limiter has {", ".join(_FUNCTIONS)}'
             raise InputError("invalid-option", message)
+    for name in _NEVER_AWAITED:
+        refuse_async(getattr(record, name, None), f'the method "{name}" of a member')
 
 
 class StandIn(Limiter):
