@@ -345,9 +345,11 @@ impl Handle {
     }
 
     /// Becomes a limiter of another runtime, and closes the one that it was.
-    fn _move(&self, runtime: Py<Runtime>, id: u64) -> PyResult<()> {
+    fn _move(slf: &Bound<Self>, runtime: Py<Runtime>, id: u64) -> PyResult<()> {
         let place = Place::new(runtime, id)?;
-        let _closed_unlocked = std::mem::replace(&mut *lock(&self.0), place);
+        // First, since another thread may call it as soon as it is there.
+        slf.call_method1("_attach", (&place.runtime, place.member.to_bits()))?;
+        let _closed_unlocked = std::mem::replace(&mut *lock(&slf.get().0), place);
         Ok(())
     }
 

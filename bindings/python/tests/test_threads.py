@@ -97,3 +97,24 @@ def test_a_stalled_loop_keeps_no_time_for_anyone_else():
         assert await first
 
     asyncio.run(stall())
+
+
+def test_another_thread_may_call_a_partitioned_limiter_just_as_it_takes_on_a_clock(clock):
+    reached, calls = threading.Event(), []
+
+    def create(key):
+        if key == "bob":
+            reached.set()
+        return token_bucket(limit=1, per="1h", clock=clock)
+
+    def move_and_let_another_in(*place):
+        move(*place)
+        calls.append(pool.submit(limiter.attempt, key="bob"))
+        calls[0].add_done_callback(lambda _: reached.set())
+        reached.wait()
+
+    limiter = partitioned(create=create)
+    move, limiter._move = limiter._move, move_and_let_another_in
+    with ThreadPoolExecutor() as pool:
+        assert limiter.attempt(key="ann")
+        assert calls[0].result()

@@ -42,8 +42,8 @@ class Composite(Limiter):
         """Builds it again, and returns the new id. Its members have moved already."""
         raise NotImplementedError
 
-    def _attach(self) -> None:
-        """Tells its runtime of it, once built or moved."""
+    def _attach(self, runtime: Runtime, member_id: int) -> None:
+        """Tells a runtime of it, once built or just before it moves there."""
 
     def _link(self, others: Iterable[object]) -> None:
         for other in others:
@@ -86,7 +86,6 @@ def _move(limiters: list[Composite], runtime: Runtime) -> None:
         raise InputError("invalid-option", message, "clock")
     for limiter in sorted(moving, key=lambda limiter: limiter._number):
         limiter._move(runtime, limiter._build_in(runtime))
-        limiter._attach()
         limiter._update_watch()
     for limiter in linked:
         limiter._links = None

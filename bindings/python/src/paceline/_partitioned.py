@@ -49,7 +49,7 @@ class Partitioned(Composite):
         self._create, self._by = create, by
         # The partitions from before it took on a clock, which `create` is not asked for again.
         self._carried: dict[str, Any] = {}
-        self._attach()
+        self._attach(runtime, self._member_id)
 
     def get(self, partition: str | int | UUID) -> Limiter | None:
         """A partition's limiter, if it exists."""
@@ -68,10 +68,10 @@ class Partitioned(Composite):
                 self._carried[key_text(key)] = built._record if isinstance(built, StandIn) else built
         return runtime.partitioned(self._options)
 
-    def _attach(self) -> None:
+    def _attach(self, runtime: Runtime, member_id: int) -> None:
         # What the factory built, by partition id. The native class adds to it, and the runtime takes away.
         self._partitions: dict[int, Limiter] = {}
-        self._runtime.hosts[self._member_id] = self
+        runtime.hosts[member_id] = self
 
     # The native class calls the rest.
 

@@ -49,7 +49,8 @@ class Runtime(_native.Runtime):
             limiter._emit(kind, value, reason)
 
     def drop_partition(self, table_id: int, partition_id: int) -> None:
-        if table := self.hosts.get(table_id):
+        # If it has moved, the id may be that of a partition in its new runtime.
+        if (table := self.hosts.get(table_id)) and table._runtime is self:
             table._partitions.pop(partition_id, None)
 
     def next_limit(
