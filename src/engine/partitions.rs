@@ -151,6 +151,17 @@ impl Engine {
 
     /// Puts the route's new partitions in their tables, and lists all of them as active.
     pub(super) fn keep_partitions(&mut self, route: &mut Route, now: Nanos) -> Result<()> {
+        // A partition can be asked by its id, and its route can lead back to a table that would drop it.
+        let Some(Partition { place: Some((table, row)), .. }) = self.chains[route.asked].partition else {
+            return self.keep_each_partition(route, now);
+        };
+        self.limits[table].pin(row);
+        let kept = self.keep_each_partition(route, now);
+        self.limits[table].unpin(row);
+        kept
+    }
+
+    fn keep_each_partition(&mut self, route: &mut Route, now: Nanos) -> Result<()> {
         for &partition in &route.partitions {
             if let Some(at) = self.supplies.iter().position(|supply| supply.partition == Some(partition)) {
                 let (table, key) =

@@ -31,6 +31,8 @@ pub(super) enum Lookup {
 /// The limits that a call meets, as demands that have no cost yet, and the partitions that it goes through.
 #[derive(Default)]
 pub(super) struct Route {
+    /// The chain that the call is to.
+    pub asked: u32,
     pub demands: Vec<Demand>,
     pub partitions: Vec<u32>,
     /// The tables that it meets as a whole.
@@ -63,7 +65,7 @@ impl Engine {
     ) -> Result<Route> {
         self.chain_of(limiter)?;
         demands.clear();
-        let mut route = Route { demands, ..Route::default() };
+        let mut route = Route { asked: limiter.0.index, demands, ..Route::default() };
         self.follow(&mut route, limiter.0.index, key, lookup)?;
         Ok(route)
     }

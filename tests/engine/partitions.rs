@@ -1,4 +1,4 @@
-use paceline::{Key, Kind, LimiterId, Mode, Reason, Status};
+use paceline::{Engine, Key, Kind, LimiterId, Mode, Reason, Status};
 
 use crate::host::{Ending, Entry, Host, Job, Part};
 use crate::rig::{ONE, SECOND, options};
@@ -150,4 +150,24 @@ fn a_full_table_refuses_without_building_anything() {
     let call = host.start(Job { mode: Mode::Attempt, ..Job::new(id, Some("bob")) });
     assert_eq!(host.calls[call].answer, Some((Status::Denied(Reason::KeysFull), 0)));
     assert!(!host.log.iter().any(|(_, entry)| matches!(entry, Entry::Dropped(..))));
+}
+
+#[test]
+fn a_partition_that_is_asked_is_not_dropped_by_its_own_request() {
+    let mut engine = Engine::new();
+    let [outer, inner] = [(); 2].map(|()| engine.partitioned(options("")).unwrap());
+    let [outer_table, inner_table] = [outer, inner].map(|id| engine.members(id).unwrap()[0].id);
+    let rate = engine.create(Kind::TokenBucket, options("limit=9 per=1s")).unwrap();
+    let asked = engine.supply_partition(outer_table, "a", inner).unwrap();
+    engine.supply_partition(inner_table, "a", rate).unwrap();
+    engine.attempt(outer, &ONE.key("a"), 0).unwrap().discard(&mut engine, 0);
+    engine.clear_supplies();
+
+    // This request leads back to the outer table, and adding to that sweeps it.
+    engine.supply_partition(inner_table, "b", outer).unwrap();
+    engine.supply_partition(outer_table, "b", inner).unwrap();
+    let lease = engine.attempt(asked, &ONE.key("b"), 60 * SECOND).unwrap();
+    assert_eq!(lease.status, Status::Granted);
+    engine.clear_supplies();
+    assert_eq!(engine.partition(outer, "a"), Ok(Some(asked)));
 }
