@@ -78,6 +78,22 @@ fn a_listener_that_blocks_on_a_timers_event_stops_no_timer() {
 }
 
 #[test]
+fn a_listener_may_wait_for_a_limiter_of_another_runtime() {
+    let [api, log] = [(); 2].map(|()| build(&runtime_on(SystemClock), "leakyBucket", "limit=1 per=5ms"));
+    let wait_once = |limiter: &Limiter| while limiter.acquire_blocking(()).unwrap().waited().is_zero() {};
+    let (logged, has_logged) = mpsc::channel();
+    let listener = move |event: &paceline::Event| {
+        if event.kind == EventKind::Grant && event.value > 0 {
+            wait_once(&log);
+            _ = logged.send(());
+        }
+    };
+    let _subscription = api.subscribe(listener).unwrap();
+    thread::spawn(move || wait_once(&api));
+    has_logged.recv_timeout(60 * SECOND).unwrap();
+}
+
+#[test]
 fn events_arrive_in_order_while_another_thread_is_in_the_listener() {
     let slots = build(&manual().1, "concurrency", "limit=1");
     let ((entered, has_entered), (unblock, blocked)) = (mpsc::channel(), mpsc::channel::<()>());

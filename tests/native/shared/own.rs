@@ -5,6 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use paceline::{ErrorKind, Key, Reason, Request, Result, Statistics};
 
+use super::partitions::each;
 use super::{SECOND, available, build, chain, manual, options, panic_quietly, poll, waiting};
 use crate::host::{LeaseFuture, Limiter, OwnLimiter, Runtime};
 use crate::{Lease, into_owned};
@@ -213,6 +214,25 @@ fn an_own_limiter_that_panics_leaks_nothing() {
     assert!(calls.into_iter().all(|call| catch_unwind(AssertUnwindSafe(call)).is_err()));
     assert!(chain([&first, &slots]).attempt(()).unwrap().is_granted());
     assert_eq!(slots.statistics(()).unwrap().waiting, 0);
+}
+
+#[test]
+fn a_panic_in_an_own_member_or_its_hand_back_leaves_a_partitions_slot_free() {
+    let runtime = manual().1;
+    let users = runtime.own(each(&runtime, "concurrency", "limit=1"));
+    let slots = build(&runtime, "concurrency", "limit=1");
+    for grants in [false, true] {
+        let own = runtime.own(Scripted(move || -> Box<dyn FnOnce() + Send> {
+            if grants { Box::new(|| panic_quietly()) } else { panic_quietly() }
+        }));
+        let api = chain([&users, &own, &slots]);
+        let calls: [&dyn Fn(); 3] =
+            [&|| drop(api.attempt("k")), &|| drop(api.acquire_blocking("k")), &|| drop(api.statistics("k"))];
+        for call in calls {
+            assert!(catch_unwind(AssertUnwindSafe(call)).is_err());
+            assert_eq!((users.statistics("k").unwrap().available, available(&slots)), (1, 1));
+        }
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use paceline::{Cost, ErrorKind, Reason, Request};
 use super::{SECOND, available, build, chain, manual, options, panic_quietly, passed, poll, waiting};
 use crate::host::{Limiter, Partitioned, Runtime};
 
-fn each(runtime: &Runtime, kind: &'static str, text: &'static str) -> Partitioned {
+pub fn each(runtime: &Runtime, kind: &'static str, text: &'static str) -> Partitioned {
     let runtime = runtime.clone();
     Partitioned::new(move |_| Ok(build(&runtime, kind, text)))
 }
@@ -109,7 +109,10 @@ fn partitions_that_share_a_busy_member_are_still_dropped() {
         assert!(running.insert(crawler.attempt(&host.to_string()).unwrap()).is_granted());
         clock.advance(SECOND);
     }
-    assert_eq!(in_flight.statistics(()).unwrap().running, 1);
+    for counts in [&crawler, &in_flight].map(|limiter| limiter.statistics(()).unwrap()) {
+        assert_eq!((counts.running, counts.evicted), (1, 0), "{counts:?}");
+    }
+    assert!(crawler.keys().unwrap().len() < 10);
 }
 
 #[test]
@@ -123,6 +126,8 @@ fn a_partition_is_passed_over_by_units_that_it_does_not_count() {
         [api.statistics("u1"), tokens.statistics(())].map(|counts| counts.unwrap().available),
         [19, 29_100]
     );
+    api.attempt("u1").unwrap().settle(Cost::Units(&[("tokens", 900)])).unwrap();
+    assert_eq!((api.statistics("u1").unwrap().available, available(&tokens)), (18, 28_200));
 }
 
 #[test]
@@ -139,6 +144,8 @@ fn waits_for_a_partition_obey_the_chains_queue_cap_and_breaker() {
     assert_eq!(waits.len(), 10);
     first.failure();
     assert!(waits.iter_mut().all(|wait| poll(wait).unwrap().unwrap().reason() == Some(Reason::CircuitOpen)));
+    let late = poll(&mut Box::pin(api.acquire("u"))).unwrap().unwrap();
+    assert_eq!(late.reason(), Some(Reason::CircuitOpen));
 }
 
 #[test]
