@@ -1,5 +1,8 @@
 //! A guest's leases keep neither slots nor a breaker's trial from other tenants, and sway nothing.
 
+use std::time::Duration;
+
+use paceline_wasmtime::clock::{CancelTimer, Clock, ManualClock};
 use paceline_wasmtime::guest::{Caps, Quota};
 use paceline_wasmtime::{Circuit, Runtime};
 
@@ -117,6 +120,34 @@ fn a_lease_on_a_shared_slot_expires_unless_the_host_says_not() {
         let outcomes = guest.tell(Redeem(1));
         assert_eq!(matches!(&outcomes[..], [Outcome::Rejected(why)] if why.contains("expired")), expires);
     }
+}
+
+#[test]
+fn a_lease_lasts_its_whole_hold_on_a_clock_whose_timers_fire_early() {
+    /// As Tokio's and smol's clocks do, to notice that the machine has slept.
+    struct Early(ManualClock);
+    impl Clock for Early {
+        fn now(&self) -> u64 {
+            self.0.now()
+        }
+
+        fn set_timer(&self, delay: Duration, fire: Box<dyn FnOnce() + Send>) -> CancelTimer {
+            self.0.set_timer(delay.min(SECOND), fire)
+        }
+
+        fn is_manual(&self) -> bool {
+            true
+        }
+    }
+    let clock = ManualClock::new();
+    let runtime = Runtime::with_clock(Early(clock.clone())).unwrap();
+    let api = chain_in(&runtime, &[EACH, "concurrency limit=1"], "");
+    let mut guest = lend(&api);
+    guest.tell(Attempt(keep(1, 1)));
+    clock.advance(5 * SECOND - MS);
+    assert!(!passes(&api, "other"));
+    clock.advance(MS);
+    assert!(passes(&api, "other"));
 }
 
 #[test]
