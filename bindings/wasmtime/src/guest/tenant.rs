@@ -31,8 +31,8 @@ pub(super) struct Tenant {
     line: native::Limiter,
     /// Paused while its waits for several permits let everyone else pass.
     claims: native::Limiter,
-    /// About the longest that a claim holds a shared member up. Any more of a wait was for something else.
-    longest_claim: Nanos,
+    /// How many permits each shared member gathers, and in about what time.
+    shared_rates: Vec<(u64, Nanos)>,
     last_statistics: Mutex<Option<Statistics>>,
 }
 
@@ -72,12 +72,11 @@ impl Tenant {
                 .map(|member| runtime.create(Kind::Concurrency, share_of(member, caps.share)))
                 .collect::<Result<_>>()?;
         let members = shares.iter().chain([&calls]).chain(idle.as_ref().map(|idle| &idle.bucket));
-        let periods =
-            shared.iter().map(|member| member.period.or(caps.hold.map(nanos)).unwrap_or(Nanos::MAX));
+        let period = |member: &Member| member.period.or(caps.hold.map(nanos)).unwrap_or(Nanos::MAX);
 
         Ok(Self {
             caps: runtime.chain(members, Options::new())?,
-            longest_claim: periods.max().unwrap_or(0),
+            shared_rates: shared.iter().map(|member| (member.limit.max(1), period(member))).collect(),
             open: slots(caps.open)?,
             line: slots(1)?,
             claims: slots(1)?,
@@ -153,7 +152,8 @@ impl Tenant {
         request.key = self.key();
         let since = self.clock.now();
         // A wait for one permit is granted as soon as there is one, so it keeps none from anybody.
-        let mut claim = Claim { tenant: self, since, is_unpaid: permits > 1 && request.priority == 0 };
+        let mut claim =
+            Claim { tenant: self, permits, since, is_unpaid: permits > 1 && request.priority == 0 };
         let lease = self.limiter.acquire(request).await?;
         claim.is_unpaid &= !lease.is_granted();
         let answered_at = since + nanos(lease.waited());
@@ -192,15 +192,20 @@ fn share_of(member: &Member, share: f64) -> Options {
 /// the right to do that again for a while.
 struct Claim<'a> {
     tenant: &'a Tenant,
+    permits: u64,
     since: Nanos,
     is_unpaid: bool,
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        let Tenant { clock, claims, longest_claim, .. } = self.tenant;
+        let Tenant { clock, claims, shared_rates, .. } = self.tenant;
         if self.is_unpaid {
-            let claimed = clock.now().saturating_sub(self.since).min(*longest_claim);
+            // Any more of the wait than it takes the permits to gather was for something else.
+            let to_gather =
+                |&(limit, period): &(u64, Nanos)| period.saturating_mul(self.permits.div_ceil(limit));
+            let longest = shared_rates.iter().map(to_gather).max().unwrap_or(0);
+            let claimed = clock.now().saturating_sub(self.since).min(longest);
             _ = claims.pause(Duration::from_nanos(claimed.saturating_mul(PENALTY)), ());
         }
     }

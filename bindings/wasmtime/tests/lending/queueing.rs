@@ -64,6 +64,23 @@ fn a_large_wait_that_keeps_giving_up_holds_others_up_for_a_tenth_of_the_time() {
 }
 
 #[test]
+fn giving_up_a_wait_for_many_periods_permits_costs_all_of_its_time() {
+    let (api, clock) = chain(&[EACH, "tokenBucket limit=1 per=1s burst=100 initial=0"], "");
+    let (mut guest, mut delayed) = (lend(&api), 0);
+    for second in 0..2_000 {
+        if second % 50 == 0 {
+            guest.tell(Cancel(1));
+            api.adjust(-api.statistics(()).unwrap().available.cast_signed(), ()).unwrap();
+            guest.tell(Acquire(keep(100, 1)));
+        }
+        clock.advance(SECOND);
+        assert_eq!(granted(&guest.run()), 0);
+        delayed += u32::from(!passes(&api, &format!("t{}", second % 50)));
+    }
+    assert!(delayed <= 204, "{delayed} of 2,000");
+}
+
+#[test]
 fn a_guest_that_gave_up_a_large_wait_still_gets_its_turn_on_a_busy_limiter() {
     let (api, clock) = chain(&[EACH, "tokenBucket limit=100 per=1s initial=0"], "");
     let mut guest = lend(&api);
@@ -82,8 +99,10 @@ fn a_guest_that_gave_up_a_large_wait_still_gets_its_turn_on_a_busy_limiter() {
 
 #[test]
 fn a_tenant_takes_one_place_in_a_shared_queue() {
-    for overflow in ["reject", "drop-oldest"] {
-        let queue = format!("queue.limit=3 queue.overflow={overflow}");
+    for (overflow, fair) in
+        [("reject", false), ("reject", true), ("drop-oldest", false), ("drop-oldest", true)]
+    {
+        let queue = format!("queue.limit=3 queue.overflow={overflow} queue.fair={fair}");
         let (api, clock) = spent(1, "1s", &queue);
         let mut earlier = Box::pin(api.acquire("earlier"));
         assert!(poll(&mut earlier).is_none());
@@ -91,7 +110,7 @@ fn a_tenant_takes_one_place_in_a_shared_queue() {
         let mut instances = [(); 4].map(|()| Guest::new(quota.clone()));
         instances.iter_mut().for_each(|guest| assert!(guest.tell(Acquire(keep(1, 250))).is_empty()));
         let mut later = Box::pin(api.acquire("later"));
-        assert!(poll(&mut later).is_none(), "{overflow}");
+        assert!(poll(&mut later).is_none(), "{queue}");
         clock.advance(SECOND);
         assert!(poll(&mut earlier).unwrap().is_granted() && poll(&mut later).unwrap().is_granted());
     }
