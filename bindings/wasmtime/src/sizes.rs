@@ -3,10 +3,11 @@
 
 use paceline::{Error, ErrorKind, Result};
 
-/// Far above anything that the component accepts as a key, a name or an option.
-const MAX_TEXT_BYTES: usize = 1 << 20;
-/// What an item of a list takes besides its text, at most.
-const ITEM_BYTES: usize = 32;
+/// Above the longest key. A call's arguments and their copies must fit in the 384 KiB that the core keeps free
+/// when its memory is full.
+const MAX_TEXT_BYTES: usize = 80 << 10;
+/// What an item of a list takes besides its text, at most, with the allocator's overhead.
+const ITEM_BYTES: usize = 96;
 
 /// `lengths` has the length of the text of each item of one argument.
 #[inline]
@@ -29,5 +30,5 @@ pub fn check_pairs(what: &str, pairs: &[(&str, &str)]) -> Result<()> {
 
 #[cold]
 fn too_long(what: &str, kind: ErrorKind) -> Error {
-    Error::new(kind, format!("{what} is too long to pass to the component: it is over 1 MiB"))
+    Error::new(kind, format!("{what} is too long to pass to the component: it is over 80 KiB"))
 }

@@ -1,13 +1,21 @@
 //! The documented limits hold, and past them the answer is a refusal.
 
+use std::iter;
+use std::sync::LazyLock;
+
 use paceline_wasmtime::clock::ManualClock;
 use paceline_wasmtime::wasmtime::{Config, Engine, component::Component};
-use paceline_wasmtime::{COMPONENT, ErrorKind, Kind, Reason, Runtime};
+use paceline_wasmtime::{COMPONENT, ErrorKind, Key, Kind, Options, Reason, Request, Runtime};
 
 use crate::shared::{build, options};
 use crate::{available, manual, poll, waiting};
 
 const MILLION: usize = 1_000_000;
+
+static WITH_LITTLE_MEMORY: LazyLock<Component> = LazyLock::new(|| {
+    let engine = Engine::new(Config::new().memory_reservation(16 << 20).memory_may_move(false)).unwrap();
+    Component::new(&engine, COMPONENT).unwrap()
+});
 
 #[test]
 fn a_runtime_holds_a_million_limiters_and_a_million_leases() {
@@ -33,10 +41,8 @@ fn a_queue_holds_a_million_waiters_and_refuses_the_next() {
 
 #[test]
 fn when_memory_runs_out_each_is_refused_and_the_runtime_lives() {
-    let engine = Engine::new(Config::new().memory_reservation(16 << 20).memory_may_move(false)).unwrap();
-    let component = Component::new(&engine, COMPONENT).unwrap();
     for what in ["limiters", "leases", "waiters"] {
-        let runtime = Runtime::with_component(&component, ManualClock::new()).unwrap();
+        let runtime = Runtime::with_component(&WITH_LITTLE_MEMORY, ManualClock::new()).unwrap();
         let wide = build(&runtime, "tokenBucket", "limit=9000000 per=1h");
         let empty = build(&runtime, "tokenBucket", "limit=1 per=1h initial=0");
         let (mut limiters, mut leases, mut waits) = (Vec::new(), Vec::new(), Vec::new());
@@ -62,5 +68,27 @@ fn when_memory_runs_out_each_is_refused_and_the_runtime_lives() {
         assert!(limiters.len() + leases.len() + waits.len() > 1_000, "{what}");
         drop((limiters, leases, waits));
         assert!(wide.attempt(()).unwrap().is_granted(), "{what}");
+    }
+}
+
+#[test]
+fn when_memory_has_run_out_no_size_of_argument_traps() {
+    let runtime = Runtime::with_component(&WITH_LITTLE_MEMORY, ManualClock::new()).unwrap();
+    let limiter = build(&runtime, "tokenBucket", "limit=9000000 per=1h by=user");
+    let _leases: Vec<_> = iter::from_fn(|| limiter.attempt("a").ok()).take(MILLION).collect();
+    for bytes in (1..=128).map(|step| (step << 13) - 200) {
+        let text = "x".repeat(bytes);
+        let (pairs, units) = (vec![("a", "b"); bytes / 98], vec![("a", 1); bytes / 97]);
+        _ = [
+            limiter.attempt(Request::new().key(&text).units(&[(&text, 1)])).map(drop),
+            limiter.attempt(Request::new().keys(&pairs).units(&units)).map(drop),
+            limiter.statistics(Key::Named(&[(&text, "a")])).map(drop),
+            limiter.sync(&[(&text, "1")], Options::new(), &text).map(drop),
+            limiter.sync(&pairs, Options::new(), "a").map(drop),
+            limiter.reconfigure(Options::new().with("limit", text.as_str())),
+            limiter.reconfigure(Options::new().with(&text, 1)),
+            runtime.create(Kind::Pacer, Options::new().with("spec", text.as_str())).map(drop),
+        ];
+        assert!(limiter.statistics("a").is_ok(), "{bytes} bytes");
     }
 }
