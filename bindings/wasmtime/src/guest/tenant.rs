@@ -72,11 +72,10 @@ impl Tenant {
                 .map(|member| runtime.create(Kind::Concurrency, share_of(member, caps.share)))
                 .collect::<Result<_>>()?;
         let members = shares.iter().chain([&calls]).chain(idle.as_ref().map(|idle| &idle.bucket));
-        let period = |member: &Member| member.period.or(caps.hold.map(nanos)).unwrap_or(Nanos::MAX);
 
         Ok(Self {
             caps: runtime.chain(members, Options::new())?,
-            shared_rates: shared.iter().map(|member| (member.limit.max(1), period(member))).collect(),
+            shared_rates: shared.iter().map(|member| rate_of(member, caps.hold)).collect(),
             open: slots(caps.open)?,
             line: slots(1)?,
             claims: slots(1)?,
@@ -181,6 +180,13 @@ impl Tenant {
     fn key(&self) -> Key<'_> {
         self.key.as_deref().map_or(Key::None, Key::One)
     }
+}
+
+/// A member that counts requests has one permit to gather, whatever the cost.
+fn rate_of(member: &Member, hold: Option<Duration>) -> (u64, Nanos) {
+    let counts_requests = member.unit.as_ref().is_some_and(|unit| unit.eq_ignore_ascii_case("requests"));
+    let permits = if counts_requests { u64::MAX } else { member.limit.max(1) };
+    (permits, member.period.or(hold.map(nanos)).unwrap_or(Nanos::MAX))
 }
 
 fn share_of(member: &Member, share: f64) -> Options {

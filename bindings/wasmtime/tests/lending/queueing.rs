@@ -81,6 +81,24 @@ fn giving_up_a_wait_for_many_periods_permits_costs_all_of_its_time() {
 }
 
 #[test]
+fn giving_up_a_long_wait_for_its_own_permits_costs_a_guest_little() {
+    let each = "tokenBucket limit=100 per=100s by=tenant unit=tokens";
+    let (api, clock) = chain(&[each, "tokenBucket limit=1 per=1s unit=requests"], "");
+    let mut guest = lend(&api);
+    guest.tell(Attempt(spend(100, 1)));
+    guest.tell(Acquire(spend(100, 1)));
+    clock.advance(50 * SECOND);
+    guest.tell(Cancel(1));
+    clock.advance(9 * SECOND);
+    assert!(passes(&api, "first"));
+    guest.tell(Acquire(spend(2, 1)));
+    let mut later = Box::pin(api.acquire("later"));
+    assert!(poll(&mut later).is_none());
+    clock.advance(SECOND);
+    assert_eq!(granted(&guest.run()), 1);
+}
+
+#[test]
 fn a_guest_that_gave_up_a_large_wait_still_gets_its_turn_on_a_busy_limiter() {
     let (api, clock) = chain(&[EACH, "tokenBucket limit=100 per=1s initial=0"], "");
     let mut guest = lend(&api);
