@@ -1,5 +1,6 @@
 //! Guests on a stock runtime. `make test-guests` builds them and runs this.
 
+mod junk;
 mod stock;
 
 use std::collections::BTreeSet;

@@ -41,17 +41,30 @@ pub fn composed(name: &str) -> Result<Component> {
 }
 
 pub struct App {
-    store: Store<Wasi>,
-    instance: Instance,
+    pub store: Store<Wasi>,
+    pub instance: Instance,
     pub clock: Clock,
 }
 
 impl App {
     pub async fn start(component: &Component) -> Result<Self> {
-        let mut linker = Linker::new(&ENGINE);
+        Self::start_on(component, Linker::new(&ENGINE), Clock::start()).await
+    }
+
+    /// With what `paceline.wasm` imports, too.
+    pub async fn start_with_host(component: &Component) -> Result<Self> {
+        let (mut linker, clock) = (Linker::new(&ENGINE), Clock::start());
+        let mut host = linker.instance("paceline:limiter/host@0.2.0")?;
+        for name in ["monotonic-now", "wall-now", "seed"] {
+            let clock = clock.clone();
+            host.func_wrap(name, move |_, ()| Ok((HostWallClock::now(&clock).as_nanos() as u64,)))?;
+        }
+        Self::start_on(component, linker, clock).await
+    }
+
+    async fn start_on(component: &Component, mut linker: Linker<Wasi>, clock: Clock) -> Result<Self> {
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi::p3::add_to_linker(&mut linker)?;
-        let clock = Clock { start: Instant::now(), stepped: Arc::default() };
         let context = WasiCtx::builder()
             .inherit_stderr()
             .wall_clock(clock.clone())
@@ -71,7 +84,7 @@ impl App {
     }
 }
 
-struct Wasi(WasiCtx, ResourceTable);
+pub struct Wasi(WasiCtx, ResourceTable);
 
 impl WasiView for Wasi {
     fn ctx(&mut self) -> WasiCtxView<'_> {
@@ -86,6 +99,10 @@ pub struct Clock {
 }
 
 impl Clock {
+    fn start() -> Self {
+        Self { start: Instant::now(), stepped: Arc::default() }
+    }
+
     /// Moves the wall clock alone, as a sleep of the machine or a correction does.
     pub fn step_wall(&self, seconds: i64) {
         self.stepped.fetch_add(seconds, Relaxed);
