@@ -30,6 +30,7 @@ export class FakeHost {
   constructor({ userAgent = "Cloudflare-Workers", wakesAcrossRequests = true } = {}) {
     const now = () => this.#current.getStore()?.now ?? 0;
     const context = createContext({
+      AbortController,
       atob,
       TextDecoder,
       TextEncoder,

@@ -102,13 +102,15 @@ export class OwnRequest implements Waiter {
   #ask(record: LimiterRecord): void {
     const { call, canAwait } = this.#options;
     const { runtime } = this.handle;
-    const stop = new AbortController();
+    // A controller is slow to make, and an attempt that is answered at once needs none.
+    const forAcquire = call === "acquire" ? new AbortController() : undefined;
     const request = fullRequest(this.#routed.request, record);
     const isBlocked = call === "acquire" && sharedPartsOf(record) === undefined && lacksPermits(record, request);
-    if (call === "acquire") request.signal = stop.signal;
+    if (forAcquire) request.signal = forAcquire.signal;
     if (this.#deadline < Infinity) request.timeout = Math.max(this.#deadline - runtime.clock.now(), 0);
     const answer: unknown = record[call](request);
     if (typeof Object(answer).then !== "function") return void this.#reply(record, answer);
+    const stop = forAcquire ?? new AbortController();
     const isAwaited = (): boolean => this.#pending === stop;
     Promise.resolve(answer)
       .then((lease) => (isAwaited() ? this.#reply(record, lease) : refund(checkLease(lease))))
