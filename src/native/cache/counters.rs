@@ -1,11 +1,33 @@
 //! Counts a bucket's decisions in a fixed number of stripes, however many threads there are.
 
-use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::vec::Vec;
 
 use crate::native::{CachePadded, thread_local};
 
 const STRIPES: usize = 8;
+/// Stands for a thread that has given its number back, and calls from a thread-local's destructor.
+const ENDING: u64 = u64::MAX;
+
+/// The numbers of threads that have ended. A new thread takes one over, and with it the stripes that it owns.
+static FREE_NUMBERS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+struct ThreadNumber(u64);
+
+impl ThreadNumber {
+    fn take() -> Self {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        let free = FREE_NUMBERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        Self(free.unwrap_or_else(|| LAST.fetch_add(1, Relaxed) + 1))
+    }
+}
+
+impl Drop for ThreadNumber {
+    fn drop(&mut self) {
+        FREE_NUMBERS.lock().unwrap_or_else(PoisonError::into_inner).push(self.0);
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Counters([CachePadded<Stripe>; STRIPES]);
@@ -26,10 +48,8 @@ impl Counters {
     /// The stripe and the number of this thread.
     #[inline(always)]
     pub fn of_this_thread(&self) -> (&Stripe, u64) {
-        static THREADS: AtomicU64 = AtomicU64::new(0);
-        // It has no destructor, so it can be read in those of other thread-locals.
-        thread_local!(static NUMBER: Cell<u64> = Cell::new(THREADS.fetch_add(1, Relaxed) + 1));
-        let thread = NUMBER.with(Cell::get);
+        thread_local!(static NUMBER: ThreadNumber = ThreadNumber::take());
+        let thread = NUMBER.try_with(|number| number.0).unwrap_or(ENDING);
         (&self.0[thread as usize % STRIPES].0, thread)
     }
 
@@ -45,7 +65,8 @@ impl Stripe {
     #[inline(always)]
     pub fn count(&self, thread: u64, is_granted: bool) {
         let (owner, kind) = (self.owner.load(Relaxed), usize::from(is_granted));
-        if owner == thread || owner == 0 && self.owner.compare_exchange(0, thread, Relaxed, Relaxed).is_ok() {
+        let claim = || thread != ENDING && self.owner.compare_exchange(0, thread, Relaxed, Relaxed).is_ok();
+        if owner == thread || owner == 0 && claim() {
             self.of_owner[kind].store(self.of_owner[kind].load(Relaxed) + 1, Relaxed);
         } else {
             self.of_others[kind].fetch_add(1, Relaxed);
