@@ -184,6 +184,8 @@ class _LoopThread:
     def __init__(self) -> None:
         self.loop: asyncio.AbstractEventLoop | None = None
         self.error: Exception | None = None
+        # Spawning a greenlet loads the library's hub. Two threads that both import it can deadlock.
+        _thread.start_new_thread(lambda: None, ())
         start_thread(self._serve)
 
     def _serve(self) -> None:
