@@ -39,6 +39,14 @@ pub struct Member {
     pub holds: bool,
 }
 
+impl Member {
+    /// Whether it charges each request 1, whatever the cost.
+    #[doc(hidden)]
+    pub fn counts_requests(&self) -> bool {
+        self.unit.as_ref().is_some_and(|unit| crate::parse::same_name(unit, "requests"))
+    }
+}
+
 /// Who decides for a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -20,7 +20,6 @@ use sharded::ShardedBuckets;
 use super::driver::Locked;
 use crate::engine::{LimiterId, Member, MemberId};
 use crate::keys::MAX_STORED_BYTES;
-use crate::parse::same_name;
 use crate::policy::{Kind, WordDecision};
 use crate::request::{Cost, Key, Request};
 use crate::units::Nanos;
@@ -46,8 +45,7 @@ impl BucketCache {
 
     pub fn new(kind: Kind, member: &Member) -> Self {
         // The cache charges the cost as it is given.
-        let counts_requests = member.unit.as_ref().is_some_and(|unit| same_name(unit, "requests"));
-        if counts_requests || !matches!(kind, Kind::TokenBucket | Kind::Gcra | Kind::LeakyBucket) {
+        if member.counts_requests() || !matches!(kind, Kind::TokenBucket | Kind::Gcra | Kind::LeakyBucket) {
             return Self::disabled();
         }
         let (is_keyed, bucket) = (member.by.is_some(), Some(member.id));

@@ -184,8 +184,7 @@ impl Tenant {
 
 /// A member that counts requests has one permit to gather, whatever the cost.
 fn rate_of(member: &Member, hold: Option<Duration>) -> (u64, Nanos) {
-    let counts_requests = member.unit.as_ref().is_some_and(|unit| unit.eq_ignore_ascii_case("requests"));
-    let permits = if counts_requests { u64::MAX } else { member.limit.max(1) };
+    let permits = if member.counts_requests() { u64::MAX } else { member.limit.max(1) };
     (permits, member.period.or(hold.map(nanos)).unwrap_or(Nanos::MAX))
 }
 
