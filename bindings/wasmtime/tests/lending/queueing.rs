@@ -1,5 +1,7 @@
 //! A guest's waits keep neither permits nor places from other tenants.
 
+use std::time::Duration;
+
 use paceline_wasmtime::guest::Quota;
 
 use crate::puppet::Command::{Acquire, Attempt, Cancel};
@@ -44,9 +46,9 @@ fn a_grant_that_is_dropped_uncollected_is_not_refunded() {
     assert_eq!(api.statistics("guest").unwrap().available, 0);
 }
 
-#[test]
-fn a_large_wait_that_keeps_giving_up_holds_others_up_for_a_tenth_of_the_time() {
-    let (api, clock) = chain(&[EACH, "tokenBucket limit=100 per=1s initial=0"], "");
+/// In how many of 2,000 ticks others are refused, while a guest renews a wait for 100 permits every 50.
+fn ticks_delayed_by_giving_up(shared: &str, step: Duration) -> u32 {
+    let (api, clock) = chain(&[EACH, shared], "");
     let (mut guest, mut delayed) = (lend(&api), 0);
     for tick in 0..2_000 {
         if tick % 50 == 0 {
@@ -55,28 +57,22 @@ fn a_large_wait_that_keeps_giving_up_holds_others_up_for_a_tenth_of_the_time() {
             api.adjust(-api.statistics(()).unwrap().available.cast_signed(), ()).unwrap();
             guest.tell(Acquire(keep(100, 1)));
         }
-        clock.advance(10 * MS);
+        clock.advance(step);
         assert_eq!(granted(&guest.run()), 0);
         delayed += u32::from(!passes(&api, &format!("t{}", tick % 50)));
     }
+    delayed
+}
+
+#[test]
+fn a_large_wait_that_keeps_giving_up_holds_others_up_for_a_tenth_of_the_time() {
     // Four claims of 50 ticks, and the tick at which each pause ends.
-    assert_eq!(delayed, 204);
+    assert_eq!(ticks_delayed_by_giving_up("tokenBucket limit=100 per=1s initial=0", 10 * MS), 204);
 }
 
 #[test]
 fn giving_up_a_wait_for_many_periods_permits_costs_all_of_its_time() {
-    let (api, clock) = chain(&[EACH, "tokenBucket limit=1 per=1s burst=100 initial=0"], "");
-    let (mut guest, mut delayed) = (lend(&api), 0);
-    for second in 0..2_000 {
-        if second % 50 == 0 {
-            guest.tell(Cancel(1));
-            api.adjust(-api.statistics(()).unwrap().available.cast_signed(), ()).unwrap();
-            guest.tell(Acquire(keep(100, 1)));
-        }
-        clock.advance(SECOND);
-        assert_eq!(granted(&guest.run()), 0);
-        delayed += u32::from(!passes(&api, &format!("t{}", second % 50)));
-    }
+    let delayed = ticks_delayed_by_giving_up("tokenBucket limit=1 per=1s burst=100 initial=0", SECOND);
     assert!(delayed <= 204, "{delayed} of 2,000");
 }
 
