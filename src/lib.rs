@@ -50,7 +50,9 @@ mod policy;
 mod request;
 mod retry;
 mod snapshot;
-mod store;
+#[doc(hidden)]
+pub mod store;
+mod store_error;
 mod units;
 
 pub use answer::{Answer, Circuit, Outcome, Reading, Reason, Status};
@@ -68,6 +70,7 @@ pub use parse::{parse_duration, read_duration};
 pub use policy::Kind;
 pub use request::{Cost, Key, Request};
 pub use retry::{Attempts, Backoff, GiveUp, RetryPolicy};
+pub use store_error::{StoreError, StoreErrorKind};
 pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 
 // For Paceline's own bindings, and not stable.

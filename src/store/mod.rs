@@ -1,7 +1,21 @@
-//! Limits whose state lives in a store.
+//! The contract with a store, and the stores' own logic. Nothing here does I/O. It serves Paceline's bindings,
+//! and is not stable.
 
+mod definition;
+#[cfg(feature = "json")]
+mod json;
+mod key;
+mod operation;
 mod record;
 pub mod sharing;
 mod transaction;
 
+pub use definition::{Rule, SharedDefinition, SharedLimit, escape_name, plain_name};
+#[cfg(feature = "json")]
+pub use json::{Json, ToJson};
+pub use key::{StoreKey, shard_of};
+pub use operation::{
+    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreReading,
+    StoreReply,
+};
 pub use transaction::{Position, SavedRecord, Transaction};

@@ -56,7 +56,10 @@ export class Schema {
     const members: Member[] = engine.members(handle.id);
     const policies = engine.policies(handle.id) as PolicyRow[];
     const ids = before?.definition.limits.map(({ id }) => id) ?? idsOf(members, policies, engine.name(handle.id));
-    const limits = policies.map((each, at) => ({ id: ids[at] as string, ...policyOf(members[at] as Member, each) }));
+    const limits = policies.map((each, at) => {
+      const [, , unit = "", name = ""] = (ids[at] as string).split(".").map(decodeURIComponent);
+      return { id: ids[at] as string, name, unit, ...policyOf(members[at] as Member, each) };
+    });
     const bys = new Set(members.map(({ by }) => by && plain(by)));
     this.definition = Object.freeze({ name, limits, isSplitByKey: bys.size === 1 && !bys.has(undefined) });
     this.members = policies.map(([, limit, capacity], at) => ({ ...(members[at] as Member), limit, capacity }));
@@ -118,7 +121,7 @@ export class Schema {
   }
 }
 
-function policyOf({ name, by, periodMs }: Member, policies: PolicyRow): Omit<SharedLimit, "id"> {
+function policyOf({ name, by, periodMs }: Member, policies: PolicyRow): Omit<SharedLimit, "id" | "name" | "unit"> {
   const [rule, limit, capacity, initial, segments = 10, expireAfter, isManual, max, evicts] = policies;
   const which = name === undefined ? "" : ` (${describe(name)})`;
   if (isManual) throw badInput("invalid-option", `a limit with replenish: "manual"${which} cannot be shared`);

@@ -1,0 +1,180 @@
+//! A limiter as a store sees it.
+
+use alloc::{format, string::String, vec::Vec};
+use core::fmt::Write;
+use core::time::Duration;
+
+use crate::options::Options;
+use crate::policy::Kind;
+use crate::units::Nanos;
+
+/// A limiter, flattened. Processes that give the same name may have different definitions for a while.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SharedDefinition {
+    /// What the processes that share it call it.
+    pub name: String,
+    /// Its members, in order.
+    pub limits: Vec<SharedLimit>,
+}
+
+/// One member of a shared limiter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SharedLimit {
+    /// Its rule, `by`, unit and name, each [escaped](escape_name) and followed by a dot but for the last; then
+    /// whatever tells it from a member that has the same four. Version 1 of the stored formats goes by it.
+    pub id: String,
+    /// Its own name, in [plain](plain_name) form; empty if it has none.
+    pub name: String,
+    /// The cost that it reads, in the same form.
+    pub unit: String,
+    /// The key that it reads, as it was given.
+    pub by: Option<String>,
+    /// How it counts.
+    pub rule: Rule,
+    /// Its permits for each period, or its slots.
+    pub limit: u64,
+    /// Its period. Slots have none.
+    pub per: Option<Nanos>,
+    /// For a store that keeps keys in memory: the most keys, and whether it then evicts one.
+    pub keys: (u32, bool),
+}
+
+/// A policy that can be shared, with the options that only it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Rule {
+    TokenBucket { burst: u64, initial: Option<u64> },
+    FixedWindow { from_first_hit: bool },
+    SlidingLog,
+    ReleaseLog { expire_after: Nanos },
+    SlidingCounter,
+    SegmentedWindow { segments: u64 },
+    Concurrency { expire_after: Nanos },
+}
+
+impl SharedDefinition {
+    /// Whether every limit reads the same key, so that each key's state can live apart.
+    pub fn is_split_by_key(&self) -> bool {
+        let first = self.limits.first().and_then(|limit| limit.by.as_deref());
+        let is_same = |limit: &SharedLimit| {
+            limit.by.as_deref().zip(first).is_some_and(|(by, first)| crate::parse::same_name(by, first))
+        };
+        self.limits.iter().all(is_same)
+    }
+
+    /// Gives each limit its id. Those that would share one are told apart by period, and then by position.
+    pub(crate) fn assign_ids(&mut self) {
+        let bare: Vec<String> = self.limits.iter().map(SharedLimit::bare_id).collect();
+        let count = |ids: &[String], id: &String| ids.iter().filter(|other| *other == id).count();
+        let mut timed = Vec::new();
+        for (limit, id) in self.limits.iter_mut().zip(&bare) {
+            limit.id = id.clone();
+            if count(&bare, id) > 1 {
+                limit.id.push('.');
+                limit.per.into_iter().for_each(|per| _ = write!(limit.id, "{}", Millis(per)));
+            }
+            let earlier = count(&timed, &limit.id);
+            timed.push(limit.id.clone());
+            if earlier > 0 {
+                _ = write!(limit.id, "~{earlier}");
+            }
+        }
+    }
+}
+
+impl SharedLimit {
+    /// The largest cost that it can ever admit.
+    pub fn capacity(&self) -> u64 {
+        if let Rule::TokenBucket { burst, .. } = self.rule { burst } else { self.limit }
+    }
+
+    /// The policy and the numbers that build it in memory, without a key or a unit.
+    pub fn policy(&self) -> (Kind, Options) {
+        let mut options = Options::new().with("limit", self.limit);
+        if let Some(per) = self.per {
+            options = options.with("per", Duration::from_nanos(per));
+        }
+        if let Some(expire_after) = self.rule.expire_after() {
+            options = options.with("expireAfter", Duration::from_nanos(expire_after));
+        }
+        match self.rule {
+            Rule::TokenBucket { burst, initial: None } => (Kind::TokenBucket, options.with("burst", burst)),
+            Rule::TokenBucket { burst, initial: Some(initial) } => {
+                (Kind::TokenBucket, options.with("burst", burst).with("initial", initial))
+            }
+            Rule::FixedWindow { from_first_hit } => {
+                (Kind::FixedWindow, options.with("align", if from_first_hit { "first-hit" } else { "epoch" }))
+            }
+            Rule::SlidingLog => (Kind::SlidingLog, options),
+            Rule::ReleaseLog { .. } => (Kind::SlidingLog, options.with("countFrom", "release")),
+            Rule::SlidingCounter => (Kind::SlidingCounter, options),
+            Rule::SegmentedWindow { segments } => (Kind::SegmentedWindow, options.with("segments", segments)),
+            Rule::Concurrency { .. } => (Kind::Concurrency, options),
+        }
+    }
+
+    fn bare_id(&self) -> String {
+        let by = plain_name(self.by.as_deref().unwrap_or_default());
+        let [by, unit, name] = [&by, &self.unit, &self.name].map(|part| escape_name(part));
+        format!("{}.{by}.{unit}.{name}", self.rule.as_str())
+    }
+}
+
+impl Rule {
+    /// Its name in the stored formats.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::TokenBucket { .. } => "token-bucket",
+            Self::FixedWindow { from_first_hit: false } => "fixed-window",
+            Self::FixedWindow { from_first_hit: true } => "fixed-window-from-first-hit",
+            Self::SlidingLog => "sliding-log",
+            Self::ReleaseLog { .. } => "sliding-log-from-release",
+            Self::SlidingCounter => "sliding-counter",
+            Self::SegmentedWindow { .. } => "segmented-window",
+            Self::Concurrency { .. } => "concurrency",
+        }
+    }
+
+    /// How long a grant holds its permits unless it is released or renewed, if it holds them at all.
+    pub const fn expire_after(self) -> Option<Nanos> {
+        match self {
+            Self::ReleaseLog { expire_after } | Self::Concurrency { expire_after } => Some(expire_after),
+            _ => None,
+        }
+    }
+}
+
+/// A name without spaces, `-` and `_`, and with its ASCII letters in lower case.
+pub fn plain_name(name: &str) -> String {
+    let is_kept = |letter: &char| !matches!(letter, '-' | '_' | '\u{feff}') && !letter.is_whitespace();
+    name.chars().filter(is_kept).map(|letter| letter.to_ascii_lowercase()).collect()
+}
+
+/// Text with nothing in it but letters, digits, `-`, `_` and percent escapes.
+pub fn escape_name(text: &str) -> String {
+    let mut escaped = String::new();
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_') {
+            escaped.push(byte.into());
+        } else {
+            _ = write!(escaped, "%{byte:02X}");
+        }
+    }
+    escaped
+}
+
+/// Prints a time as milliseconds, with as many decimals as it needs.
+pub(crate) struct Millis(pub Nanos);
+
+impl core::fmt::Display for Millis {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        let (whole, mut rest, mut digits) = (self.0 / 1_000_000, self.0 % 1_000_000, 6);
+        if rest == 0 {
+            return write!(f, "{whole}");
+        }
+        while rest % 10 == 0 {
+            (rest, digits) = (rest / 10, digits - 1);
+        }
+        write!(f, "{whole}.{rest:0digits$}")
+    }
+}

@@ -1,0 +1,179 @@
+//! What a store is asked, and what it answers.
+
+use alloc::{string::String, vec::Vec};
+
+use super::StoreKey;
+use crate::answer::Reason;
+use crate::units::Nanos;
+
+/// An entry for each of a definition's limits, in order.
+pub type PerLimit<T> = Vec<Option<T>>;
+
+/// One atomic call to a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Operation {
+    /// What to do.
+    pub action: Action,
+    /// Each limit's key; `None` leaves a limit out. The list is empty where the whole name is meant.
+    pub keys: PerLimit<StoreKey>,
+}
+
+/// Each does what the limiter's or lease's call of the same name does in memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Action {
+    /// Charges every limit or none. No cost is above its limit's capacity. A cost of 0 asks about 1 and charges
+    /// nothing. A limit with no cost is read, and holds the request up only if its key is paused.
+    ///
+    /// If the request must wait for no longer than `within`, the store may reserve its turn: it charges the limits
+    /// as of that later time, and replies with a grant and its `delay`.
+    Decide {
+        costs: PerLimit<u64>,
+        within: Nanos,
+    },
+    /// Replies as `Decide` would, with any text as the grant, and charges nothing.
+    Peek {
+        costs: PerLimit<u64>,
+    },
+    /// Replies with the readings, of which only `remaining` and `reset` matter.
+    Statistics,
+    /// Replaces what a grant was charged with the real costs; `None` stays as charged.
+    Settle {
+        grant: String,
+        charged: PerLimit<u64>,
+        real: PerLimit<u64>,
+    },
+    /// Gives back so much of a grant, and releases it. A batch's grant is refunded or settled in parts.
+    Refund {
+        grant: String,
+        charged: PerLimit<u64>,
+    },
+    Release {
+        grant: String,
+        charged: PerLimit<u64>,
+    },
+    /// Restarts the expiry of all that a grant holds. Replies with the grant unless some of that is gone.
+    Renew {
+        grant: String,
+        charged: PerLimit<u64>,
+    },
+    Pause {
+        duration: Nanos,
+    },
+    Resume,
+    Reset,
+    Adjust {
+        delta: i64,
+    },
+    /// Pauses the keys if `pauses_keys`, and else the whole name; and corrects each limit.
+    Sync {
+        pause: Nanos,
+        pauses_keys: bool,
+        corrections: PerLimit<StoreCorrection>,
+    },
+    /// Replies with the live keys.
+    Keys,
+}
+
+/// What a server's rate headers mean for one limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoreCorrection {
+    /// Take permits until at most this many remain.
+    pub remaining: Option<u64>,
+    /// Take none: if more than `remaining` could be admitted, admit only that many for this long.
+    pub hold: Option<Nanos>,
+    /// Admit at most so many more, for so long.
+    pub ration: Option<(u64, Nanos)>,
+}
+
+/// A store's answer. Its times count from when the store gave it, and may be rounded up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoreReply {
+    /// Whatever lets the store find this grant again.
+    pub grant: Option<String>,
+    /// How long a grant must wait for its reserved turn. A store that can reserve gives it, if only as 0, in
+    /// every reply to a `Decide`.
+    pub delay: Option<Nanos>,
+    /// What is left of the whole name's pause.
+    pub paused: Nanos,
+    /// Where each limit stands after the operation.
+    pub readings: PerLimit<StoreReading>,
+    /// The live keys, as they are stored.
+    pub keys: Vec<String>,
+}
+
+/// Where one limit stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoreReading {
+    /// The permits that it has left.
+    pub remaining: u64,
+    /// Until it is fresh again.
+    pub reset: Nanos,
+    /// Until it can admit its cost, its key's pause included. After a grant that is the wait for the same cost
+    /// again, or 0 if the store does not know.
+    pub wait: Nanos,
+    /// `Paused` or `KeysFull`, if it holds the request up for one of those.
+    pub reason: Option<Reason>,
+}
+
+/// One atomic call on a counter, which is a fixed window from each key's first hit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CountOperation {
+    /// What to do.
+    pub action: CountAction,
+    /// Whose count it is.
+    pub key: StoreKey,
+}
+
+/// What to do with a key's count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum CountAction {
+    /// Adds `amount` unless the count would pass `max`, and starts a window if none is open.
+    Hit {
+        amount: u64,
+        window: Nanos,
+        max: Option<u64>,
+    },
+    Read,
+    Clear,
+}
+
+/// Where a key's count stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CountReply {
+    /// Whether a hit was added.
+    pub counted: bool,
+    /// The hits in the open window.
+    pub count: u64,
+    /// Until that ends; 0 if none is open.
+    pub reset: Nanos,
+}
+
+impl Action {
+    /// Its `type` in JSON.
+    pub const fn as_str(&self) -> &'static str {
+        match self {
+            Self::Decide { .. } => "decide",
+            Self::Peek { .. } => "peek",
+            Self::Statistics => "statistics",
+            Self::Settle { .. } => "settle",
+            Self::Refund { .. } => "refund",
+            Self::Release { .. } => "release",
+            Self::Renew { .. } => "renew",
+            Self::Pause { .. } => "pause",
+            Self::Resume => "resume",
+            Self::Reset => "reset",
+            Self::Adjust { .. } => "adjust",
+            Self::Sync { .. } => "sync",
+            Self::Keys => "keys",
+        }
+    }
+}
+
+impl Operation {
+    /// Which of so many shards has its keys, for a definition that is split by key. `None` means all of them.
+    pub fn shard(&self, shards: u32) -> Option<u32> {
+        self.keys.iter().flatten().next().map(|key| super::shard_of(&key.stored, shards))
+    }
+}
