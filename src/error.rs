@@ -152,13 +152,32 @@ macro_rules! error {
 }
 pub(crate) use error;
 
-/// A user's text inside a message: quoted, and cut short if it is long.
+/// A user's text inside a message: quoted, and cut short if it is long. A connection string is left out.
+/// It is not for a key, which no message quotes.
 pub(crate) struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if is_connection_string(self.0) {
+            return f.write_str(CONNECTION_STRING);
+        }
         let shown = &self.0[..self.0.floor_char_boundary(60)];
         let more = if shown.len() < self.0.len() { "…" } else { "" };
         write!(f, "\"{shown}{more}\"")
     }
+}
+
+const CONNECTION_STRING: &str = "a URL or connection string";
+
+/// A name for a list in a message, which has no quotes.
+pub(crate) fn unless_secret(name: &str) -> &str {
+    if is_connection_string(name) { CONNECTION_STRING } else { name }
+}
+
+/// `scheme://…`, `user:password@host` or `host,password=…`. The JavaScript and Python packages have the same rule.
+fn is_connection_string(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let has = |mark: &&str| bytes.windows(mark.len()).any(|part| part.eq_ignore_ascii_case(mark.as_bytes()));
+    ["://", "password=", "pwd=", "token="].iter().any(has)
+        || bytes.iter().skip_while(|&&byte| byte != b':').any(|&byte| byte == b'@')
 }

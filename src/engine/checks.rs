@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use super::chain::{Chain, Limits};
 use crate::definition::{Counting, Definition};
-use crate::error::{Quoted, Result, error};
+use crate::error::{Quoted, Result, error, unless_secret};
 use crate::keys::check_length;
 use crate::limit::{Demand, Limit};
 use crate::parse::same_name;
@@ -121,7 +121,7 @@ impl Readers<'_> {
     }
 
     fn list(&self, name_of: NameOf) -> String {
-        let names: Vec<&str> = self.names(name_of).collect();
+        let names: Vec<&str> = self.names(name_of).map(unless_secret).collect();
         if names.is_empty() { "none".into() } else { names.join(", ") }
     }
 }

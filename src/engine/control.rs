@@ -238,10 +238,10 @@ impl Engine {
             limit => memory::can_add_to(limit.keys.len().into()),
         };
         memory::require(targets.iter().all(has_memory))?;
-        let lacks_room = |(limit, key): &&Target| {
+        let lacks_room = |(limit, key): &Target| {
             self.limits[*limit].find(key) == ABSENT && !self.limits[*limit].has_room_for_key(now)
         };
-        targets.iter().find(lacks_room).map_or(Ok(()), |(_, key)| Err(no_room(key)))
+        if targets.iter().any(lacks_room) { Err(no_room()) } else { Ok(()) }
     }
 
     fn find_or_add(&mut self, limit: u32, key: &str, now: Nanos) -> Result<Row> {

@@ -9,7 +9,7 @@ use super::route::{Lookup, Route};
 use super::{Engine, LimiterId, MemberId};
 use crate::collections::{Place, memory};
 use crate::definition::Role;
-use crate::error::{Quoted, Result, error};
+use crate::error::{Result, error};
 use crate::keys::{ABSENT, KeyCap, KeyOwner, KeyState, KeyTable, Row, Sweeper, stored_form};
 use crate::limit::{GRANTS_PER_SWEEP, Partitions};
 use crate::options::Options;
@@ -167,7 +167,7 @@ impl Engine {
                 let (table, key) =
                     (self.supplies[at].table, stored_form(&self.supplies[at].key)?.into_owned());
                 if !route.may_exceed_caps && !self.has_room_for_partition(table, now) {
-                    return Err(no_room(&key));
+                    return Err(no_room());
                 }
                 self.supplies[at].partition = None;
                 let row = self.add_partition(table, &key, partition, now);
@@ -309,8 +309,8 @@ impl Engine {
     }
 }
 
-pub(super) fn no_room(key: &str) -> crate::Error {
-    error!(InvalidRequest, "keys-full: there is no room for the key {}; raise \"keys.max\"", Quoted(key))
+pub(super) fn no_room() -> crate::Error {
+    error!(InvalidRequest, "keys-full: there is no room for the key; raise \"keys.max\"")
 }
 
 struct Table<'a> {

@@ -14,4 +14,5 @@ mod queue;
 mod reconfiguring;
 mod requests;
 mod rig;
+mod secrets;
 mod stored;

@@ -23,7 +23,7 @@ test("a bad request is named by every call, and charges nothing", async () => {
     [Promise.resolve(2), /request.*await/],
     [[], /request.*array/],
     [null, /request.*null/],
-    ["u1", /request.*"u1"/],
+    ["u1", /request.*got text$/],
     [[2], /request/],
     [{ kye: "u1" }, /"kye"/],
     [{ key: "u1" }, /key/],

@@ -1,4 +1,5 @@
 import type { Lease, Reason } from "../types/lease.js";
+import { describe } from "./bad-input.js";
 
 /** Thrown by `wait`, `run` and wrapped functions when the request is refused. */
 export class LimitError extends Error {
@@ -8,7 +9,7 @@ export class LimitError extends Error {
   readonly retryAfterMs: number | undefined;
 
   constructor(lease: Lease) {
-    const by = lease.name === undefined ? "" : ` by "${lease.name}"`;
+    const by = lease.name === undefined ? "" : ` by ${describe(lease.name)}`;
     const hint = lease.retryAfterMs === undefined ? "" : `; retry in ${lease.retryAfterMs} ms`;
     const cause = lease.reason === "impossible" ? ", as it costs more than the limit can ever admit at once" : "";
     super(`the request was refused${by}: ${lease.reason}${cause}${hint}`);

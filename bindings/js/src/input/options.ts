@@ -1,4 +1,4 @@
-import { badInput, describe, mustBe, tagOf } from "../errors/bad-input.js";
+import { badInput, describe, mustBe, tagOf, wrongType } from "../errors/bad-input.js";
 
 /** A name, the `typeof` its value, and the value as text. The core checks them. */
 export type OptionTriple = [name: string, type: string, text: string];
@@ -20,7 +20,7 @@ export function isPlain(value: unknown): value is Record<string, unknown> {
 }
 
 export function checkOptions(options: unknown): asserts options is Record<string, unknown> {
-  if (!isPlain(options)) throw mustBe("invalid-option", "the options", "an object", options);
+  if (!isPlain(options)) throw wrongType("invalid-option", "the options", "an object", options);
 }
 
 /** Flattens options for the core, giving nested ones dotted names. */
@@ -51,9 +51,9 @@ export function flatten(options: unknown, prefix = ""): OptionTriple[] {
     if (["string", "number", "bigint", "boolean"].includes(typeof value)) {
       const [known, text] = [clipped(prefix + name), String(value)];
       if (text.length <= MAX_TEXT) return [[known, typeof value, text]];
-      throw mustBe("invalid-option", `the option "${known}"`, `at most ${MAX_TEXT} characters`, text);
+      throw mustBe("invalid-option", `the option ${describe(known)}`, `at most ${MAX_TEXT} characters`, text);
     }
-    throw mustBe("invalid-option", `the option "${prefix + name}"`, "a number, text or a boolean", value);
+    throw mustBe("invalid-option", `the option ${describe(prefix + name)}`, "a number, text or a boolean", value);
   });
   // The core lets a name replace itself, which `{ queue: { limit }, "queue.limit" }` must not do unnoticed.
   const names = new Set<string>();
@@ -68,7 +68,10 @@ export function flatten(options: unknown, prefix = ""): OptionTriple[] {
 export function refuseUnknown(options: object, known: readonly string[], prefix = ""): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown !== undefined) {
-    throw badInput("invalid-option", `unknown option "${prefix}${unknown}"; the options here are: ${known.join(", ")}`);
+    throw badInput(
+      "invalid-option",
+      `unknown option ${describe(prefix + unknown)}; the options here are: ${known.join(", ")}`,
+    );
   }
 }
 

@@ -1,6 +1,6 @@
 // Checks the types of what callers pass. What a value means for a limiter is for the core to check.
 
-import { badInput, describe, mustBe } from "../errors/bad-input.js";
+import { badInput, describe, mustBe, wrongType } from "../errors/bad-input.js";
 import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.js";
 import { type CheckedCost, type CheckedKey, NONE } from "../wasm/frame.js";
 import { isPlain, refuseUnknown } from "./options.js";
@@ -22,7 +22,7 @@ export function requestOptions(request: LimitRequest | undefined): RequestOption
 function withoutFields(request: unknown): RequestOptions {
   if (typeof request === "number") return { cost: request };
   if (isPlain(request)) return request;
-  throw mustBe("invalid-request", "a request", "a cost, or an object such as { cost, key }", request);
+  throw wrongType("invalid-request", "a request", "a cost, or an object such as { cost, key }", request);
 }
 
 function checkField(name: string): void {
@@ -77,7 +77,7 @@ function checkOtherKey(key: unknown): CheckedKey {
 /** The key of a call that only reads, such as a breaker's `state`. */
 export function checkKeyToRead(options: KeyOption | undefined): CheckedKey {
   if (options === undefined) return undefined;
-  if (!isPlain(options)) throw mustBe("invalid-request", "the options", "an object such as { key }", options);
+  if (!isPlain(options)) throw wrongType("invalid-request", "the options", "an object such as { key }", options);
   refuseUnknown(options, ["key"]);
   return checkKey(options.key);
 }

@@ -2,7 +2,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
-from .._errors import InputError, bad_argument, bad_option
+from .._errors import InputError, bad_argument, bad_option, quoted
 from .._functions import check_callback
 from .._native import key_text
 from ._asgi import App, Message, Receive, Scope, Send, read_start, refuse, resolved, with_headers
@@ -61,7 +61,7 @@ class NamedLimiters:
         name = str(name).strip().removeprefix("throttle:").strip()
         if name not in self._resolvers:
             known = ", ".join(self._resolvers) or "none"
-            raise InputError("invalid-option", f'no limiter is named "{name}"; those defined so far are: {known}')
+            raise InputError("invalid-option", f"no limiter is named {quoted(name)}; those defined so far are: {known}")
 
         def middleware(app: App) -> App:
             return partial(self._guard, name, app)
