@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -31,25 +31,35 @@ function launch(args) {
     let log = "";
     child.stdout.on("data", (text) => {
       log = (log + text).slice(-4000);
-      if (log.includes("Ready to accept connections")) resolve(child);
+      if (/Ready to accept connections|\+monitor master/.test(log)) resolve(child);
     });
     child.once("error", reject);
     child.once("close", () => reject(new Error(`${PROGRAM} ended:\n${log}`)));
   });
 }
 
+async function sentinelArgs(dir, primary) {
+  if (primary === undefined) return [];
+  const file = join(dir, "sentinel.conf");
+  await writeFile(file, `sentinel monitor primary ${HOST} ${primary.port} 1\n`);
+  return [file, "--sentinel"];
+}
+
 /**
- * Starts a server. `stop` also closes the clients that `connect` made.
+ * Starts a server. `stop` also closes the clients that `connect` made. With `sentinelOf`, it is a sentinel that
+ * knows that server as "primary".
  *
  *     const valkey = await startValkey();
  *     after(() => valkey.stop());
  *     const store = redisStore(await valkey.connect());
  */
-export async function startValkey({ isClustered = false, args = [] } = {}) {
+export async function startValkey({ isClustered = false, args = [], sentinelOf } = {}) {
   const [port, busPort] = await freePorts(2);
   const dir = await mkdtemp(join(tmpdir(), "paceline-valkey-"));
   const cluster = isClustered ? ["--cluster-enabled", "yes", "--cluster-port", `${busPort}`] : [];
-  const all = ["--bind", HOST, "--port", `${port}`, "--dir", dir, "--save", "", ...cluster, ...args];
+  const mode = sentinelOf === undefined ? ["--save", "", ...cluster] : [];
+  const all = [...(await sentinelArgs(dir, sentinelOf)), "--bind", HOST, "--port", `${port}`, "--dir", dir, ...mode];
+  all.push(...args);
   const clients = [];
   let child;
   const server = {
@@ -87,7 +97,7 @@ export async function startValkey({ isClustered = false, args = [] } = {}) {
   } catch (error) {
     await rm(dir, { recursive: true, force: true });
     // Another program can take a port between the look and the start.
-    if (/already in use/i.test(error.message)) return startValkey({ isClustered, args });
+    if (/already in use/i.test(error.message)) return startValkey({ isClustered, args, sentinelOf });
     throw error;
   }
   return server;
