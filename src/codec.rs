@@ -66,10 +66,24 @@ impl Writer {
     }
 
     pub fn text(&mut self, text: &str) {
-        self.number(text.len() as u64);
+        self.bytes(text.as_bytes());
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
         if !self.is_cut_short {
-            self.bytes.extend_from_slice(text.as_bytes());
+            self.bytes.extend_from_slice(bytes);
         }
+    }
+
+    pub fn optional_text(&mut self, text: Option<&str>) {
+        self.number(text.is_some().into());
+        text.into_iter().for_each(|text| self.text(text));
+    }
+
+    /// With no checksum, for bytes that go inside others.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
     }
 
     pub fn is_whole(&self) -> bool {
@@ -132,6 +146,11 @@ impl<'a> Reader<'a> {
         Ok(Self { bytes: body.get(header_bytes..).ok_or_else(damaged)?, names_grants, memory_needed: None })
     }
 
+    /// Reads what [`Writer::into_bytes`] gave.
+    pub fn naming_grants(bytes: &'a [u8]) -> Self {
+        Self { bytes, names_grants: true, memory_needed: None }
+    }
+
     /// A reader of the same bytes whose `finish` also checks that there is memory to restore them.
     pub fn trial(&self) -> Self {
         Self { memory_needed: Some(0), ..*self }
@@ -185,9 +204,20 @@ impl<'a> Reader<'a> {
     }
 
     pub fn text(&mut self) -> Result<&'a str> {
+        str::from_utf8(self.bytes()?).map_err(|_| damaged())
+    }
+
+    pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = usize::try_from(self.number()?).map_err(|_| damaged())?;
-        let bytes = self.bytes.split_off(..length).ok_or_else(damaged)?;
-        str::from_utf8(bytes).map_err(|_| damaged())
+        self.bytes.split_off(..length).ok_or_else(damaged)
+    }
+
+    pub fn optional_text(&mut self) -> Result<Option<&'a str>> {
+        (self.number()? == 1).then(|| self.text()).transpose()
+    }
+
+    pub fn rest(self) -> &'a [u8] {
+        self.bytes
     }
 
     pub fn finish(self) -> Result<()> {

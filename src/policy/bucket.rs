@@ -141,6 +141,15 @@ impl Policy for Bucket {
         state.full_at = full_at;
     }
 
+    fn reserves_until(&self, _state: &State, _now: Nanos) -> Nanos {
+        Nanos::MAX
+    }
+
+    /// Its mark is what is owed at the turn, so no refund of an earlier grant lets a newcomer crowd that turn.
+    fn reserve(&mut self, state: &mut State, cost: u64, turn: Nanos, stamp: Stamp) {
+        self.charge(state, cost, Stamp { now: turn, ..stamp });
+    }
+
     fn make_up_for_timer(&mut self, state: &mut State, cost: u64, waited: Nanos, now: Nanos) {
         let is_fast = wide(cost, self.per) < wide(STRICT_SPACING, self.limit);
         let is_late = state.full_at.saturating_add(wide(LEAST_LATENESS, self.limit)) <= wide(now, self.limit);

@@ -88,6 +88,10 @@ impl Policy for Concurrency {
         holds.renew(grant)
     }
 
+    fn date_back(&mut self, holds: &mut Holds, grant: u64, span: Nanos) {
+        holds.date_back(grant, span);
+    }
+
     fn is_holding(&self, holds: &Holds, now: Nanos) -> bool {
         self.fresh_at(holds, now) > now
     }

@@ -61,6 +61,11 @@ impl Policy for FixedWindow {
         state.count = state.count.saturating_add(cost);
     }
 
+    fn reserves_until(&self, state: &State, now: Nanos) -> Nanos {
+        // A window from the first hit would have to open at the turn.
+        if self.from_first_hit && state.count(now) == 0 { 0 } else { self.fresh_after(state, 1, now) }
+    }
+
     fn remaining(&self, state: &State, now: Nanos) -> u64 {
         self.limit.saturating_sub(state.count(now))
     }

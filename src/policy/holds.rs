@@ -137,6 +137,16 @@ impl Holds {
         self.release(grant.serial).inspect(|hold| self.add(hold.permits, grant)).is_some()
     }
 
+    /// Makes the newest hold older, if it is this grant's.
+    pub fn date_back(&mut self, grant: u64, span: Nanos) {
+        let Some(mut hold) = self.holds.pop_back_if(|hold| hold.serial == grant) else { return };
+        hold.since = hold.since.saturating_sub_unsigned(span);
+        self.holds.insert(self.holds.partition_point(|other| other.since <= hold.since), hold);
+        self.is_shuffled = true;
+        self.forget_expired();
+        self.drop_released();
+    }
+
     pub fn pop_expired(&mut self, lifetime: Nanos, now: Nanos) -> Option<Hold> {
         let hold = self.holds.pop_front_if(|hold| hold.expires(lifetime) <= now)?;
         self.permits -= hold.permits;

@@ -49,6 +49,9 @@ pub(crate) trait Meter: Any + Send {
     fn give(&mut self, row: Row, permits: u64, stamp: Stamp);
     fn release(&mut self, row: Row, grant: u64, now: Nanos);
     fn renew(&mut self, row: Row, grant: Stamp) -> bool;
+    fn date_back(&mut self, row: Row, grant: u64, span: Nanos);
+    fn reserves_until(&self, row: Row, now: Nanos) -> Nanos;
+    fn reserve(&mut self, row: Row, cost: u64, turn: Nanos, stamp: Stamp);
     fn forget(&mut self, row: Row);
     fn forget_spent(&mut self, row: Row);
     /// `new` must follow the same rule. `rows` are those in use, in order.
@@ -253,6 +256,18 @@ impl<P: Policy> Meter for PerKey<P> {
 
     fn renew(&mut self, row: Row, grant: Stamp) -> bool {
         self.policy.renew(&mut self.states[row], grant)
+    }
+
+    fn date_back(&mut self, row: Row, grant: u64, span: Nanos) {
+        self.policy.date_back(&mut self.states[row], grant, span);
+    }
+
+    fn reserves_until(&self, row: Row, now: Nanos) -> Nanos {
+        self.policy.reserves_until(self.state(row), now)
+    }
+
+    fn reserve(&mut self, row: Row, cost: u64, turn: Nanos, stamp: Stamp) {
+        self.policy.reserve(&mut self.states[row], cost, turn, stamp);
     }
 
     fn forget(&mut self, row: Row) {

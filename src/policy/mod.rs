@@ -177,6 +177,19 @@ pub(crate) trait Policy: Send + Sized + 'static {
         false
     }
 
+    /// Makes what a stored grant holds expire so much sooner.
+    fn date_back(&mut self, _state: &mut Self::State, _grant: u64, _span: Nanos) {}
+
+    /// The instant before which a turn must lie for `reserve` to charge it.
+    fn reserves_until(&self, _state: &Self::State, _now: Nanos) -> Nanos {
+        0
+    }
+
+    /// Takes `cost` for a later `turn`, at which it is ready. The default suits a turn in the current window.
+    fn reserve(&mut self, state: &mut Self::State, cost: u64, _turn: Nanos, stamp: Stamp) {
+        self.charge(state, cost, stamp);
+    }
+
     /// Hears how the work under the grant with this serial went.
     fn report(
         &mut self,

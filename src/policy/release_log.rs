@@ -145,6 +145,10 @@ impl Policy for ReleaseLog {
         state.held.renew(grant)
     }
 
+    fn date_back(&mut self, state: &mut State, grant: u64, span: Nanos) {
+        state.held.date_back(grant, span);
+    }
+
     fn is_holding(&self, state: &State, now: Nanos) -> bool {
         state.held.down_to(0, self.expire_after) > now
     }

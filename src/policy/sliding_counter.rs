@@ -78,6 +78,10 @@ impl Policy for SlidingCounter {
         state.current.count = state.current.count.saturating_add(cost);
     }
 
+    fn reserves_until(&self, state: &State, now: Nanos) -> Nanos {
+        self.rolled(state, now).ends
+    }
+
     fn remaining(&self, state: &State, now: Nanos) -> u64 {
         let state = self.rolled(state, now);
         self.limit.saturating_sub(state.current.count).saturating_sub(self.weight(&state, now))

@@ -61,6 +61,15 @@ impl Policy for SlidingLog {
         log.push_merging(cost, self.expiry(stamp.now), stamp.serial);
     }
 
+    fn reserves_until(&self, _log: &Log, _now: Nanos) -> Nanos {
+        Nanos::MAX
+    }
+
+    fn reserve(&mut self, log: &mut Log, cost: u64, turn: Nanos, stamp: Stamp) {
+        log.drop_expired(stamp.now);
+        log.push_merging(cost, self.expiry(turn), stamp.serial);
+    }
+
     fn remaining(&self, log: &Log, now: Nanos) -> u64 {
         self.limit.saturating_sub(log.live(now))
     }

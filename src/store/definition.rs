@@ -163,6 +163,18 @@ pub fn escape_name(text: &str) -> String {
     escaped
 }
 
+/// The reverse of [`escape_name`].
+pub(super) fn unescape(text: &str) -> Option<String> {
+    let mut parts = text.split('%');
+    let mut bytes = Vec::from(parts.next()?);
+    for part in parts {
+        let (digits, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits, 16).ok()?);
+        bytes.extend(rest.bytes());
+    }
+    String::from_utf8(bytes).ok()
+}
+
 /// Prints a time as milliseconds, with as many decimals as it needs.
 pub(crate) struct Millis(pub Nanos);
 

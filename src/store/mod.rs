@@ -2,17 +2,18 @@
 //! and is not stable.
 
 mod definition;
-#[cfg(feature = "json")]
 mod json;
 mod key;
 mod operation;
 mod record;
 pub mod sharing;
+pub mod table;
 mod transaction;
 
 pub use definition::{Rule, SharedDefinition, SharedLimit, escape_name, plain_name};
 #[cfg(feature = "json")]
-pub use json::{Json, ToJson};
+pub use json::Json;
+pub use json::ToJson;
 pub use key::{StoreKey, shard_of};
 pub use operation::{
     Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreReading,

@@ -1,7 +1,9 @@
 //! The contract with a store as JSON, in the shape that JavaScript's `Store` has. Times are milliseconds.
 
+#[cfg(feature = "json")]
 mod read;
 mod write;
 
+#[cfg(feature = "json")]
 pub use read::Json;
 pub use write::ToJson;

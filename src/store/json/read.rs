@@ -6,6 +6,7 @@ use hifijson::{SliceLexer, token::Lex, value};
 
 use crate::answer::Reason;
 use crate::parse::Decimal;
+use crate::store::definition::unescape;
 use crate::store::{
     Action, CountAction, CountOperation, Operation, PerLimit, Rule, SharedDefinition, SharedLimit,
     StoreCorrection, StoreKey, StoreReading, StoreReply,
@@ -213,15 +214,4 @@ impl<'a> Json<'a> {
 fn parse(text: &str) -> Option<Value<'_>> {
     let read = |next, lexer: &mut _| value::parse_bounded(MAX_DEPTH, next, lexer);
     SliceLexer::new(text.as_bytes()).exactly_one(Lex::ws_peek, read).ok()
-}
-
-fn unescape(text: &str) -> Option<String> {
-    let mut parts = text.split('%');
-    let mut bytes = Vec::from(parts.next()?);
-    for part in parts {
-        let (digits, rest) = part.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(digits, 16).ok()?);
-        bytes.extend(rest.bytes());
-    }
-    String::from_utf8(bytes).ok()
 }

@@ -1,0 +1,48 @@
+//! Which of a row's states each member of a definition goes by.
+
+use alloc::{vec, vec::Vec};
+
+use super::member::Member;
+use super::record::Saved;
+use crate::units::Nanos;
+
+/// For each member, the place of its own state.
+pub(super) struct Owners(Vec<Option<usize>>);
+
+impl Owners {
+    /// Members that could share a state are told apart by name, then by their numbers, and then by position.
+    pub fn new(members: &[Member], states: &[Saved]) -> Self {
+        let passes: [fn(&Member, &Member) -> bool; 4] =
+            [|member, other| member == other, Member::has_name_of, Member::has_numbers_of, |_, _| true];
+        let mut owners = Self(vec![None; members.len()]);
+        for agree in passes {
+            for (at, member) in members.iter().enumerate() {
+                let fits = |other: &Member| member.shares_state_with(other) && agree(member, other);
+                if owners.0[at].is_none() {
+                    let found = owners.unowned(states).find(|(_, state)| fits(&state.member));
+                    owners.0[at] = found.map(|(place, _)| place);
+                }
+            }
+        }
+        owners
+    }
+
+    pub fn own(&self, member: usize) -> Option<usize> {
+        self.0[member]
+    }
+
+    /// The states of other definitions, with their places.
+    pub fn unowned<'a>(&self, states: &'a [Saved]) -> impl Iterator<Item = (usize, &'a Saved)> {
+        states.iter().enumerate().filter(|(place, _)| !self.0.contains(&Some(*place)))
+    }
+
+    /// The usage from which a member with no state starts: that under its name, or else of the nearest period.
+    pub fn source<'a>(&self, member: &Member, states: &'a [Saved], now: Nanos) -> Option<&'a Saved> {
+        let distance = |state: &&Saved| {
+            let [own, other] = [member, &state.member].map(|member| member.0.per.unwrap_or(1).max(1));
+            (!member.has_name_of(&state.member), own.max(other) / own.min(other), !state.stamp.serial)
+        };
+        let unowned = self.unowned(states).map(|(_, state)| state);
+        unowned.filter(|state| state.is_live(now) && state.member.counts_like(member)).min_by_key(distance)
+    }
+}

@@ -1,0 +1,50 @@
+//! A store over any table of rows that has transactions. The host reads and writes rows; all else is here.
+//!
+//! A [`Call`] is one operation. Within one transaction, the host
+//!
+//! 1. fetches what [`Call::reads`] names,
+//! 2. gives the rows that exist, and the time, to [`Call::step`], and
+//! 3. makes the [`Outcome`]'s writes.
+//!
+//! An error comes with no writes. A call that visits every key of a name has no reply until its last page, and the
+//! host repeats the three steps, in the same transaction or a new one. It may delete a row once that has expired.
+//!
+//! [`MemoryTable`] does this over a map. [`sqlite::Session`] does it in SQL, so that a host only runs statements.
+//!
+//! ```
+//! use paceline::store::table::{Call, MemoryTable, Reply};
+//! use paceline::store::{CountAction, CountOperation, StoreKey};
+//!
+//! let action = CountAction::Hit { amount: 2, window: 1_000_000_000, max: None };
+//! let hit = CountOperation { action, key: StoreKey::new("u1", false) };
+//! let mut table = MemoryTable::default();
+//! table.run(Call::counter("logins", hit.clone()), 0)?;
+//! let reply = table.run(Call::counter("logins", hit), 5)?;
+//! assert!(matches!(reply, Reply::Counter(reply) if reply.count == 4));
+//! # Ok::<(), paceline::StoreError>(())
+//! ```
+//!
+//! `docs/rows.md` gives the format of the rows.
+
+mod call;
+mod counting;
+mod envelope;
+mod key_row;
+mod keyed;
+mod matching;
+mod member;
+mod memory;
+mod name_row;
+mod record;
+mod row;
+pub mod sqlite;
+mod transaction;
+mod version_1;
+mod whole_name;
+
+pub use call::{Call, Outcome, Reply};
+pub use memory::MemoryTable;
+pub use row::{PAGE_ROWS, Read, Row, Write};
+pub use version_1::{OldRow, OldState};
+
+type Result<T> = core::result::Result<T, crate::store_error::StoreError>;

@@ -1,0 +1,93 @@
+//! The state of one member for one key: saved, and open.
+
+use alloc::vec::Vec;
+
+use super::member::Member;
+use super::{Result, envelope};
+use crate::codec::{Reader, Writer};
+use crate::error;
+use crate::limit::Limit;
+use crate::store::Rule;
+use crate::store_error::{StoreError, StoreErrorKind};
+use crate::units::{NEVER, Nanos, Stamp};
+
+/// A state as its row has it. Only a call that concerns it reads its bytes.
+#[derive(Clone)]
+pub(super) struct Saved {
+    /// The numbers that it was saved under.
+    pub member: Member,
+    pub stamp: Stamp,
+    /// When it is fresh, and has no pause or ration.
+    pub needed_until: Nanos,
+    pub bytes: Vec<u8>,
+}
+
+pub(super) struct Record {
+    pub limit: Limit,
+    /// What the request in hand costs it, or was charged, unless that passes it by.
+    pub cost: Option<u64>,
+    pub is_changed: bool,
+    /// How much sooner than `limit` would have it this member's holds expire.
+    pub earlier: Nanos,
+    member: Member,
+}
+
+impl Saved {
+    pub fn is_live(&self, now: Nanos) -> bool {
+        self.needed_until > now
+    }
+
+    fn load(&self) -> error::Result<Limit> {
+        let (mut limit, mut input) = (self.member.build()?, Reader::naming_grants(&self.bytes));
+        let Stamp { now, serial } = self.stamp;
+        limit.touch(now, serial);
+        limit.pauses.pause_key(0, input.instant(now)?);
+        let ration_until = input.instant(now)?;
+        limit.pauses.ration(0, input.number()?, ration_until);
+        limit.meter.load(0, self.stamp, &mut input)?;
+        input.finish().map(|()| limit)
+    }
+}
+
+impl Record {
+    /// Brings the usage under the member's numbers, as `reconfigure` does. `stamp` is after the state's own.
+    pub fn open(member: &Member, saved: Option<&Saved>, stamp: Stamp) -> Result<Self> {
+        let (lifetime, mut member) = (member.lifetime(), member.clone());
+        // The holds of a state have one lifetime. It stays the longest, and shorter holds are dated back.
+        if let Some(saved) = saved.filter(|saved| saved.is_live(stamp.now)) {
+            member.lengthen_lifetime(saved.member.lifetime());
+        }
+        let build =
+            || member.build().map_err(|error| StoreError::new(StoreErrorKind::Unusable, error.message()));
+        let (mut limit, is_changed) = match saved {
+            // A bucket that starts low refills from its first use, even if that is refused.
+            None => (build()?, matches!(member.0.rule, Rule::TokenBucket { initial: Some(_), .. })),
+            Some(saved) => {
+                let mut limit = saved.load().map_err(|_| envelope::damaged())?;
+                let is_converted = !saved.member.has_numbers_of(&member);
+                if is_converted {
+                    let new = build()?;
+                    limit.meter.retune(new.meter.into_box(), &mut (0..), stamp);
+                    (limit.profile, limit.definition) = (new.profile, new.definition);
+                }
+                (limit, is_converted)
+            }
+        };
+        limit.touch(stamp.now, stamp.serial);
+        Ok(Self { limit, cost: None, is_changed, earlier: member.lifetime() - lifetime, member })
+    }
+
+    pub fn save(&self, stamp @ Stamp { now, serial }: Stamp) -> Saved {
+        let Limit { definition, meter, pauses, .. } = &self.limit;
+        let (paused_until, (ration, ration_until)) = (pauses.of_key(0), pauses.ration_of(0));
+        // A bucket that starts low must not start low again.
+        let fresh_at = if definition.has_initial() { NEVER } else { meter.usage(0, now).fresh_at };
+        let mut out = Writer::naming_grants(&[], serial);
+        out.instant(paused_until, now);
+        out.instant(ration_until, now);
+        out.number(ration);
+        meter.save(0, now, &mut out);
+        let needed_until = fresh_at.max(paused_until).max(ration_until);
+        Saved { member: self.member.clone(), stamp, needed_until, bytes: out.into_bytes() }
+    }
+}

@@ -1,0 +1,199 @@
+//! The acts of one operation on its open records. Each does what the call of the same name does in an engine.
+
+use alloc::vec::Vec;
+use core::ops::{Index, IndexMut};
+
+use super::record::Record;
+use crate::answer::{Answer, Reason};
+use crate::limit::{Demand, Limit, Rank, Scope, charge_chain};
+use crate::store::{StoreCorrection, StoreReading};
+use crate::units::{MAX_COUNT, MAX_PERIOD, NEVER, Nanos, Stamp, time_until};
+
+pub(super) struct Transaction {
+    pub records: Vec<Record>,
+    /// Its serial orders it among transactions, and names its grant.
+    pub stamp: Stamp,
+}
+
+impl Transaction {
+    /// Charges every limit or none, now or for a turn at most `within` away. Returns the delay if it charged.
+    pub fn decide(&mut self, within: Nanos) -> Option<Nanos> {
+        let Stamp { now, serial } = self.stamp;
+        let turn = self.records.iter().map(|record| self.obstacle(record).0).fold(now, Nanos::max);
+        if turn == now {
+            let demand = |(at, record): (u32, &Record)| Demand::new(at, 0, record.cost, Scope::Everyone);
+            let demands: Vec<Demand> = (0..).zip(&self.records).map(demand).collect();
+            charge_chain(self, &demands, (serial, 0), now, &mut Answer::default());
+        } else if turn - now <= within.min(MAX_PERIOD)
+            && self.records.iter().all(|it| can_reserve(it, turn, now))
+        {
+            self.change(&|limit, cost, stamp| {
+                if cost > 0 {
+                    limit.meter.reserve(0, cost, turn, stamp);
+                }
+                false
+            });
+        } else {
+            return None;
+        }
+        self.change(&|_, cost, _| cost > 0);
+        self.date_back(serial);
+        Some(turn - now)
+    }
+
+    pub fn reading(&self, at: usize) -> StoreReading {
+        let (record, now) = (&self.records[at], self.stamp.now);
+        let (usage, (until, reason)) = (record.limit.usage(0, now), self.obstacle(record));
+        let [reset, wait] = [usage.fresh_at, until].map(|instant| time_until(instant, now).unwrap_or(NEVER));
+        StoreReading {
+            remaining: usage.remaining,
+            reset,
+            wait,
+            reason: reason.filter(|it| *it == Reason::Paused),
+        }
+    }
+
+    /// Replaces what a grant charged one limit with the real cost.
+    pub fn settle(&mut self, at: usize, grant: u64, real: u64) {
+        self.change_one(at, &|limit, charged, stamp| {
+            let real = real.min(MAX_COUNT);
+            if real > charged {
+                limit.meter.debit(0, real - charged, grant, stamp);
+            } else {
+                limit.meter.refund(0, charged - real, grant, stamp.now);
+            }
+            real != charged && limit.profile.period.is_some()
+        });
+    }
+
+    pub fn refund(&mut self, grant: u64) {
+        self.change(&|limit, charged, stamp| {
+            limit.meter.refund(0, charged, grant, stamp.now);
+            charged > 0
+        });
+        self.release(grant);
+    }
+
+    pub fn release(&mut self, grant: u64) {
+        self.change(&|limit, charged, stamp| {
+            limit.meter.release(0, grant, stamp.now);
+            charged > 0 && limit.profile.holds
+        });
+    }
+
+    /// Restarts the expiry of all that a grant holds. Returns whether the first `own` records still had it.
+    pub fn renew(&mut self, grant: u64, own: usize) -> bool {
+        let mut is_whole = true;
+        for (at, record) in self.records.iter_mut().enumerate() {
+            if record.limit.profile.holds && record.cost > Some(0) {
+                record.is_changed = true;
+                is_whole &= record.limit.meter.renew(0, Stamp { serial: grant, ..self.stamp }) || at >= own;
+            }
+        }
+        self.date_back(grant);
+        is_whole
+    }
+
+    pub fn pause(&mut self, duration: Nanos) {
+        self.change(&|limit, _, stamp| {
+            limit.pauses.pause_key(0, stamp.now + duration.min(MAX_PERIOD));
+            duration > 0
+        });
+    }
+
+    pub fn resume(&mut self) {
+        self.change(&|limit, _, _| {
+            limit.pauses.resume_key(0);
+            true
+        });
+    }
+
+    /// Forgets usage. Pauses stay.
+    pub fn reset(&mut self) {
+        self.change(&|limit, _, _| {
+            limit.meter.forget(0);
+            true
+        });
+    }
+
+    pub fn adjust(&mut self, delta: i64) {
+        let permits = delta.unsigned_abs().min(MAX_COUNT);
+        self.change(&|limit, _, stamp| {
+            match delta {
+                ..0 => limit.meter.debit(0, permits, 0, stamp),
+                0 => return false,
+                _ => limit.meter.give(0, permits, stamp),
+            }
+            limit.profile.period.is_some()
+        });
+    }
+
+    /// Does to one limit what `sync` makes of a server's headers.
+    pub fn correct(&mut self, at: usize, StoreCorrection { remaining, hold, ration }: StoreCorrection) {
+        self.change_one(at, &|limit, _, stamp @ Stamp { now, .. }| {
+            let usage = if hold.is_some() { limit.usage(0, now) } else { limit.meter.usage(0, now) };
+            let excess = usage.remaining.saturating_sub(remaining.unwrap_or(u64::MAX));
+            match hold {
+                _ if excess == 0 => {}
+                Some(span) => {
+                    limit.pauses.tighten_ration(0, usage.remaining - excess, now, span.min(MAX_PERIOD))
+                }
+                None => limit.meter.debit(0, excess, 0, stamp),
+            }
+            if let Some((permits, span)) = ration {
+                limit.pauses.ration(0, permits, now + span.min(MAX_PERIOD));
+            }
+            excess > 0 || ration.is_some()
+        });
+    }
+
+    /// Until when and why a record holds the request up. One that is passed by does so only with a pause.
+    fn obstacle(&self, Record { limit, cost, .. }: &Record) -> (Nanos, Option<Reason>) {
+        let now = self.stamp.now;
+        let obstacle = match *cost {
+            Some(cost) => limit.obstacle(0, cost, Rank::FIRST, now).map(|it| (it.until, it.reason)),
+            None => Some((limit.pauses.of_key(0), Reason::Paused)).filter(|&(until, _)| until > now),
+        };
+        obstacle.map_or((0, None), |(until, reason)| (until, Some(reason)))
+    }
+
+    fn date_back(&mut self, grant: u64) {
+        for record in self.records.iter_mut().filter(|record| record.earlier > 0) {
+            record.limit.meter.date_back(0, grant, record.earlier);
+        }
+    }
+
+    fn change(&mut self, change: &Change) {
+        (0..self.records.len()).for_each(|at| self.change_one(at, change));
+    }
+
+    fn change_one(&mut self, at: usize, change: &Change) {
+        let record = &mut self.records[at];
+        record.is_changed |= change(&mut record.limit, record.cost.unwrap_or(0), self.stamp);
+    }
+}
+
+fn can_reserve(Record { limit, cost, .. }: &Record, turn: Nanos, now: Nanos) -> bool {
+    let is_rationed = limit.pauses.ration_of(0).1 > now;
+    limit.pauses.of_key(0) <= now
+        && cost.is_none_or(|cost| {
+            !is_rationed && !limit.profile.holds && (cost == 0 || turn < limit.meter.reserves_until(0, now))
+        })
+}
+
+/// Acts on a limit, given its cost. Returns whether that may have changed it.
+type Change<'a> = dyn Fn(&mut Limit, u64, Stamp) -> bool + 'a;
+
+impl Index<u32> for Transaction {
+    type Output = Limit;
+
+    fn index(&self, at: u32) -> &Limit {
+        &self.records[at as usize].limit
+    }
+}
+
+impl IndexMut<u32> for Transaction {
+    fn index_mut(&mut self, at: u32) -> &mut Limit {
+        &mut self.records[at as usize].limit
+    }
+}
