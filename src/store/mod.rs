@@ -6,6 +6,8 @@ mod json;
 mod key;
 mod operation;
 mod record;
+#[cfg(feature = "json")]
+pub mod redis;
 pub mod sharing;
 pub mod table;
 mod transaction;

@@ -9,6 +9,7 @@ mod feedback;
 mod frame;
 mod inbound;
 mod providers;
+mod redis;
 mod reports;
 mod requests;
 mod retries;

@@ -1,0 +1,103 @@
+//! The Redis driver, for `paceline/redis`. Operations and results cross as JSON.
+
+use js_sys::Array;
+use paceline::store::redis::{self, Driver, Finished, RedisOptions};
+use paceline::store::{Json, SharedDefinition, ToJson};
+use paceline::{Error, ErrorKind, StoreError, StoreErrorKind};
+use wasm_bindgen::prelude::*;
+
+use crate::convert::{JsResult, millis, nanos};
+
+#[wasm_bindgen]
+pub struct RedisDriver {
+    core: Driver,
+    /// By the numbers that JavaScript gave them.
+    definitions: Vec<SharedDefinition>,
+}
+
+#[wasm_bindgen]
+impl RedisDriver {
+    #[wasm_bindgen(constructor)]
+    pub fn new(prefix: Option<String>, shards: Option<u32>, is_cluster: bool) -> JsResult<Self> {
+        let core = Driver::new(&RedisOptions { prefix, shards, is_cluster }, 0)?;
+        Ok(Self { core, definitions: Vec::new() })
+    }
+
+    pub fn seed(&mut self, seed: u64) {
+        self.core.reseed(seed);
+    }
+
+    pub fn shards(&self) -> u32 {
+        self.core.shards()
+    }
+
+    /// Checks a definition and keeps it under a number. Those with that number or above are forgotten.
+    pub fn define(&mut self, number: usize, definition: &str) -> JsResult<()> {
+        let definition = Json::read(definition, |json| json.definition()).ok_or_else(malformed)?;
+        redis::check(&definition)?;
+        self.definitions.truncate(number);
+        self.definitions.push(definition);
+        Ok(())
+    }
+
+    /// `call` is the operation and its keys' texts. Returns whether a command is full.
+    pub fn run(&mut self, id: u32, definition: usize, call: &str) -> JsResult<bool> {
+        let operation = Json::read(call, |call| call.at(0).operation(call.at(1)));
+        let (definition, operation) =
+            self.definitions.get(definition).zip(operation).ok_or_else(malformed)?;
+        self.core.run(id.into(), definition, operation);
+        Ok(self.core.has_full_command())
+    }
+
+    pub fn count(&mut self, id: u32, name: &str, call: &str) -> JsResult<bool> {
+        let operation = Json::read(call, |call| call.at(0).count_operation(call.at(1).at(0)));
+        self.core.count(id.into(), name, operation.ok_or_else(malformed)?);
+        Ok(self.core.has_full_command())
+    }
+
+    #[wasm_bindgen(js_name = hasCommand)]
+    pub fn has_command(&self) -> bool {
+        self.core.has_command()
+    }
+
+    /// Its id, delay, keys and arguments.
+    #[wasm_bindgen(js_name = nextCommand)]
+    pub fn next_command(&mut self, now: f64, test_time: Option<f64>) -> Option<Array> {
+        test_time.into_iter().for_each(|time| self.core.set_test_time(nanos(time)));
+        let command = self.core.next_command(nanos(now))?;
+        let lists = vec![command.keys, command.args].to_json();
+        Some(Array::of3(&(command.id as f64).into(), &millis(command.delay).into(), &lists.into()))
+    }
+
+    pub fn reply(&mut self, command: f64, text: &str, now: f64) {
+        self.core.reply(command as u64, Ok(text), nanos(now));
+    }
+
+    /// A `code` is that of an error that the client has classified.
+    pub fn fail(&mut self, command: f64, message: &str, code: &str) {
+        match StoreErrorKind::from_code(code) {
+            StoreErrorKind::Failed => self.core.reply(command as u64, Err(message), 0),
+            kind => self.core.fail(command as u64, StoreError::new(kind, message)),
+        }
+    }
+
+    /// A list of the id and then the reply or the error of each operation that has ended.
+    pub fn results(&mut self) -> String {
+        let mut out = String::from("[");
+        while let Some((id, result)) = self.core.next_result() {
+            out.push_str(if out.len() > 1 { "," } else { "" });
+            id.write_json(&mut out);
+            out.push(',');
+            match result {
+                Ok(Finished::Run(reply)) => reply.write_json(&mut out),
+                Ok(Finished::Count(reply)) => reply.write_json(&mut out),
+                Err(error) => error.write_json(&mut out),
+            }
+        }
+        out + "]"
+    }
+}
+
+fn malformed() -> Error {
+    Error::new(ErrorKind::InvalidRequest, "the store was given a definition or an operation of another shape")
+}

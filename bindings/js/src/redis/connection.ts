@@ -1,0 +1,86 @@
+import type { RedisDriver } from "../../wasm/paceline.js";
+import { StoreError } from "../shared/store.js";
+import type { Clock } from "../types/clock.js";
+import { afterPromises, type Defer, type RunScript } from "./clients.js";
+
+interface Caller {
+  resolve(reply: unknown): void;
+  reject(error: unknown): void;
+}
+
+/** Sends the commands of the core's driver, and hands its results to those who wait for them. */
+export class Connection {
+  readonly #driver: RedisDriver;
+  readonly #run: RunScript;
+  readonly #gather: Defer;
+  readonly #clock: Clock | undefined;
+  readonly #callers = new Map<number, Caller>();
+  #lastId = 0;
+  #unanswered = 0;
+  #isScheduled = false;
+  #isSeeded = false;
+
+  constructor(driver: RedisDriver, run: RunScript, gather: Defer, clock: Clock | undefined) {
+    this.#driver = driver;
+    this.#run = run;
+    this.#gather = gather;
+    this.#clock = clock;
+  }
+
+  /** `start` gives the driver an operation under an id, and returns whether a command is full. */
+  call<Reply>(start: (id: number) => boolean): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      this.#lastId = (this.#lastId + 1) % 2 ** 30;
+      const isFull = start(this.#lastId);
+      this.#callers.set(this.#lastId, { resolve, reject });
+      if (isFull) this.#flush();
+      else this.#schedule();
+    });
+  }
+
+  /** An idle connection sends at once. A busy one gathers calls first, as starting the script costs more than a call. */
+  #schedule(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    (this.#unanswered === 0 ? afterPromises : this.#gather)(() => {
+      this.#isScheduled = false;
+      this.#flush();
+    });
+  }
+
+  #flush(): void {
+    if (!this.#isSeeded) this.#driver.seed(crypto.getRandomValues(new BigUint64Array(1))[0] as bigint);
+    this.#isSeeded = true;
+    while (this.#driver.hasCommand()) {
+      const command = this.#driver.nextCommand(Date.now(), this.#clock?.now());
+      void this.#send(...(command as [number, number, string]));
+    }
+    this.#deliver();
+  }
+
+  async #send(command: number, delayMs: number, lists: string): Promise<void> {
+    if (delayMs > 0) await new Promise((resolve) => setTimeout(resolve, delayMs));
+    this.#unanswered++;
+    try {
+      const reply: unknown = await this.#run(...(JSON.parse(lists) as [string[], string[]]));
+      // @upstash/redis parses JSON unasked.
+      this.#driver.reply(command, typeof reply === "string" ? reply : JSON.stringify(reply ?? null), Date.now());
+    } catch (error) {
+      const { message = error, code } = Object(error);
+      this.#driver.fail(command, String(message), error instanceof StoreError ? code : "");
+    }
+    this.#unanswered--;
+    if (this.#driver.hasCommand()) this.#schedule();
+    this.#deliver();
+  }
+
+  #deliver(): void {
+    const results = JSON.parse(this.#driver.results());
+    for (let at = 0; at < results.length; at += 2) {
+      const [caller, result] = [this.#callers.get(results[at]), results[at + 1]];
+      this.#callers.delete(results[at]);
+      if (result.code === undefined) caller?.resolve(result);
+      else caller?.reject(new StoreError(result.code, result.message));
+    }
+  }
+}

@@ -1,0 +1,26 @@
+//! The Lua script. `scripts/npm/embed-lua.ts` reads the list of its files from here.
+
+use alloc::string::{String, ToString};
+
+/// The text of the script. Each file may use the locals of those before it.
+pub const SCRIPT: &str = concat!(
+    include_str!("lua/arithmetic.lua"),
+    include_str!("lua/batch.lua"),
+    include_str!("lua/debt.lua"),
+    include_str!("lua/quick-windows.lua"),
+    include_str!("lua/quick-buckets.lua"),
+    include_str!("lua/quick.lua"),
+    include_str!("lua/records.lua"),
+    include_str!("lua/bucket.lua"),
+    include_str!("lua/windows.lua"),
+    include_str!("lua/log.lua"),
+    include_str!("lua/holds.lua"),
+    include_str!("lua/calls.lua"),
+    include_str!("lua/counter.lua"),
+    include_str!("lua/main.lua"),
+);
+
+/// The name by which `EVALSHA` knows the script. It is worked out at each call.
+pub fn script_sha() -> String {
+    sha1_smol::Sha1::from(SCRIPT).digest().to_string()
+}
