@@ -1,8 +1,9 @@
 //! What a limiter answers.
 
-use alloc::vec::Vec;
+use alloc::{sync::Arc, vec::Vec};
 
 use crate::ids::{LimiterId, MemberId};
+use crate::store_error::StoreError;
 use crate::units::Nanos;
 
 /// Why a request was not granted. Of the denials that apply, the first listed here is given.
@@ -147,12 +148,47 @@ pub struct Answer {
     pub partitions: Vec<LimiterId>,
     /// The outside member that refused it, if one did.
     pub refused_by: Option<MemberId>,
+    /// What the stores of its shared members said, if it went to any.
+    #[doc(hidden)]
+    pub store: Option<Arc<StoreOutcome>>,
+}
+
+/// What the stores of a request's shared members said.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoreOutcome {
+    /// What its lease must take its acts back to.
+    pub grants: Vec<StoreGrant>,
+    /// Set if a store failed, so that `onError` gave the answer.
+    pub error: Option<StoreError>,
+}
+
+/// One shared limiter's part of a grant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoreGrant {
+    /// As [`Engine::store_member`](crate::Engine::store_member) names it.
+    pub member: MemberId,
+    /// How it is found again.
+    pub token: Token,
+}
+
+/// Who made a shared limiter's grant, and under what name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Token {
+    /// The store.
+    Store(Arc<str>),
+    /// The local copy.
+    Local(u64),
 }
 
 impl Answer {
     /// Whether the request may go ahead.
     pub fn is_granted(&self) -> bool {
         self.status == Status::Granted
+    }
+
+    /// Why the store of a shared member failed, if it did, so that `onError` gave this answer.
+    pub fn store_error(&self) -> Option<&StoreError> {
+        self.store.as_ref()?.error.as_ref()
     }
 
     /// The reading that speaks for the whole.

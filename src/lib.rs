@@ -75,13 +75,13 @@ pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 
 // For Paceline's own bindings, and not stable.
 #[doc(hidden)]
-pub use engine::{FastAnswer, LeaseTable, Share};
+pub use answer::{StoreGrant, StoreOutcome, Token};
 #[doc(hidden)]
-pub use http::Correction;
+pub use engine::{FastAnswer, Heard, LeaseTable, Share, StoreAct, StoreCall};
 #[doc(hidden)]
 pub use parse::read_number;
 #[doc(hidden)]
-pub use store::{Position, SavedRecord, Transaction, sharing};
+pub use store::{Position, SavedRecord, Transaction};
 
 /// The manual's samples.
 #[cfg(all(doctest, feature = "tokio", feature = "smol"))]

@@ -80,7 +80,7 @@ impl Engine {
             ));
         }
         let mut limits = chain.members().to_vec();
-        limits.retain(|&member| self.limits[member].is_metered());
+        limits.retain(|&member| self.limits[member].is_metered() && !self.limits[member].is_stored());
         let member_count = limits.len();
         if member_count == 0 {
             return Err(error!(
@@ -95,7 +95,9 @@ impl Engine {
     /// The names of a chain's members and nested chains. Nothing else tells like members apart.
     fn names_in(&self, chain: &Chain) -> Option<String> {
         let (mut names, mut end) = (String::new(), 0);
-        for &limit in chain.limits[..chain.own_from].iter().filter(|&&limit| !self.limits[limit].is_outside())
+        for &limit in chain.limits[..chain.own_from]
+            .iter()
+            .filter(|&&limit| !self.limits[limit].is_outside() && self.limits[limit].link.is_none())
         {
             if let Some(name) = &self.limits[limit].definition.name {
                 names.push_str(name);

@@ -4,11 +4,13 @@ mod buckets;
 #[cfg(feature = "json")]
 pub(crate) mod json;
 mod queue;
+mod sharing;
 
 use alloc::{boxed::Box, string::String};
 
 pub(crate) use buckets::{BucketOptions, DUAL_UNITS, FOR_ALL};
 pub(crate) use queue::{Order, Overflow, QueueRules};
+pub(crate) use sharing::{Batching, OnError, Sharing};
 
 use crate::error::{Result, error};
 use crate::keys::KeyCap;

@@ -25,16 +25,20 @@ impl Engine {
         let mut found: Option<Bottleneck> = None;
         let (mut longest, mut claimed) = (None, None);
         let mut longest_finite = (0, 0);
-        for (index, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.applies) {
+        for (index, demand) in demands.iter().enumerate() {
             let limit = self.limits.live(demand.limit);
-            let obstacle = match demand.is_full {
-                true => Some(Obstacle { reason: Reason::KeysFull, until: NEVER, behind: None }),
-                false => limit.obstacle(demand.row, demand.cost, rank, now),
+            let obstacle = match limit.link {
+                Some(link) => self.shared_obstacle(demand, link, rank, now),
+                None if !demand.applies => None,
+                None if demand.is_full => {
+                    Some((Obstacle { reason: Reason::KeysFull, until: NEVER, behind: None }, NEVER))
+                }
+                None => limit.obstacle(demand.row, demand.cost, rank, now).map(|it| (it, it.until)),
             };
-            let Some(obstacle) = obstacle else { continue };
+            let Some((obstacle, wake_at)) = obstacle else { continue };
             let (until, wake_at) = match obstacle.behind {
                 Some(ahead) => (obstacle.until.max(self.gone_by(ahead, now)).max(now + 1), NEVER),
-                None => (obstacle.until, obstacle.until),
+                None => (obstacle.until, wake_at),
             };
             let bottleneck = found.get_or_insert(Bottleneck {
                 reason: obstacle.reason,

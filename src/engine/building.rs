@@ -76,6 +76,7 @@ impl Engine {
         let mut limits: Vec<u32> = Vec::new();
         for are_members in [true, false] {
             for &member in members {
+                self.chain_of(member)?.check_can_be_asked()?;
                 for &limit in &self.chain_of(member)?.limits {
                     if self.limits[limit].is_member() == are_members && !limits.contains(&limit) {
                         limits.push(limit);
@@ -97,7 +98,7 @@ impl Engine {
         for by in limits
             .iter()
             .map(|&limit| &self.limits[limit])
-            .filter(|limit| !limit.is_table())
+            .filter(|limit| !limit.is_table() && !limit.is_stored())
             .filter_map(|limit| limit.definition.by.as_deref())
         {
             if !own
@@ -116,16 +117,20 @@ impl Engine {
     /// A new limiter for the member with this name, or else with this unit. It shares the member's state.
     pub fn member(&mut self, limiter: LimiterId, name: &str) -> Result<Option<LimiterId>> {
         self.check_memory()?;
-        let members = self.chain_of(limiter)?.members();
+        let (members, link) = (self.chain_of(limiter)?.members(), self.own_link(limiter)?);
         let find = |label: fn(&Limit) -> Option<&str>| {
             members
                 .iter()
                 .copied()
+                .filter(|&member| self.limits[member].link == link)
                 .find(|&member| label(&self.limits[member]).is_some_and(|label| same_name(label, name)))
         };
         let found = find(|limit| limit.definition.name.as_deref())
             .or_else(|| find(|limit| limit.definition.unit.as_deref()));
-        Ok(found.map(|member| self.register(vec![member], 1, 0)))
+        Ok(found.map(|member| match link {
+            Some(link) => self.stored_member(member, link),
+            None => self.register(vec![member], 1, 0),
+        }))
     }
 
     /// The limiter's own name.
@@ -181,6 +186,13 @@ impl Engine {
         self.set_watched(index, false);
         self.end_idle_watch(index);
         let Some(chain) = self.chains.remove(index) else { return };
+        for &index in chain.limits.iter().filter(|_| chain.has_links) {
+            match self.limits[index] {
+                ref gate @ Limit { link: Some(link), users: 1, .. } if gate.is_gate() => self.free_link(link),
+                ref gate @ Limit { link: Some(link), .. } if gate.is_gate() => self.return_batches(link),
+                _ => {}
+            }
+        }
         for &index in &chain.limits {
             let limit = &mut self.limits[index];
             limit.users -= 1;
@@ -255,6 +267,7 @@ impl Engine {
             member_count,
             own_from,
             is_routed: !members().all(Limit::is_metered),
+            has_links: members().any(Limit::is_stored),
             lone: Some(limits[0]).filter(|&limit| limits.len() == 1 && self.limits[limit].is_metered()),
             fair: self.limits[limits[own_from]].definition.queue.fair,
             reads_keys: members().any(Limit::is_keyed),

@@ -3,6 +3,7 @@
 use alloc::{boxed::Box, vec::Vec};
 
 use crate::collections::{Lines, Slab};
+use crate::error::{Result, error};
 use crate::keys::Row;
 use crate::limit::Limit;
 use crate::units::Nanos;
@@ -21,6 +22,10 @@ pub(crate) struct Chain {
     pub bucket_units: Box<[&'static str]>,
     /// Whether it has partitioned or outside members, so that each request has a route of its own.
     pub is_routed: bool,
+    /// Whether it has members whose usage is in a store.
+    pub has_links: bool,
+    /// Whether it stands for one member of a shared limiter, which can be changed alone but not asked alone.
+    pub is_stored_member: bool,
     /// Its one limit, if it has only a built-in member.
     pub lone: Option<u32>,
     pub fair: bool,
@@ -54,6 +59,15 @@ impl Chain {
     /// The limits on which it is paused: a lone member itself, or those that a chain has for that.
     pub fn own(&self) -> &[u32] {
         &self.limits[self.own_from..]
+    }
+
+    pub fn check_can_be_asked(&self) -> Result<()> {
+        match self.is_stored_member {
+            true => {
+                Err(error!(InvalidRequest, "a member of a shared limiter has only adjust and reconfigure"))
+            }
+            false => Ok(()),
+        }
     }
 
     pub fn home(&self) -> u32 {

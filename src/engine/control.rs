@@ -2,6 +2,7 @@
 
 use alloc::{borrow::Cow, vec::Vec};
 
+use super::checks::Readers;
 use super::events::EventKind;
 use super::partitions::no_room;
 use super::route::{Lookup, Part};
@@ -10,10 +11,11 @@ use crate::collections::memory;
 use crate::definition::{BucketOptions, Counting, FOR_ALL};
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, Row};
-use crate::limit::Limit;
+use crate::limit::{Limit, Reconfiguration};
 use crate::options::Options;
 use crate::parse::same_name;
 use crate::request::Key;
+use crate::store::Action;
 use crate::units::{MAX_COUNT, MAX_PERIOD, Nanos};
 
 /// A limit, and the stored form of the key by which a call names one of its rows.
@@ -36,9 +38,29 @@ impl Engine {
     /// Changes the given numbers. What is spent stays spent. A chain's numbers are those of its queue,
     /// and a dual bucket or a preset also has those that it was built with.
     pub fn reconfigure(&mut self, limiter: LimiterId, changes: &Options, now: Nanos) -> Result<()> {
-        let chain = self.chain_of(limiter)?;
-        let now = self.held_time(chain, now);
-        let mut prepared = Vec::new();
+        let (now, prepared) =
+            (self.held_time(self.chain_of(limiter)?, now), self.prepare_changes(limiter, changes)?);
+        if let Some(link) = self.own_link(limiter)? {
+            self.redefine(link, &prepared, now)?;
+        }
+        for (limit, change) in prepared {
+            let serial = self.next_serial();
+            self.limits[limit].reconfigure(change, now, serial);
+            self.wake_limits(&[limit]);
+            self.announce(limit, EventKind::Change);
+        }
+        Ok(())
+    }
+
+    pub(super) fn prepare_changes(
+        &self,
+        limiter: LimiterId,
+        changes: &Options,
+    ) -> Result<Vec<(u32, Reconfiguration)>> {
+        if let Some(prepared) = self.prepare_shared_changes(limiter, changes)? {
+            return Ok(prepared);
+        }
+        let (chain, mut prepared) = (self.chain_of(limiter)?, Vec::new());
         if !chain.bucket_units.is_empty() {
             let split = BucketOptions::to_change(changes, &chain.bucket_units)?;
             for (&limit, changes) in chain.limits.iter().zip(split.buckets.iter().chain([&split.chain])) {
@@ -56,13 +78,7 @@ impl Engine {
         } else {
             prepared.push((chain.home(), self.limits[chain.home()].prepare(changes)?));
         }
-        for (limit, change) in prepared {
-            let serial = self.next_serial();
-            self.limits[limit].reconfigure(change, now, serial);
-            self.wake_limits(&[limit]);
-            self.announce(limit, EventKind::Change);
-        }
-        Ok(())
+        Ok(prepared)
     }
 
     /// Holds everyone, or the given keys, for `duration`. A pause never shortens another, and a chain's
@@ -73,6 +89,9 @@ impl Engine {
         }
         let now = self.held_time(self.chain_of(limiter)?, now);
         let parts = self.parts(limiter, key, Some(now))?;
+        if self.forward(&parts, Action::Pause { duration }, now)? {
+            return Ok(());
+        }
         self.pause_parts(&parts, duration, now)
     }
 
@@ -95,6 +114,9 @@ impl Engine {
     /// Ends the pause of the given keys or, with no key, the pause of everyone.
     pub fn resume(&mut self, limiter: LimiterId, key: Key) -> Result<()> {
         let parts = self.parts(limiter, key, None)?;
+        if self.forward(&parts, Action::Resume, 0)? {
+            return Ok(());
+        }
         for (limit, key) in self.keyed_targets(&parts, Chain::own)? {
             let row = self.limits[limit].find(&key);
             self.limits[limit].pauses.resume_key(row);
@@ -120,6 +142,10 @@ impl Engine {
         let now = self.held_time(self.chain_of(limiter)?, now);
         let parts = self.parts(limiter, key, Some(now))?;
         let targets = self.adjustable(&parts)?;
+        if let Some(link) = self.own_link(limiter)? {
+            self.control_store(link, Action::Adjust { delta }, &targets, now);
+            return Ok(());
+        }
         if delta < 0 {
             self.check_room(&targets, now)?;
         }
@@ -141,9 +167,12 @@ impl Engine {
     /// Forgets the usage of the given keys and their partitions or, with no key, all usage, pauses and held time.
     pub fn reset(&mut self, limiter: LimiterId, key: Key) -> Result<()> {
         let parts = self.parts(limiter, key, None)?;
+        if self.forward(&parts, Action::Reset, 0)? {
+            return Ok(());
+        }
         for (limit, key) in self.keyed_targets(&parts, Chain::members)? {
             let row = self.limits[limit].find(&key);
-            if row != ABSENT {
+            if row != ABSENT && self.is_meant(limiter, limit) {
                 self.limits[limit].meter.forget(row);
                 self.wake_line(limit, row);
             }
@@ -157,11 +186,29 @@ impl Engine {
         Ok(())
     }
 
+    /// Sends a control call on a shared limiter to its store. Returns whether the limiter is one.
+    fn forward(&mut self, parts: &[Part], action: Action, now: Nanos) -> Result<bool> {
+        let ((limiter, key), chain) = (parts[0], self.chain_of(parts[0].0)?);
+        let Some(link) = self.own_link(limiter)? else {
+            if chain.has_links && parts.len() == 1 {
+                // A chain's call does not reach its shared members, so their keys are not its own.
+                let mut local = chain.members().to_vec();
+                local.retain(|&member| !self.limits[member].is_stored());
+                Readers { limits: &self.limits, indices: &local }.check_key(key)?;
+            }
+            return Ok(false);
+        };
+        chain.check_can_be_asked()?;
+        self.control_store(link, action, &self.keyed_targets(parts, Chain::members)?, now);
+        Ok(true)
+    }
+
     /// A call on one partition must not change what the others have spent of a member that they share, unless that
-    /// is all that it has.
+    /// is all that it has. A call on a chain leaves what other processes share.
     fn is_meant(&self, part: LimiterId, limit: u32) -> bool {
         let chain = &self.chains[part.0.index];
-        chain.partition.is_none() || chain.member_count == 1 || !self.limits[limit].is_shared
+        (chain.partition.is_none() || chain.member_count == 1 || !self.limits[limit].is_shared)
+            && self.limits[limit].link == self.limits[chain.home()].link
     }
 
     /// Those limits of the parts that read one of their keys.
@@ -194,7 +241,9 @@ impl Engine {
                 .filter(|&it| !self.limits[it].is_keyed());
             found.extend(unkeyed.map(|member| (member, Cow::Borrowed(""))));
             found.retain(|&(member, _)| {
-                is_rate(member) && (self.limits[member].is_keyed() || self.is_meant(part[0].0, member))
+                let limit = &self.limits[member];
+                is_rate(member)
+                    && ((limit.is_keyed() && !limit.is_stored()) || self.is_meant(part[0].0, member))
             });
             if !found.is_empty() && !targets.is_empty() {
                 return Err(error!(
@@ -244,7 +293,7 @@ impl Engine {
         if targets.iter().any(lacks_room) { Err(no_room()) } else { Ok(()) }
     }
 
-    fn find_or_add(&mut self, limit: u32, key: &str, now: Nanos) -> Result<Row> {
+    pub(super) fn find_or_add(&mut self, limit: u32, key: &str, now: Nanos) -> Result<Row> {
         match self.limits[limit].find(key) {
             ABSENT => self.add_key(limit, key, now),
             row => Ok(row),

@@ -1,7 +1,7 @@
 //! Deciding one request: every member is checked, and then all are charged or none is.
 
 use alloc::vec::Vec;
-use core::mem;
+use core::{mem, ops::ControlFlow};
 
 use super::checks::{Readers, indices_of};
 use super::events::EventKind;
@@ -13,7 +13,7 @@ use crate::collections::memory;
 use crate::definition::Order;
 use crate::error::{Result, error};
 use crate::keys::{ABSENT, Row};
-use crate::limit::{Demand, Rank};
+use crate::limit::{Demand, Limit, Rank, Stage};
 use crate::request::{Cost, Key, Request};
 use crate::units::{MAX_TIME, NEVER, Nanos};
 
@@ -109,6 +109,12 @@ impl Engine {
         now: Nanos,
     ) -> Result<Option<TicketId>> {
         let order = self.queue_order(chain, demands);
+        if self.chains[chain].has_links
+            && let ControlFlow::Break(ticket) =
+                self.decide_shared(demands, chain, request, (mode, order), now)?
+        {
+            return Ok(ticket);
+        }
         if mode == Mode::Peek {
             match self.bottleneck(demands, Rank::new(request.priority, order, self.serial + 1), now) {
                 Some(found) => self.refuse(demands, Status::Denied(found.reason), Some(found), now),
@@ -156,6 +162,57 @@ impl Engine {
             self.sweep(demands[bottleneck.longest].limit, now);
         }
         Ok(None)
+    }
+
+    /// Gives a ticket to a request that is to go to a store now, or grants it from a batch. One that is held up
+    /// goes on as any other.
+    #[inline(never)]
+    fn decide_shared(
+        &mut self,
+        demands: &mut [Demand],
+        chain: u32,
+        request: &Request,
+        (mode, order): (Mode, Order),
+        now: Nanos,
+    ) -> Result<ControlFlow<Option<TicketId>>> {
+        self.chains[chain].check_can_be_asked()?;
+        let rank = Rank::new(request.priority, order, self.next_serial());
+        let set_stage = |demands: &mut [Demand], stage| demands.iter_mut().for_each(|it| it.stage = stage);
+        if mode == Mode::Acquire && request.timeout != Some(0) {
+            set_stage(demands, Stage::Arriving);
+        }
+        let mut bottleneck = self.bottleneck(demands, rank, now);
+        if let Some(found) = bottleneck.filter(|_| demands[0].stage == Stage::Arriving)
+            && self.reason_not_to_wait(demands, found.claim, rank, NEVER, now).is_some()
+        {
+            // A full queue must not refuse what the store might grant.
+            set_stage(demands, Stage::Attempting);
+            bottleneck = self.bottleneck(demands, rank, now);
+            set_stage(demands, Stage::Arriving);
+        }
+        let is_impossible = bottleneck.is_some_and(|found| found.reason == Reason::Impossible);
+        if bottleneck.is_some() && !is_impossible {
+            return Ok(ControlFlow::Continue(()));
+        }
+        if mode != Mode::Peek && !is_impossible && self.count_outside(demands) == 0 {
+            self.touch(demands, now);
+            self.add_keys(demands, request.key, true, now)?;
+            if self.grant_from_batch(demands, now) {
+                return Ok(ControlFlow::Break(None));
+            }
+        }
+        memory::require(memory::can_add_to(self.waiters.len().into()))?;
+        // A request that is not going to be charged makes no room for its key in memory.
+        self.add_keys_where(demands, request.key, now, |limit, demand| {
+            limit.is_stored() || (demand.applies && mode != Mode::Peek && !is_impossible)
+        })?;
+        let ticket = self.add_waiter(chain, demands, request, (mode, rank), now);
+        self.sending(ticket.0.index).is_impossible = is_impossible;
+        self.with_demands(ticket.0.index, |engine, demands| match mode == Mode::Peek || is_impossible {
+            true => engine.ask_store(ticket.0.index, demands, now),
+            false => engine.ask_next(ticket.0.index, demands, now),
+        });
+        Ok(ControlFlow::Break(Some(ticket)))
     }
 
     /// Works out the demands of a request that has partitioned or outside members. Returns its partitions,
@@ -218,6 +275,8 @@ impl Engine {
             if limit.is_outside() {
                 // It has no rows, but its waiters stand in a line for each key.
                 demand.row = (key_line(request.key, &self.seed) >> 33) as Row;
+            } else if let Some(link) = limit.link.filter(|_| limit.is_gate()) {
+                (demand.row, demand.scope) = self.shard_for(link, request.key);
             } else if !limit.is_table() {
                 demand.row = limit.find(&limit.key_of(request.key)?);
             }
@@ -248,9 +307,21 @@ impl Engine {
 
     /// Gives rows to the absent keys that are about to be charged or waited on.
     fn add_keys(&mut self, demands: &mut [Demand], key: Key, to_wait: bool, now: Nanos) -> Result<()> {
-        for demand in demands.iter_mut().filter(|demand| demand.row == ABSENT && demand.applies) {
+        self.add_keys_where(demands, key, now, |limit, demand| {
+            limit.is_stored() || (demand.applies && (to_wait || (demand.cost > 0 && limit.is_metered())))
+        })
+    }
+
+    fn add_keys_where(
+        &mut self,
+        demands: &mut [Demand],
+        key: Key,
+        now: Nanos,
+        needs_row: impl Fn(&Limit, &Demand) -> bool,
+    ) -> Result<()> {
+        for demand in demands.iter_mut().filter(|demand| demand.row == ABSENT) {
             let limit = &self.limits[demand.limit];
-            if to_wait || (demand.cost > 0 && limit.is_metered()) {
+            if needs_row(limit, demand) {
                 demand.row = self.add_key(demand.limit, &limit.key_of(key)?, now)?;
             }
         }
@@ -263,6 +334,10 @@ impl Engine {
         let limit = &mut self.limits[index];
         let evicted = limit.counts.evicted;
         let row = limit.add_key(key, &self.seed, now);
+        if limit.is_stored() {
+            // Only what the store last said is lost.
+            limit.counts.evicted = 0;
+        }
         for _ in evicted..limit.counts.evicted {
             self.announce(index, EventKind::Eviction);
         }

@@ -101,7 +101,7 @@ impl Engine {
 
     /// Grants a chain's request if every member has the permits. Anything else is decided in full.
     fn grant_unopposed(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Option<()> {
-        let chain = self.chains.get(limiter.0).filter(|chain| !chain.is_routed)?;
+        let chain = self.chains.get(limiter.0).filter(|chain| !chain.is_routed && !chain.has_links)?;
         chain.check_cost(&self.limits, request.cost).ok()?;
         chain.check_request_key(&self.limits, request.key).ok()?;
         self.demands.clear();

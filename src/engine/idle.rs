@@ -18,9 +18,10 @@ impl Engine {
     }
 
     /// [`idle_at`](Self::idle_at), with the promise of one [`Notice::MayBeIdle`] if the limiter may become
-    /// idle sooner than that, or is closed.
+    /// idle sooner than that, or is closed. Shared members give back the permits that they took in batches.
     pub fn watch_idle(&mut self, limiter: LimiterId, now: Nanos) -> Result<Option<Nanos>> {
         let (chain, held) = (limiter.0.index, self.held_time(self.chain_of(limiter)?, now));
+        self.links_of(limiter)?.into_iter().for_each(|(link, _)| self.return_batches(link));
         let busy = self.busiest(chain, held, 0);
         self.set_idle_watch(chain, busy);
         Ok(as_answer(busy, now))

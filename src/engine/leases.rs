@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::{mem, ops::Deref};
 
 use super::checks::indices_of;
-use super::{Engine, LimiterId, Mode, Share, TicketId};
+use super::{Engine, LimiterId, Mode, Share, StoreAct, TicketId};
 use crate::answer::{Answer, Outcome, Reading};
 use crate::collections::memory;
 use crate::error::{Result, error};
@@ -21,6 +21,8 @@ pub struct Lease {
     limiter: LimiterId,
     shares: Vec<Share<'static>>,
     is_pinning: bool,
+    /// Whether its stores have yet to be given it back.
+    is_with_stores: bool,
     released: bool,
     settled: bool,
     reported: bool,
@@ -117,7 +119,16 @@ impl Engine {
         } else if !answer.is_granted() {
             shares.clear();
         }
-        Lease { answer, limiter, shares, is_pinning, released: false, settled: false, reported: false }
+        Lease {
+            answer,
+            limiter,
+            shares,
+            is_pinning,
+            is_with_stores: true,
+            released: false,
+            settled: false,
+            reported: false,
+        }
     }
 
     /// Each member's part in the request that was just decided.
@@ -141,7 +152,16 @@ impl Lease {
     /// A grant of one rate limit, without its figures.
     pub(super) fn of_share(limiter: LimiterId, serial: u64, share: Option<Share<'static>>) -> Self {
         let (answer, shares) = (Answer { serial, ..Answer::default() }, share.into_iter().collect());
-        Self { answer, limiter, shares, is_pinning: false, released: false, settled: false, reported: false }
+        Self {
+            answer,
+            limiter,
+            shares,
+            is_pinning: false,
+            is_with_stores: false,
+            released: false,
+            settled: false,
+            reported: false,
+        }
     }
 
     /// Whether [`discard`](Self::discard) would change anything, for a binding whose clock is slow to read.
@@ -174,6 +194,7 @@ impl Lease {
     pub fn release(&mut self, engine: &mut Engine, now: Nanos) {
         if !mem::replace(&mut self.released, true) {
             self.shares.iter().for_each(|share| engine.release_share(share, self.serial, now));
+            self.act_on_stores(engine, StoreAct::Release, now);
         }
         if self.settled {
             self.unpin(engine);
@@ -185,6 +206,7 @@ impl Lease {
         engine.check_cost_through(self.limiter, &self.partitions, real)?;
         if !mem::replace(&mut self.settled, true) {
             self.shares.iter().for_each(|share| engine.settle_share(share, self.serial, real, now));
+            self.act_on_stores(engine, StoreAct::Settle(real), now);
         }
         if self.released {
             self.unpin(engine);
@@ -196,6 +218,9 @@ impl Lease {
     pub fn refund(&mut self, engine: &mut Engine, now: Nanos) {
         if !mem::replace(&mut self.settled, true) {
             self.shares.iter().for_each(|share| engine.refund_share(share, self.serial, now));
+            // A store's refund releases too.
+            self.act_on_stores(engine, StoreAct::Refund, now);
+            self.is_with_stores = false;
         }
         self.release(engine, now);
     }
@@ -220,6 +245,21 @@ impl Lease {
     pub fn abandon(&mut self, engine: &mut Engine, now: Nanos) {
         self.release(engine, now);
         self.unpin(engine);
+    }
+
+    /// Leaves a call to each of its stores that restarts the expiry of its slots, unless it is released.
+    #[doc(hidden)]
+    pub fn renew(&self, engine: &mut Engine, now: Nanos) {
+        if !self.released {
+            self.act_on_stores(engine, StoreAct::Renew(self.serial), now);
+        }
+    }
+
+    #[inline]
+    fn act_on_stores(&self, engine: &mut Engine, act: StoreAct, now: Nanos) {
+        for grant in self.store.iter().filter(|_| self.is_with_stores).flat_map(|outcome| &outcome.grants) {
+            engine.act_on_store(grant, &self.shares, act, now);
+        }
     }
 
     fn unpin(&mut self, engine: &mut Engine) {

@@ -22,6 +22,7 @@ mod partitions;
 mod queue;
 mod route;
 mod settling;
+mod shared;
 mod statistics;
 
 use alloc::{collections::VecDeque, vec::Vec};
@@ -39,6 +40,8 @@ pub use outside::{Reply, Step};
 use partitions::Supply;
 use queue::Waiter;
 pub use settling::Share;
+use shared::{Batch, Link};
+pub use shared::{Heard, StoreAct, StoreCall};
 pub use statistics::{Statistics, Totals};
 
 use crate::answer::Answer;
@@ -71,6 +74,11 @@ pub struct Engine {
     supplies: Vec<Supply>,
     events: VecDeque<Event>,
     samples: VecDeque<Sample>,
+    links: Slab<Link>,
+    store_calls: VecDeque<StoreCall>,
+    batches: Slab<Batch>,
+    /// Batches by the time at which they end.
+    batch_timers: Lines,
     pub(crate) seed: Seed,
     serial: u64,
     /// The demands and the answer of the request in hand, kept to save allocating them.
@@ -99,6 +107,10 @@ impl Engine {
             supplies: Vec::new(),
             events: VecDeque::new(),
             samples: VecDeque::new(),
+            links: Slab::default(),
+            store_calls: VecDeque::new(),
+            batches: Slab::default(),
+            batch_timers: Lines::default(),
             seed: Seed::new(0),
             serial: 0,
             demands: Vec::new(),

@@ -73,6 +73,12 @@ impl Engine {
                 "a partition cannot be or contain its own partitioned limiter"
             ));
         }
+        if source.has_links {
+            return Err(error!(
+                InvalidOption,
+                "a partition cannot be or contain a shared limiter, which answers later: make one shared limiter with \"by\" for each plan, and choose among them"
+            ));
+        }
         let units = source.bucket_units.clone();
         let partition = self.register(source.limits.clone(), source.member_count, source.own_from);
         let chain = &mut self.chains[partition.0.index];

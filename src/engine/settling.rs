@@ -7,6 +7,7 @@ use super::checks::{Readers, check_size};
 use super::{Engine, LimiterId, MemberId};
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
+use crate::limit::Demand;
 use crate::policy::Stamp;
 use crate::request::{Cost, Request};
 use crate::units::{MAX_COUNT, MAX_TIME, Nanos};
@@ -19,7 +20,15 @@ pub struct Share<'a> {
     charged: u64,
 }
 
-impl Share<'_> {
+impl<'a> Share<'a> {
+    pub(super) fn new(member: MemberId, key: Cow<'a, str>, charged: u64) -> Self {
+        Self { member, key, charged }
+    }
+
+    pub(super) fn charged(&self) -> u64 {
+        self.charged
+    }
+
     /// The same share, no longer borrowing its key.
     pub fn into_owned(self) -> Share<'static> {
         Share { key: Cow::Owned(self.key.into_owned()), ..self }
@@ -55,6 +64,14 @@ impl Engine {
             key: limit.key_of(request.key).ok()?,
             charged: limit.cost_of(request.cost).unwrap_or(0),
         })
+    }
+
+    pub(super) fn share_of(&self, demand: &Demand) -> Share<'static> {
+        Share::new(
+            self.member_id(demand.limit),
+            self.limits[demand.limit].key_at(demand.row).into(),
+            demand.cost,
+        )
     }
 
     /// Checks a real cost before it is settled. A closed limiter no longer knows its units, and takes any.
@@ -129,7 +146,9 @@ impl Engine {
     }
 
     pub(super) fn locate(&mut self, share: &Share, now: Nanos) -> Option<(u32, Row, Stamp)> {
-        let row = self.limits.get(share.member.0)?.find(&share.key);
+        let member = self.limits.get(share.member.0)?;
+        // A stored limit counts its slots for no key in particular, and may have forgotten this one.
+        let row = if member.is_stored() { 0 } else { member.find(&share.key) };
         let (limit, serial) = (share.member.0.index, self.next_serial());
         Some((limit, row, self.limits[limit].touch(now.min(MAX_TIME), serial)))
     }

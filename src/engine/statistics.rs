@@ -67,7 +67,11 @@ impl Statistics {
             Key::None => COUNTED_ROWS,
             _ => COUNTED_ROWS_WITH_KEY,
         };
-        self.keys += if counts_keys && limit.is_member() { limit.live_keys(rows, now).into() } else { 0 };
+        self.keys += if counts_keys && limit.is_member() && !limit.is_stored() {
+            limit.live_keys(rows, now).into()
+        } else {
+            0
+        };
         Ok(())
     }
 }
@@ -130,8 +134,12 @@ impl Engine {
         let chain = self.chain_of(limiter)?;
         let now = self.held_time(chain, now);
         let mut keys = Vec::new();
-        let keyed: Vec<&Limit> =
-            chain.limits.iter().map(|&limit| &self.limits[limit]).filter(|limit| limit.is_keyed()).collect();
+        let keyed: Vec<&Limit> = chain
+            .limits
+            .iter()
+            .map(|&limit| &self.limits[limit])
+            .filter(|limit| limit.is_keyed() && !limit.is_stored())
+            .collect();
         let is_live = |limit: &Limit, row| row != ABSENT && (limit.is_table() || !limit.is_fresh(row, now));
         for (index, limit) in keyed.iter().enumerate() {
             let live = limit.keys.rows().filter(|&row| is_live(limit, row)).map(|row| limit.keys.key(row));

@@ -20,4 +20,3 @@ pub use presets::Preset;
 pub use rate_headers::{Quota, RateHeaders};
 pub use response_headers::{HeaderFamilies, Standing, rate_limit_headers};
 pub use retry_after::parse_retry_after;
-pub use sync::Correction;

@@ -11,20 +11,19 @@ use crate::limit::Limit;
 use crate::parse::same_name;
 use crate::policy::Profile;
 use crate::request::Key;
+use crate::store::{Action, StoreCorrection};
 use crate::units::{NEVER, Nanos, SECOND, div_up, wide};
 
 /// What a server's headers mean for one member.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Correction<'a> {
+struct Correction<'a> {
     /// Its key in stored form, or `None` if the headers are not about it.
-    pub key: Option<Cow<'a, str>>,
+    key: Option<Cow<'a, str>>,
     /// The most permits that it may have left.
-    pub remaining: Option<u64>,
+    remaining: Option<u64>,
     /// If set, nothing is drained: it is held to `remaining` by a ration that lapses after this long.
-    pub hold: Option<Nanos>,
+    hold: Option<Nanos>,
     /// The most permits that it may admit, and for how long from now.
-    pub ration: Option<(u64, Nanos)>,
+    ration: Option<(u64, Nanos)>,
 }
 
 impl RateHeaders {
@@ -39,11 +38,24 @@ impl RateHeaders {
         let chain = engine.chain_of(limiter)?;
         let now = engine.held_time(chain, now);
         let parts = engine.parts(limiter, key_for(engine, chain, key), Some(now))?;
+        for (link, members) in engine.links_of(limiter)? {
+            self.tell_store(engine, link, &members, parts[0].1, now)?;
+        }
+        // A key that only a shared member reads holds no one else.
+        let chain = engine.chain_of(limiter)?;
+        let is_local_reader =
+            |&member: &u32| engine.limits[member].is_keyed() && !engine.limits[member].is_stored();
+        let is_only_shared =
+            chain.has_links && !key.is_none() && !chain.members().iter().any(is_local_reader);
+        if is_only_shared || engine.own_link(limiter)?.is_some() {
+            return Ok(());
+        }
         if self.pause() > 0 {
             engine.pause_parts(&parts, self.pause(), now)?;
         }
         for (part, key) in parts {
-            let members = engine.chain_of(part)?.members().to_vec();
+            let mut members = engine.chain_of(part)?.members().to_vec();
+            members.retain(|&member| !engine.limits[member].is_stored());
             for (&member, correction) in members.iter().zip(self.corrections_of(engine, &members, key)?) {
                 correct(engine, member, correction, now);
             }
@@ -51,19 +63,43 @@ impl RateHeaders {
         Ok(())
     }
 
-    /// What [`apply`](Self::apply) would do, for a binding that keeps the usage elsewhere: the key that it
-    /// would pause, and a correction for each member.
-    #[doc(hidden)]
-    pub fn corrections<'a>(
+    /// Does the same for a shared limiter. If it reads none of the key, the headers are about all of it.
+    fn tell_store(
         &self,
-        engine: &Engine,
-        limiter: LimiterId,
-        key: Key<'a>,
-    ) -> Result<(Key<'a>, Vec<Correction<'a>>)> {
-        let chain = engine.chain_of(limiter)?;
-        let key = key_for(engine, chain, key);
-        chain.check_key(&engine.limits, key)?;
-        Ok((key, self.corrections_of(engine, chain.members(), key)?))
+        engine: &mut Engine,
+        link: u32,
+        members: &[u32],
+        key: Key,
+        now: Nanos,
+    ) -> Result<()> {
+        let pauses_keys = members.iter().any(|&member| engine.limits[member].reads(key));
+        let (mut targets, mut corrections) = (Vec::new(), Vec::new());
+        for (&member, found) in members.iter().zip(self.corrections_of(
+            engine,
+            members,
+            if pauses_keys { key } else { Key::None },
+        )?) {
+            let Correction { key, remaining, hold, ration } = found;
+            corrections.push(
+                Some(StoreCorrection { remaining, hold, ration })
+                    .filter(|it| *it != StoreCorrection::default()),
+            );
+            targets.extend(key.map(|key| (member, key)));
+        }
+        let pause = self.pause();
+        match (corrections.iter().any(Option::is_some), pause) {
+            (true, _) => {
+                engine.control_store(link, Action::Sync { pause, pauses_keys, corrections }, &targets, now)
+            }
+            (false, 0) => {}
+            (false, duration) => engine.control_store(
+                link,
+                Action::Pause { duration },
+                if pauses_keys { &targets } else { &[] },
+                now,
+            ),
+        }
+        Ok(())
     }
 
     fn corrections_of<'a>(

@@ -16,6 +16,19 @@ pub(crate) enum Scope {
     Key,
 }
 
+/// How far a request has got, which decides what may keep it from a store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It will not wait.
+    Attempting,
+    /// It may wait, and has not yet.
+    Arriving,
+    Queued,
+    /// The store has just answered it.
+    Refused,
+    Granted,
+}
+
 /// What one request needs of one limit. In a list, those on metered limits come first.
 #[derive(Clone, Copy)]
 pub(crate) struct Demand {
@@ -29,6 +42,7 @@ pub(crate) struct Demand {
     pub claimed: bool,
     /// Whether the limit is a partition table that has no room for the request's partition.
     pub is_full: bool,
+    pub stage: Stage,
 }
 
 impl Demand {
@@ -42,6 +56,7 @@ impl Demand {
             applies: cost.is_some(),
             claimed: false,
             is_full: false,
+            stage: Stage::Attempting,
         }
     }
 
@@ -98,6 +113,7 @@ impl Answer {
         self.readings.clear();
         self.members.clear();
         self.partitions.clear();
+        self.store = None;
         (self.status, self.retry_after, self.refused_by) = (status, retry_after, None);
         (self.waited, self.lag, self.decisive, self.serial) = (0, 0, 0, 0);
     }

@@ -8,9 +8,9 @@ mod reading;
 mod saving;
 mod wait_queue;
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, string::String};
 
-pub(crate) use charging::{Demand, Scope, charge_chain};
+pub(crate) use charging::{Demand, Scope, Stage, charge_chain};
 use pauses::Pauses;
 pub(crate) use rank::Rank;
 use wait_queue::WaitQueue;
@@ -21,7 +21,7 @@ use crate::definition::{Definition, Role};
 use crate::error::Result;
 use crate::keys::{ABSENT, KeyTable, Row, Sweeper};
 use crate::options::Options;
-use crate::policy::{HeldMeter, Meter, Profile, Stamp, Usage};
+use crate::policy::{HeldMeter, Known, Meter, Profile, Stamp, Stored, Usage};
 use crate::units::{MAX_PERIOD, MAX_TIME, NEVER, Nanos, time_until};
 
 /// A busy key's grants sweep the table too, at this interval, so it shrinks even if no key is new.
@@ -95,6 +95,8 @@ pub(crate) struct Limit {
     pub is_shared: bool,
     /// Of an outside member, how long an answer takes when it does not wait.
     pub round_trip: Option<Nanos>,
+    /// Set in a shared limiter's members and in its own limit: the engine's index of their tie to the store.
+    pub link: Option<u32>,
     /// The policy's time, where only `replenish` moves it.
     manual_time: Option<Nanos>,
     started: bool,
@@ -123,6 +125,7 @@ impl Limit {
             first_partition: None,
             is_shared: false,
             round_trip: None,
+            link: None,
             manual_time: definition.manual.then_some(0),
             started: false,
             sweeper: Sweeper::default(),
@@ -157,6 +160,26 @@ impl Limit {
 
     pub fn is_outside(&self) -> bool {
         self.definition.role == Role::Outside
+    }
+
+    /// Whether it is a member whose usage is in a store.
+    pub fn is_stored(&self) -> bool {
+        self.link.is_some() && self.is_metered()
+    }
+
+    /// Whether it is a shared limiter's own limit.
+    pub fn is_gate(&self) -> bool {
+        self.link.is_some() && !self.is_metered()
+    }
+
+    /// What is known of a key whose usage is in a store.
+    pub fn known(&self, row: Row) -> Option<&Known> {
+        self.meter.state_of::<Stored>(row)
+    }
+
+    /// A row's key in its stored form; empty if the limit has no keys.
+    pub fn key_at(&self, row: Row) -> String {
+        if self.is_keyed() { self.keys.key(row) } else { String::new() }
     }
 
     pub fn is_breaker(&self) -> bool {
@@ -326,10 +349,14 @@ impl Limit {
 
     pub fn reconfigure(
         &mut self,
-        Reconfiguration { definition, meter }: Reconfiguration,
+        Reconfiguration { mut definition, mut meter }: Reconfiguration,
         now: Nanos,
         serial: u64,
     ) {
+        if let Some((stored, _)) = self.meter.as_policy::<Stored>(0) {
+            stored.profile = meter.take().map_or(stored.profile, |meter| meter.profile());
+            definition.key_cap = self.definition.key_cap;
+        }
         // Until its first use, a bucket with `initial` has yet to start refilling.
         let is_dormant = !self.started && (self.definition.has_initial() || definition.has_initial());
         match meter {
@@ -360,6 +387,13 @@ impl Limit {
 }
 
 pub(crate) struct Reconfiguration {
-    definition: Definition,
+    pub definition: Definition,
     meter: Option<Box<dyn Meter>>,
+}
+
+impl Reconfiguration {
+    /// That of the new numbers, if any have changed.
+    pub fn profile(&self) -> Option<Profile> {
+        self.meter.as_ref().map(|meter| meter.profile())
+    }
 }

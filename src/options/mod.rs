@@ -125,6 +125,14 @@ impl Options {
         Self(kept.chain(&changes.0).cloned().collect())
     }
 
+    /// Those that a chain has too: the name and the queue.
+    pub(crate) fn of_the_limiter(&self) -> Self {
+        let is_kept = |name: &str| {
+            same_name(name.split('.').next().unwrap_or(name), "queue") || same_name(name, "name")
+        };
+        Self(self.0.iter().filter(|(name, _)| is_kept(name)).cloned().collect())
+    }
+
     pub(crate) fn without(&self, name: &str) -> Self {
         Self(self.0.iter().filter(|(known, _)| !same_name(known, name)).cloned().collect())
     }

@@ -66,10 +66,14 @@ pub(crate) fn meter<P: Policy>(policy: P) -> Box<dyn Meter> {
     Box::new(PerKey { policy, states, fresh: P::State::default() })
 }
 
-#[cfg(feature = "std")]
 impl dyn Meter {
+    /// One of its states, if it is a `P`.
+    pub(crate) fn state_of<P: Policy>(&self, row: Row) -> Option<&P::State> {
+        (self as &dyn Any).downcast_ref::<PerKey<P>>().map(|meter| meter.state(row))
+    }
+
     /// The policy and one of its states, if it is a `P`.
-    pub(super) fn as_policy<P: Policy>(&mut self, row: Row) -> Option<(&mut P, &mut P::State)> {
+    pub(crate) fn as_policy<P: Policy>(&mut self, row: Row) -> Option<(&mut P, &mut P::State)> {
         let PerKey { policy, states, .. } = (self as &mut dyn Any).downcast_mut::<PerKey<P>>()?;
         Some((policy, &mut states[row]))
     }

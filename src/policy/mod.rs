@@ -17,12 +17,14 @@ mod pacer_spec;
 mod release_log;
 mod sliding_counter;
 mod sliding_log;
+mod stored;
 mod unlimited;
 
 #[cfg(feature = "std")]
 pub(crate) use bucket_word::{BucketWord, TickScale, WordDecision};
 pub use kind::Kind;
 pub(crate) use meter::{HeldMeter, Meter, Usage, meter};
+pub(crate) use stored::{Cause, Hint, Known, LastAnswer, Stored};
 pub(crate) use unlimited::Unlimited;
 
 use alloc::collections::VecDeque;

@@ -8,10 +8,10 @@ mod operation;
 mod record;
 #[cfg(feature = "json")]
 pub mod redis;
-pub mod sharing;
 pub mod table;
 mod transaction;
 
+pub(crate) use definition::Millis;
 pub use definition::{Rule, SharedDefinition, SharedLimit, escape_name, plain_name};
 #[cfg(feature = "json")]
 pub use json::Json;

@@ -159,7 +159,8 @@ fn mode(code: u32) -> Mode {
 impl Engine {
     #[inline]
     fn attention(&self, now: u64) -> i32 {
-        if self.core.needs_poll(now) || self.core.has_events() || self.core.has_notices() {
+        let core = &self.core;
+        if core.needs_poll(now) || core.has_events() || core.has_notices() || core.has_store_calls() {
             NEEDS_POLL
         } else {
             0

@@ -13,6 +13,7 @@ use core::mem;
 use super::Reply;
 use crate::answer::{Reason, Status};
 use crate::engine::bottleneck::Bottleneck;
+use crate::engine::shared::Sending;
 use crate::engine::{Engine, Mode, Waiter};
 use crate::limit::{Demand, Rank};
 use crate::units::{MILLISECOND, NEVER, Nanos};
@@ -50,11 +51,14 @@ pub(crate) struct Asking {
     holds_leases: bool,
     pub(super) must_cancel: bool,
     pub(super) must_hand_back: bool,
+    /// Set if it has shared members.
+    pub sending: Option<Box<Sending>>,
 }
 
 impl Asking {
-    pub fn new(mode: Mode) -> Box<Self> {
-        Box::new(Self { can_wait: mode == Mode::Acquire, ..Self::default() })
+    pub fn new(mode: Mode, has_links: bool) -> Box<Self> {
+        let sending = has_links.then(|| Sending::new(mode));
+        Box::new(Self { can_wait: mode == Mode::Acquire, sending, ..Self::default() })
     }
 
     /// How many times its patience doubles for the call in hand. It does only while the request takes members
@@ -73,7 +77,7 @@ impl Asking {
         self.was_blocked || self.hand_backs > 1
     }
 
-    pub(super) fn hand_back(&mut self) {
+    pub fn hand_back(&mut self) {
         self.replies.clear();
         self.hand_backs += u32::from(self.holds_leases);
         self.must_hand_back |= mem::take(&mut self.holds_leases);
@@ -114,7 +118,7 @@ impl Engine {
             }
             engine.limits[demands[at].limit].counts.granted_outside += 1;
             engine.touch(demands, now);
-            match engine.built_in_bottleneck(demands, rank, now) {
+            match engine.built_in_bottleneck(demands.to_vec(), rank, now) {
                 None => engine.ask_next(index, demands, now),
                 Some(bottleneck) => {
                     engine.asking(index).hand_back();
@@ -136,7 +140,10 @@ impl Engine {
     pub(in crate::engine) fn ask_next(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let asking = self.waiters[index].asking.as_ref();
         let Some(at) = asking.and_then(|asking| self.next_outside(demands, asking)) else {
-            return self.finish(index, demands, Status::Granted, None, now);
+            return match self.waiters[index].sending() {
+                Some(_) => self.ask_store(index, demands, now),
+                None => self.finish(index, demands, Status::Granted, None, now),
+            };
         };
         // Its reservation takes the place of its claims. One that competes for several members stays first
         // in their lines, or a whole queue would take and hand back each lease.
@@ -175,8 +182,9 @@ impl Engine {
     pub(in crate::engine) fn visit_while_asking(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let waiter = &self.waiters[index];
         let (is_due, is_out_of_time) = (now >= waiter.timer(), now >= waiter.deadline);
-        let refusal =
-            self.built_in_bottleneck(demands, Rank::FIRST, now).filter(|found| !found.reason.can_wait());
+        let refusal = self
+            .built_in_bottleneck(demands.to_vec(), Rank::FIRST, now)
+            .filter(|found| !found.reason.can_wait());
         if let Some(bottleneck) = refusal {
             self.finish(index, demands, Status::Denied(bottleneck.reason), refusal, now);
         } else if !is_due {
@@ -199,6 +207,9 @@ impl Engine {
             self.note_progress(demands[at].limit);
         }
         self.waiters[index].wake_at = NEVER;
+        if self.waiters[index].sending().is_some() {
+            self.stop_sending(index, demands);
+        }
     }
 
     /// Adds what a finished waiter's outside members said to the answer in hand.
@@ -245,7 +256,13 @@ impl Engine {
     }
 
     /// Has a waiter wait for what holds it up, joining the queue if it has not yet.
-    fn wait_for(&mut self, index: u32, demands: &mut [Demand], bottleneck: Bottleneck, now: Nanos) {
+    pub(in crate::engine) fn wait_for(
+        &mut self,
+        index: u32,
+        demands: &mut [Demand],
+        bottleneck: Bottleneck,
+        now: Nanos,
+    ) {
         self.announce_ticket(index);
         let Waiter { rank, deadline, is_queued, .. } = self.waiters[index];
         if is_queued {
@@ -269,8 +286,12 @@ impl Engine {
     }
 
     /// What holds a request up, apart from those who are ahead of it before an outside member.
-    fn built_in_bottleneck(&self, demands: &[Demand], rank: Rank, now: Nanos) -> Option<Bottleneck> {
-        let mut demands = demands.to_vec();
+    pub(in crate::engine) fn built_in_bottleneck(
+        &self,
+        mut demands: Vec<Demand>,
+        rank: Rank,
+        now: Nanos,
+    ) -> Option<Bottleneck> {
         for demand in &mut demands {
             let limit = &self.limits[demand.limit];
             demand.applies &= !limit.is_outside() || limit.pauses.all_until > now;
@@ -278,13 +299,13 @@ impl Engine {
         self.bottleneck(&demands, rank, now)
     }
 
-    fn set_reserving(&mut self, index: u32, demands: &[Demand], is_reserving: bool) {
+    pub(in crate::engine) fn set_reserving(&mut self, index: u32, demands: &[Demand], is_reserving: bool) {
         if mem::replace(&mut self.asking(index).is_reserving, is_reserving) == is_reserving {
             return;
         }
         for demand in demands.iter().filter(|demand| demand.takes_permits()) {
             let limit = &mut self.limits[demand.limit];
-            if limit.is_metered() {
+            if limit.is_metered() && !limit.is_stored() {
                 limit.reserve(demand.row, demand.cost, is_reserving);
                 self.wake_line(demand.limit, demand.row);
             }
@@ -295,7 +316,7 @@ impl Engine {
         demands.iter().filter(|demand| self.limits[demand.limit].is_outside()).count()
     }
 
-    pub(super) fn asking(&mut self, index: u32) -> &mut Asking {
+    pub(in crate::engine) fn asking(&mut self, index: u32) -> &mut Asking {
         self.waiters[index].asking.as_mut().expect("a waiter with outside members")
     }
 }

@@ -2,6 +2,7 @@
 
 use core::mem;
 
+use super::Waiter;
 use crate::collections::{Lines, Place};
 use crate::engine::Engine;
 use crate::engine::bottleneck::Bottleneck;
@@ -24,6 +25,17 @@ impl Engine {
         turn.has_come
     }
 
+    /// Lets the next waiter of its key compete.
+    pub(in crate::engine) fn pass_turn(&mut self, index: u32) {
+        let Waiter { chain, arrival, turn, is_queued, .. } = self.waiters[index];
+        if let Some(turn) = turn.filter(|_| is_queued) {
+            self.chains[chain].turns.remove(arrival.place(turn.line, index));
+            if let Some(next) = self.chains[chain].turns.head(turn.line) {
+                self.wake(next.occupant);
+            }
+        }
+    }
+
     /// Claims what holds the waiter up.
     pub(in crate::engine) fn park(&mut self, index: u32, demands: &mut [Demand], bottleneck: &Bottleneck) {
         if self.waiters[index].held_by != bottleneck.claim {
@@ -35,7 +47,9 @@ impl Engine {
         for at in 0..demands.len() {
             // One claim holds back a whole partition, and its other limits may turn out to be shared.
             let (own, claimed) = (demands[at].scope, demands[bottleneck.claim].scope);
-            if own < claimed || (own == Scope::Partition && claimed == own && at != bottleneck.claim) {
+            let is_passed =
+                (own == Scope::Partition && claimed == own) || self.limits[demands[at].limit].is_gate();
+            if own < claimed || (is_passed && at != bottleneck.claim) {
                 self.drop_claim(index, demands, at);
             }
         }

@@ -8,9 +8,9 @@ use crate::answer::{Reason, Status};
 use crate::collections::{Lines, Place, memory};
 use crate::engine::bottleneck::Bottleneck;
 use crate::engine::outside::Asking;
-use crate::engine::{Engine, Mode, TicketId};
+use crate::engine::{Chain, Engine, Mode, TicketId};
 use crate::keys::Seed;
-use crate::limit::{Demand, Rank};
+use crate::limit::{Demand, Rank, Stage};
 use crate::request::{Key, Request};
 use crate::units::{NEVER, Nanos};
 
@@ -37,11 +37,13 @@ impl Engine {
         {
             return Some(Reason::QueueFull);
         }
-        // Waiters ahead may yet cancel, so only the request's own permits make a wait known.
-        let too_late = |demand: &Demand| {
-            demand.applies && self.limits[demand.limit].soonest(demand.row, demand.cost, now) > deadline
-        };
-        (deadline != NEVER && (deadline <= now || demands.iter().any(too_late))).then_some(Reason::Timeout)
+        (deadline <= now || self.is_too_late(demands, deadline, now)).then_some(Reason::Timeout)
+    }
+
+    /// Whether a request's permits are known to be due only after its deadline. Waiters ahead may yet cancel.
+    pub(super) fn is_too_late(&self, demands: &[Demand], deadline: Nanos, now: Nanos) -> bool {
+        deadline != NEVER
+            && demands.iter().any(|demand| demand.applies && self.soonest(demand, now) > deadline)
     }
 
     /// Gives a request a ticket, and keeps its keys and partitions. It is in no queue yet.
@@ -53,7 +55,7 @@ impl Engine {
         (mode, rank): (Mode, Rank),
         now: Nanos,
     ) -> TicketId {
-        let is_routed = self.chains[chain].is_routed;
+        let Chain { is_routed, has_links, .. } = self.chains[chain];
         let is_fair = self.chains[chain].fair
             || (is_routed && demands.iter().any(|demand| self.limits[demand.limit].definition.queue.fair));
         let has_outside = is_routed && self.count_outside(demands) > 0;
@@ -72,7 +74,7 @@ impl Engine {
             since: now,
             deadline: timeout.map_or(NEVER, |timeout| now.saturating_add(timeout)),
             wake_at: NEVER,
-            asking: has_outside.then(|| Asking::new(mode)),
+            asking: (has_outside || has_links).then(|| Asking::new(mode, has_links)),
             answer: None,
             _to_finish: memory::Promise::new(64 + 96 * demands.len()),
         });
@@ -105,6 +107,7 @@ impl Engine {
         bottleneck: &Bottleneck,
         now: Nanos,
     ) {
+        demands.iter_mut().for_each(|demand| demand.stage = Stage::Queued);
         let waiter = &mut self.waiters[index];
         (waiter.held_by, waiter.is_queued, waiter.wake_at) = (bottleneck.claim, true, NEVER);
         if let Some(turn) = &mut waiter.turn {

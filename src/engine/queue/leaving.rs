@@ -40,15 +40,10 @@ impl Engine {
         now: Nanos,
     ) {
         self.clear_timer(index);
-        let Waiter { chain, rank, arrival, turn, since, held_by, is_queued, .. } = self.waiters[index];
+        let Waiter { rank, since, held_by, is_queued, .. } = self.waiters[index];
         self.woken.remove(rank.place(0, index));
         (0..demands.len()).for_each(|at| self.drop_claim(index, demands, at));
-        if let Some(turn) = turn.filter(|_| is_queued) {
-            self.chains[chain].turns.remove(arrival.place(turn.line, index));
-            if let Some(next) = self.chains[chain].turns.head(turn.line) {
-                self.wake(next.occupant);
-            }
-        }
+        self.pass_turn(index);
         if is_queued {
             self.count(index, demands, false, true);
         }
@@ -62,14 +57,22 @@ impl Engine {
         if has_outside {
             self.stop_asking(index, demands);
         }
-        let waited = now.saturating_sub(since);
+        let is_peek = self.waiters[index].sending().map(|sending| sending.is_peek);
+        // A store's round trip alone is no wait.
+        let has_waited = is_queued || is_peek.is_none() || self.count_outside(demands) > 0;
+        let waited = if has_waited { now.saturating_sub(since) } else { 0 };
         match status {
+            Status::Granted if is_peek == Some(true) => self.preview_grant(demands, now),
+            Status::Denied(_) if is_peek == Some(true) => self.refuse(demands, status, bottleneck, now),
             Status::Granted => self.grant(demands, waited, now),
             Status::Denied(reason) => self.deny(demands, reason, bottleneck, held_by, now),
             Status::Abandoned(_) => self.refuse(demands, status, None, now),
         }
         if has_outside {
             self.add_outside_readings(index, demands);
+        }
+        if is_peek.is_some() {
+            self.add_store_outcome(index, demands, now);
         }
         if is_queued {
             self.report(demands, Some(demands[held_by].limit), EventKind::Wait, waited, status.reason());
@@ -92,8 +95,11 @@ impl Engine {
             };
             if answer.is_granted() {
                 answer.status = Status::Abandoned(reason);
-                let grant = mem::take(&mut answer.serial);
-                for demand in demands.iter().filter(|demand| demand.cost > 0) {
+                let (grant, stores) = (mem::take(&mut answer.serial), answer.store.take());
+                for grant in stores.iter().flat_map(|outcome| &outcome.grants) {
+                    engine.refund_demands(grant, demands, now);
+                }
+                for demand in demands.iter().filter(|demand| demand.cost > 0 && grant > 0) {
                     engine.undo_grant(demand.limit, demand.row, demand.cost, grant, now);
                 }
             }

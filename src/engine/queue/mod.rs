@@ -14,6 +14,7 @@ pub(super) use joining::key_line;
 pub(super) use waiter::Waiter;
 
 use super::bottleneck::Bottleneck;
+use super::shared::Sending;
 use super::{Engine, TicketId};
 use crate::answer::{Reason, Status};
 use crate::limit::Demand;
@@ -27,7 +28,12 @@ impl Engine {
         if !self.announced.is_empty() || !self.woken.is_empty() {
             return Some(0);
         }
-        self.timers.first().map(|timer| timer.line)
+        self.first_timer()
+    }
+
+    #[inline]
+    fn first_timer(&self) -> Option<Nanos> {
+        self.timers.first().into_iter().chain(self.batch_timers.first()).map(|timer| timer.line).min()
     }
 
     /// Whether [`poll`](Self::poll) may have something to do. It is cheaper than asking for the deadline.
@@ -54,6 +60,7 @@ impl Engine {
 
     #[inline(never)]
     fn serve_woken(&mut self, now: Nanos) {
+        self.end_expired_batches(now);
         while let Some(timer) = self.timers.first().filter(|timer| timer.line <= now) {
             self.timers.remove(timer);
             self.wake(timer.occupant);
@@ -62,7 +69,7 @@ impl Engine {
             self.woken.remove(place);
             self.with_demands(place.occupant, |engine, demands| engine.visit(place.occupant, demands, now));
         }
-        self.quiet_until = self.timers.first().map_or(NEVER, |timer| timer.line);
+        self.quiet_until = self.first_timer().unwrap_or(NEVER);
     }
 
     /// Grants a waiter, ends it, or finds what it must wait for next.
@@ -71,6 +78,9 @@ impl Engine {
         let now = self.time_for(demands, now);
         if self.waiters[index].asking.as_ref().is_some_and(|asking| asking.member.is_some()) {
             return self.visit_while_asking(index, demands, now);
+        }
+        if self.waiters[index].sending().is_some_and(Sending::is_under_way) {
+            return self.visit_while_sending(index, demands, now);
         }
         let has_turn = self.take_turn(index);
         let Waiter { rank, deadline, wake_at, held_by, since, .. } = self.waiters[index];
@@ -100,9 +110,14 @@ impl Engine {
         has_turn: bool,
         now: Nanos,
     ) {
+        let deadline = self.waiters[index].deadline;
         let reason = match bottleneck {
             Some(bottleneck) if !bottleneck.reason.can_wait() => bottleneck.reason,
-            _ if now >= self.waiters[index].deadline => Reason::Timeout,
+            _ if now >= deadline => Reason::Timeout,
+            // A store's hint may be news since it joined.
+            _ if self.waiters[index].sending().is_some() && self.is_too_late(demands, deadline, now) => {
+                Reason::Timeout
+            }
             _ => {
                 if let Some(bottleneck) = bottleneck.filter(|_| has_turn) {
                     self.park(index, demands, &bottleneck);

@@ -5,6 +5,7 @@ use alloc::{boxed::Box, vec::Vec};
 use crate::answer::Answer;
 use crate::collections::memory;
 use crate::engine::outside::Asking;
+use crate::engine::shared::Sending;
 use crate::limit::{Demand, Rank};
 use crate::units::Nanos;
 
@@ -45,9 +46,16 @@ pub(crate) struct Waiter {
 }
 
 impl Waiter {
+    pub fn sending(&self) -> Option<&Sending> {
+        self.asking.as_ref()?.sending.as_deref()
+    }
+
     /// When it must next be looked at, if nothing else happens.
     pub fn timer(&self) -> Nanos {
-        if self.asking.as_ref().is_some_and(|asking| asking.is_past_deadline) {
+        // A timeout bounds the wait in the queue, and not a store's round trip.
+        if self.asking.as_ref().is_some_and(|asking| asking.is_past_deadline)
+            || self.sending().is_some_and(Sending::is_under_way)
+        {
             return self.wake_at;
         }
         self.wake_at.min(self.deadline)

@@ -1,6 +1,6 @@
 import { mustBe } from "../errors/bad-input.js";
+import { asStoreError } from "../shared/calling.js";
 import { type CountReply, StoreError, type StoreReply } from "../shared/store.js";
-import { asStoreError } from "../shared/store-client.js";
 import { count } from "./counting.js";
 import { StoredLimits } from "./limits.js";
 import { type Answer, MESSAGE_VERSION, type Message } from "./messages.js";

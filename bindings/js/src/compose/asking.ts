@@ -1,6 +1,5 @@
-// Putting a request to a limiter that has partitioned or own members.
+// Putting a request to a limiter that has partitioned, own or shared members.
 
-import { CombinedLease } from "../engine/combined-lease.js";
 import { enqueue } from "../engine/decide.js";
 import type { LimiterHandle } from "../engine/handle.js";
 import { CoreWaiter } from "../engine/waiter.js";
@@ -21,10 +20,10 @@ import {
 } from "../wasm/frame.js";
 import { awaitOwn } from "./awaiting.js";
 import { type AskOptions, OwnRequest } from "./own-request.js";
-import { type Routed, readRoutedLease } from "./route.js";
+import { abandoned, type Routed, readRoutedLease } from "./route.js";
 import { withSupplies } from "./supplies.js";
 
-export interface Way extends Partial<Pick<AskOptions, "canAwait" | "onAnswer">> {
+export interface Way extends Partial<Pick<AskOptions, "canAwait">> {
   readonly mode: number;
 }
 
@@ -34,7 +33,7 @@ export function ask(
   given: RequestOptions,
   way: Way,
 ): Lease | Promise<Lease> {
-  const { mode, canAwait = false, onAnswer } = way;
+  const { mode, canAwait = false } = way;
   const [key, cost] = [checkKey(given.key), requestCost(given)];
   // Its functions are called later, by when the caller may have changed its own objects.
   const request = { ...given };
@@ -44,7 +43,7 @@ export function ask(
   const priority = request.priority === undefined ? 0 : checkPriority(request.priority);
   const timeout = request.timeout === undefined ? NONE : checkTimeout(request.timeout);
   const signal = checkSignal(request.signal);
-  if (signal?.aborted && !handle.isClosed) return new CombinedLease({ reason: "aborted", name });
+  if (signal?.aborted && !handle.isClosed) return abandoned(routed, "aborted");
   handle.runtime.watch?.sweep(handle.runtime.clock.now());
   let now = 0;
   let result = 0;
@@ -67,7 +66,7 @@ export function ask(
     return enqueue(new PartitionWaiter(routed, signal), priority, timeout, now);
   }
   const call = mode === ACQUIRE ? "acquire" : "attempt";
-  const own = new OwnRequest(routed, { call, canAwait, timeout: mode === ACQUIRE ? timeout : NONE, onAnswer }, now);
+  const own = new OwnRequest(routed, { call, canAwait, timeout: mode === ACQUIRE ? timeout : NONE }, now);
   runtime.register(own);
   const answer = own.advance();
   if (answer !== undefined) {
@@ -76,7 +75,8 @@ export function ask(
   }
   const left = (): RequestOptions =>
     timeout === NONE ? request : { ...request, timeout: Math.max(now + timeout - runtime.clock.now(), 0) };
-  return awaitOwn(own, mode === ACQUIRE ? () => ask(handle, name, left(), way) : undefined);
+  // A call to a store dies with its request too.
+  return awaitOwn(own, mode === ACQUIRE || handle.links.length > 0 ? () => ask(handle, name, left(), way) : undefined);
 }
 
 /** A waiter whose members depend on its partitions. */

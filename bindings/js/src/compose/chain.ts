@@ -10,10 +10,12 @@ import type { ChainOptions } from "../types/options.js";
 import { ownMember } from "./hosted.js";
 import { checkRecord, ownMembersOf } from "./record.js";
 import { RoutedLimiter } from "./routed-limiter.js";
+import { coreOf } from "./shared-core.js";
 
 /**
  * A limiter that grants only what every member grants. Built-in members and partitions are charged all together
- * or not at all. A caller's own limiters are asked in order once those are ready, and released if one refuses.
+ * or not at all. A caller's own limiters, and then shared ones, are asked once those are ready, and handed back
+ * if one refuses.
  */
 export function chain(
   members: readonly (Limiter | LimiterRecord | SharedLimiter)[],
@@ -24,7 +26,7 @@ export function chain(
   checkOptions(options);
   const { clock, ...rest } = options;
   const triples = flatten(rest);
-  const records = [...new Set(members)].map(checkRecord);
+  const records = [...new Set(members)].map((member) => coreOf(checkRecord(member)));
   const inCore = records.filter((record) => record instanceof CoreLimiter);
   const fixed = inCore.map(CoreLimiter.handleOf).find((handle) => !handle.isMovable);
   const runtime = clock === undefined && fixed !== undefined ? fixed.runtime : Runtime.of(readClock(clock));
@@ -36,7 +38,7 @@ export function chain(
     parts,
     isMovable: clock === undefined && fixed === undefined,
   });
-  if (handle.isAllBuiltIn) return new CoreLimiter(handle, inCore);
+  if (handle.isAllBuiltIn && handle.links.length === 0) return new CoreLimiter(handle, inCore);
   const own = records.flatMap((record) => (record instanceof CoreLimiter ? ownMembersOf(record) : [record]));
   return new RoutedLimiter(handle, inCore, [...new Set(own)]);
 }

@@ -23,7 +23,7 @@ export interface OwnMember {
 }
 
 interface Reference {
-  deref(): Table | OwnMember | undefined;
+  deref(): object | undefined;
 }
 
 const byRuntime = new WeakMap<Runtime, Map<number, Reference>>();
@@ -38,12 +38,12 @@ export const hasOwnMembers = (runtime: Runtime): boolean => withOwnMembers.has(r
 const indexOf = (tag: number): number => tag % 2 ** 32;
 
 /** It is held weakly where that can be done, so that it can be collected with its limiters. */
-export function host(runtime: Runtime, { tag }: Member, hosted: Table | OwnMember): void {
+export function host(runtime: Runtime, { tag }: Pick<Member, "tag">, hosted: object): void {
   const reference = typeof WeakRef === "undefined" ? { deref: () => hosted } : new WeakRef(hosted);
   byRuntime.set(runtime, (byRuntime.get(runtime) ?? new Map()).set(indexOf(tag), reference));
 }
 
-export function hostedAt<Hosted extends Table | OwnMember>(runtime: Runtime, tag: number): Hosted {
+export function hostedAt<Hosted extends object>(runtime: Runtime, tag: number): Hosted {
   return byRuntime.get(runtime)?.get(indexOf(tag))?.deref() as Hosted;
 }
 

@@ -1,11 +1,10 @@
-// Taking the steps that the core gives a request with own members. The core decides; this only calls them.
+// Taking the steps that the core gives a request with own or shared members. The core decides; this only calls them.
 
 import { CombinedLease } from "../engine/combined-lease.js";
 import type { LimiterHandle } from "../engine/handle.js";
 import type { Waiter } from "../engine/runtime.js";
 import { badInput } from "../errors/bad-input.js";
 import { attemptAll, joinErrors, throwAny } from "../errors/every-error.js";
-import { sharedPartsOf } from "../shared/parts.js";
 import type { Lease } from "../types/lease.js";
 import type { LimiterRecord } from "../types/limiter.js";
 import type { RequestOptions } from "../types/request.js";
@@ -13,7 +12,7 @@ import { NONE } from "../wasm/frame.js";
 import { reasons } from "../wasm/instance.js";
 import { hostedAt, type OwnMember } from "./hosted.js";
 import { checkLease, fullRequest } from "./record.js";
-import { type OwnAnswer, type Routed, readRoutedLease } from "./route.js";
+import { abandoned, type OwnAnswer, type Routed, readRoutedLease } from "./route.js";
 
 // What `nextStep` gives beside a member's tag. `rust/routes.rs` has the same.
 const CANCEL_ASK = -1;
@@ -27,8 +26,6 @@ export interface AskOptions {
   readonly canAwait: boolean;
   /** The longest wait, or `NONE`. */
   readonly timeout: number;
-  /** Sees each member's own lease. */
-  readonly onAnswer?: ((record: LimiterRecord, lease: Lease) => void) | undefined;
 }
 
 export class OwnRequest implements Waiter {
@@ -68,7 +65,7 @@ export class OwnRequest implements Waiter {
       throwAny(this.#errors.splice(0));
       while (this.#lease === undefined) {
         const step = runtime.engine.nextStep(this.index, this.generation);
-        if (step === WAIT) return undefined;
+        if (step === WAIT) return void runtime.stores?.sendFor(this.index, this.generation);
         if (step >= 0) this.#ask(hostedAt<OwnMember>(runtime, step).record);
         else if (step === CANCEL_ASK) this.#cancel();
         else if (step === HAND_BACK) throwAny(this.#handBack());
@@ -95,7 +92,7 @@ export class OwnRequest implements Waiter {
     const { runtime } = this.handle;
     const code = runtime.engine.takeAnswer(this.index, this.generation);
     this.#lease =
-      code === undefined ? new CombinedLease({ reason: "closed" }) : readRoutedLease(this.#routed, code, this.#answers);
+      code === undefined ? abandoned(this.#routed, "closed") : readRoutedLease(this.#routed, code, this.#answers);
     runtime.forget(this);
   }
 
@@ -104,8 +101,8 @@ export class OwnRequest implements Waiter {
     const { runtime } = this.handle;
     // A controller is slow to make, and an attempt that is answered at once needs none.
     const forAcquire = call === "acquire" ? new AbortController() : undefined;
-    const request = fullRequest(this.#routed.request, record);
-    const isBlocked = call === "acquire" && sharedPartsOf(record) === undefined && lacksPermits(record, request);
+    const request = fullRequest(this.#routed.request);
+    const isBlocked = call === "acquire" && lacksPermits(record, request);
     if (forAcquire) request.signal = forAcquire.signal;
     if (this.#deadline < Infinity) request.timeout = Math.max(this.#deadline - runtime.clock.now(), 0);
     const answer: unknown = record[call](request);
@@ -131,7 +128,6 @@ export class OwnRequest implements Waiter {
     this.#pending = undefined;
     const lease = checkLease(answer);
     this.#answers.push({ record, lease });
-    this.#options.onAnswer?.(record, lease);
     const code = lease.granted
       ? 0
       : Math.max(reasons.indexOf(lease.reason ?? "limited"), 0) || reasons.indexOf("limited");

@@ -4,7 +4,6 @@ import { CoreLimiter } from "../engine/limiter.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { isRecord } from "../input/options.js";
 import { checkPriority, requestCost } from "../input/request.js";
-import { sharedPartsOf } from "../shared/parts.js";
 import type { Lease } from "../types/lease.js";
 import type { LimiterRecord } from "../types/limiter.js";
 import type { Key, RequestOptions } from "../types/request.js";
@@ -58,11 +57,9 @@ export function keyFor(limiter: object, key: Key | undefined): Key | undefined {
 }
 
 /** A request as an own member gets it: with its cost, and with numbers where the caller gave text. */
-export function fullRequest(request: RequestOptions, record?: LimiterRecord): RequestOptions {
+export function fullRequest(request: RequestOptions): RequestOptions {
   const cost = requestCost(request);
   const full = { ...request, cost: typeof cost === "number" ? cost : Object.fromEntries(cost) };
   if (full.priority !== undefined) full.priority = checkPriority(full.priority);
-  // A shared limiter would refuse a key that is meant for another member.
-  const source = record && sharedPartsOf(record)?.source;
-  return source === undefined ? full : { ...full, key: keyFor(source, full.key) };
+  return full;
 }

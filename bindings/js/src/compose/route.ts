@@ -3,7 +3,7 @@
 import { CombinedLease } from "../engine/combined-lease.js";
 import type { LeaseSource, LimiterHandle, Member } from "../engine/handle.js";
 import { readLease, readTimes, sourceOfLease } from "../engine/lease.js";
-import type { Runtime } from "../engine/runtime.js";
+import type { Runtime, Stores } from "../engine/runtime.js";
 import type { Strategies } from "../engine/strategies.js";
 import type { Lease } from "../types/lease.js";
 import type { LimiterRecord } from "../types/limiter.js";
@@ -120,6 +120,22 @@ export function readPartitions(runtime: Runtime, from: number, to: number): Kept
 
 /** The lease for the answer that is in the frame. A grant takes over the leases of its own members. */
 export function readRoutedLease(routed: Routed, code: number, own: readonly OwnAnswer[] = NO_ANSWERS): Lease {
+  const { handle, key, cost } = routed;
+  if (handle.links.length === 0) return readLocalLease(routed, code, own);
+  const local = handle.isAllBuiltIn ? readLease(handle, code, key, cost) : readLocalLease(routed, code, own);
+  const lease = (handle.runtime.stores as Stores).withOutcome(local, handle, key, cost);
+  const route = handle.hasPartitions && routeOf(local);
+  if (route) combinedRoutes.set(lease, route);
+  return lease;
+}
+
+/** The lease of a request that the core has no answer for. */
+export function abandoned({ handle, name }: Routed, reason: "aborted" | "closed"): Lease {
+  const lease = new CombinedLease({ reason, name });
+  return handle.links.length === 0 ? lease : (handle.runtime.stores as Stores).withoutOutcome(lease);
+}
+
+function readLocalLease(routed: Routed, code: number, own: readonly OwnAnswer[]): Lease {
   const route = new Route(routed);
   const builtIn = route.members.length === 0 ? undefined : readLease(route, code, routed.key, routed.cost);
   if (builtIn !== undefined && own.length === 0) return builtIn;
@@ -147,10 +163,15 @@ export function readRoutedLease(routed: Routed, code: number, own: readonly OwnA
 
 const combinedRoutes = new WeakMap<Lease, Route>();
 
+function routeOf(lease: Lease): Route | undefined {
+  const route = sourceOfLease(lease) ?? combinedRoutes.get(lease);
+  return route instanceof Route ? route : undefined;
+}
+
 /** Keeps a lease's partitions, and counts it as running in them, until the returned function is called. */
 export function startRun(lease: Lease): (() => void) | undefined {
-  const route = sourceOfLease(lease) ?? combinedRoutes.get(lease);
-  if (!(route instanceof Route)) return undefined;
+  const route = routeOf(lease);
+  if (route === undefined) return undefined;
   const unpin = pinPartitions(route);
   for (const partition of route.partitions) partition.runs++;
   return () => {

@@ -4,7 +4,6 @@ import { CoreLimiter } from "../engine/limiter.js";
 import { badInput } from "../errors/bad-input.js";
 import { attemptAll, throwAny } from "../errors/every-error.js";
 import { checkKey, checkKeyOption, requestOptions } from "../input/request.js";
-import { sharedPartsOf } from "../shared/parts.js";
 import type { HeadersLike, SyncOptions } from "../types/headers.js";
 import type { Lease } from "../types/lease.js";
 import type { Limiter, LimiterRecord, Statistics } from "../types/limiter.js";
@@ -13,32 +12,26 @@ import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.j
 import { ACQUIRE, ATTEMPT, LIST, PEEK, writeKey } from "../wasm/frame.js";
 import { ask } from "./asking.js";
 import { hasOwnMembers, hostedAt, type OwnMember } from "./hosted.js";
-import { type AskOptions, lacksPermits } from "./own-request.js";
+import { lacksPermits } from "./own-request.js";
 import { checkLease, fullRequest, keyFor, noteOwnMembers, ownMembersOf } from "./record.js";
 import { readPartitions, startRun } from "./route.js";
 import { withSupplies } from "./supplies.js";
 
 const COUNTS = ["succeeded", "failed", "running", "keys", "evicted"] as const;
 
-/** A limiter of the core that has partitioned or own members, and so needs a caller's functions called. */
+/** A limiter of the core that has partitioned, own or shared members, and so needs steps taken for it. */
 export class RoutedLimiter extends CoreLimiter {
   readonly #handle: LimiterHandle;
-  readonly #hasShared: boolean;
 
   constructor(handle: LimiterHandle, parts: readonly CoreLimiter[] = [], own: readonly LimiterRecord[] = []) {
     super(handle, parts);
     this.#handle = handle;
-    this.#hasShared = own.some((record) => sharedPartsOf(record) !== undefined);
     noteOwnMembers(this, own);
   }
 
-  /** `attempt` for a caller that can await a store. `onAnswer` sees each own member's lease. */
-  static attemptLater(
-    limiter: RoutedLimiter,
-    request: LimitRequest,
-    onAnswer: AskOptions["onAnswer"],
-  ): Lease | Promise<Lease> {
-    return ask(limiter.#handle, limiter.name, requestOptions(request), { mode: ATTEMPT, canAwait: true, onAnswer });
+  /** `attempt` for a caller that can await a store. */
+  static attemptLater(limiter: RoutedLimiter, request: LimitRequest): Lease | Promise<Lease> {
+    return ask(limiter.#handle, limiter.name, requestOptions(request), { mode: ATTEMPT, canAwait: true });
   }
 
   override attempt(request?: LimitRequest): Lease {
@@ -82,7 +75,7 @@ export class RoutedLimiter extends CoreLimiter {
     const options = requestOptions(request);
     const sum = super.statistics(options);
     if (!hasOwnMembers(this.#handle.runtime)) return sum;
-    for (const record of this.#ownMet(options).filter((it) => sharedPartsOf(it) === undefined)) {
+    for (const record of this.#ownMet(options)) {
       const counts = record.statistics(fullRequest(options));
       sum.available = Math.min(sum.available, counts.available ?? Infinity);
       for (const count of COUNTS) sum[count] += counts[count] ?? 0;
@@ -130,13 +123,13 @@ export class RoutedLimiter extends CoreLimiter {
     const { key } = options;
     const own = key === undefined ? ownMembersOf(this) : this.#ownMet({ key });
     const followers = own.filter((record) => has(record, "sync"));
-    const { hasPartitions, members } = this.#handle;
-    const readsKeys = hasPartitions || members.some(({ by }) => by !== undefined);
+    const { hasPartitions, members, links } = this.#handle;
+    const readsKeys = hasPartitions || links.length > 0 || members.some(({ by }) => by !== undefined);
     if (key === undefined || followers.length === 0 || readsKeys) super.sync(headers, options);
     const follow = (record: Limiter): unknown => {
-      const read = keyFor(sharedPartsOf(record)?.source ?? record, key);
+      const read = keyFor(record, key);
       const { key: _, ...rest } = options;
-      // Nobody awaits a shared member's promise, and a rejection must not end the process.
+      // Nobody awaits a member's promise, and a rejection must not end the process.
       return Promise.resolve(record.sync(headers, read === undefined ? rest : { ...rest, key: read })).catch(
         reportSyncFailure,
       );
@@ -170,7 +163,7 @@ export class RoutedLimiter extends CoreLimiter {
   }
 
   #checkAnswersNow(): void {
-    if (this.#hasShared) {
+    if (this.#handle.links.length > 0) {
       throw badInput("invalid-request", "a shared member answers later, so ask this chain with acquire, wait or run");
     }
   }

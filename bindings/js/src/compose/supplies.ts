@@ -6,13 +6,13 @@ import type { Partition, Runtime } from "../engine/runtime.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { isRecord } from "../input/options.js";
 import { checkKey } from "../input/request.js";
-import { sharedPartsOf } from "../shared/parts.js";
 import type { Limiter, LimiterRecord } from "../types/limiter.js";
 import type { RequestOptions } from "../types/request.js";
 import { tagOfId, writeKey } from "../wasm/frame.js";
 import { unescapeKey } from "../wasm/key-escapes.js";
 import { hostedAt, type OwnMember, ownMember, type Table } from "./hosted.js";
-import { checkRecord, ownMembersOf } from "./record.js";
+import { checkRecord } from "./record.js";
+import { coreOf } from "./shared-core.js";
 
 /** What a factory returned. It lasts while the call that it was built for, or a partition, has it. */
 class Built {
@@ -134,10 +134,6 @@ function checkCreated(created: unknown): LimiterRecord {
     throw badInput("invalid-option", '"create" must return a limiter, not a promise: look up what it needs beforehand');
   }
   if (!isRecord(created)) throw mustBe("invalid-option", 'what "create" returns', "a limiter", created);
-  const limiter = checkRecord(created);
-  if ([limiter, ...ownMembersOf(limiter)].every((part) => sharedPartsOf(part) === undefined)) return limiter;
-  throw badInput(
-    "invalid-option",
-    'a partition cannot be or contain a shared limiter, which answers later: make one distributed() limiter with "by" for each plan, and choose among them',
-  );
+  // The core refuses a shared one.
+  return coreOf(checkRecord(created));
 }

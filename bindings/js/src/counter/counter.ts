@@ -1,5 +1,5 @@
 import { checkOptions, refuseUnknown } from "../input/options.js";
-import type { StoreOptions } from "../shared/store-client.js";
+import type { StoreOptions } from "../shared/types.js";
 import type { HitTableOptions } from "./hit-table.js";
 import { type Counter, MemoryCounter } from "./memory-counter.js";
 import { type SharedCounter, StoreCounter } from "./shared-counter.js";
@@ -13,7 +13,7 @@ export function counter(options: SharedCounterOptions): SharedCounter;
 export function counter(options?: CounterOptions): Counter;
 export function counter(options: CounterOptions | SharedCounterOptions = {}): Counter | SharedCounter {
   checkOptions(options);
-  refuseUnknown(options, ["keys", "clock", "store", "name", "timeout", "onError"]);
+  refuseUnknown(options, ["keys", "clock", "store", "name", "timeout", "onError", "readableKeys"]);
   // With any option of a store, a missing store is an error, and not a count that is silently per process.
   const isShared = Object.keys(options).some((name) => name !== "keys" && name !== "clock");
   return isShared ? new StoreCounter(options as unknown as SharedCounterOptions) : new MemoryCounter(options);

@@ -1,16 +1,18 @@
 import { Listeners } from "../engine/listeners.js";
 import { mustBe } from "../errors/bad-input.js";
-import type { CountOperation, CountReply } from "../shared/store.js";
-import { asStoreError, RETRY_MS, StoreClient, type StoreOptions } from "../shared/store-client.js";
-import type { SharedEvents } from "../shared/types.js";
+import { asStoreError } from "../shared/calling.js";
+import { failureReporter } from "../shared/failures.js";
+import type { CountOperation, CountReply, StoreError } from "../shared/store.js";
+import type { SharedEvents, StoreOptions } from "../shared/types.js";
 import { after } from "../time/clock.js";
 import { wasm } from "../wasm/instance.js";
 import { escapeKey } from "../wasm/key-escapes.js";
 import { checkCount, checkFunction } from "./checks.js";
 import { HitTable, type HitTableOptions } from "./hit-table.js";
 import { type Attempted, attempted, counterKey, windowMs } from "./memory-counter.js";
+import { CounterCalls, RETRY_MS } from "./store-calls.js";
 
-/** The calls of `Counter`, on a store. With `onError: "deny"` they reject with a `StoreError` if it fails. */
+/** The calls of `Counter`, on a store. By default they reject with a `StoreError` if it fails. */
 export interface SharedCounter extends Disposable {
   hit(key: string | number, window?: string, hits?: number): Promise<number>;
   attempt<Result>(
@@ -35,13 +37,15 @@ const storedKey = (key: unknown): string => wasm().storedKey(escapeKey(counterKe
 export class StoreCounter implements SharedCounter {
   /** Answers while the store cannot, if `onError` is `"local"`. */
   readonly #copy: HitTable;
-  readonly #client: StoreClient;
+  readonly #client: CounterCalls;
   readonly #listeners: Listeners;
+  readonly #report: (error: StoreError) => void;
 
   constructor(options: HitTableOptions & StoreOptions) {
     this.#copy = new HitTable(options);
-    this.#client = new StoreClient(options, this.#copy.clock);
+    this.#client = new CounterCalls(options, this.#copy.clock);
     this.#listeners = new Listeners(this.#client.name, { "store-error": "error" });
+    this.#report = failureReporter(this.#client.name, this.#listeners);
   }
 
   async hit(key: string | number, window?: string, hits = 1): Promise<number> {
@@ -102,16 +106,29 @@ export class StoreCounter implements SharedCounter {
       // It throws once the counter is closed, which also ends a wait.
       this.#copy.open();
       try {
-        return await client.ask(() => client.store.count(client.name, operation));
+        const reply = await client.count(operation);
+        if (client.onError === "local") this.#copyCount(operation.key, reply);
+        return reply;
       } catch (cause) {
         const error = asStoreError(cause);
-        this.#listeners.emit({ kind: "store-error", value: error });
-        if (client.onError === "deny") throw error;
+        this.#report(error);
+        const canPass = ["store-timeout", "store-failed", "store-overloaded"].includes(error.code);
+        if (client.onError === "deny" || (client.onError === "wait" && !canPass)) throw error;
         if (client.onError === "local") return this.#countLocally(operation);
         if (client.onError === "allow")
           return { counted: operation.type === "hit" && operation.max !== 0, count: 0, resetMs: 0 };
         await new Promise<void>((resolve) => after(this.#copy.clock, RETRY_MS, resolve));
       }
+    }
+  }
+
+  /** Has the local copy go on from the store's last answer. */
+  #copyCount(key: string, { count, resetMs }: CountReply): void {
+    try {
+      this.#copy.clear(key);
+      if (count > 0 && resetMs > 0) this.#copy.hit(key, count, resetMs);
+    } catch {
+      // The copy is full or closed, and the store's answer stands all the same.
     }
   }
 

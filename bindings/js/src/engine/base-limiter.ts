@@ -4,6 +4,7 @@ import { LimitError } from "../errors/limit-error.js";
 import type { Lease } from "../types/lease.js";
 import type { Requests, Statistics } from "../types/limiter.js";
 import type { LimitRequest } from "../types/request.js";
+import { hold, type LetGo } from "./hold.js";
 
 function signalOf(request: LimitRequest | undefined): AbortSignal | null | undefined {
   return typeof request === "object" ? request.signal : undefined;
@@ -83,9 +84,11 @@ export abstract class WaitingLimiter<Answer extends Lease> {
   ): Promise<Awaited<Result>> {
     let lease: Answer | undefined;
     let isReported = false;
+    let letGo: LetGo | undefined;
     try {
       lease = requireGrant(answer, request);
       this.#running++;
+      letGo = hold(lease);
       const result = await fn(lease);
       isReported = true;
       lease.success();
@@ -96,6 +99,8 @@ export abstract class WaitingLimiter<Answer extends Lease> {
       throw joinErrors([error, ...attemptAll(lease === undefined || isReported ? [] : [lease], end)]);
     } finally {
       if (lease !== undefined) this.#running--;
+      // A serverless host may stop at the response, so a run ends only when the store has heard.
+      if (letGo !== undefined) await letGo();
       this.#endCall();
     }
   }

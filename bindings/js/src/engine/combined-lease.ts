@@ -2,6 +2,7 @@ import { attemptAll, throwAny } from "../errors/every-error.js";
 import { checkCost } from "../input/request.js";
 import type { Lease, LimitReading, Reason } from "../types/lease.js";
 import type { Cost } from "../types/request.js";
+import { HOLD, hold, type LetGo } from "./hold.js";
 import { statusOf } from "./lease.js";
 
 /** What a lease says, without what it does. */
@@ -77,6 +78,12 @@ export class CombinedLease implements Lease {
 
   [Symbol.dispose](): void {
     this.release();
+  }
+
+  /** A limiter of one's own may pass on a shared limiter's lease. */
+  [HOLD](): LetGo | undefined {
+    const held = this.#parts.flatMap((part) => hold(part) ?? []);
+    return held.length === 0 ? undefined : async () => void (await Promise.all(held.map((letGo) => letGo())));
   }
 
   /** One part that throws must not keep the others from their turn. */

@@ -77,6 +77,8 @@ export class LimiterHandle implements LeaseSource {
   /** False if it has partitioned or own members. */
   isAllBuiltIn = true;
   hasPartitions = false;
+  /** What ties its shared members to their stores. */
+  links: readonly object[] = NONE;
   waiting = 0;
   isClosed = false;
   isMovable: boolean;
@@ -142,6 +144,7 @@ export class LimiterHandle implements LeaseSource {
     const members = this.#readMembers();
     this.holders = this.members.filter((member) => member.holds);
     this.strategies = this.#parts.flatMap((part) => part.strategies);
+    if (this.#parts.length > 0) this.links = this.#parts.flatMap((part) => part.links);
     this.#options.onOpen?.(this, members[0] as Member);
     if (this.listeners !== undefined) this.listen(this.listeners);
     if (!madeByFactory?.has(this)) this.#leaveToCollector();

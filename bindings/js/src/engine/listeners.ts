@@ -47,6 +47,10 @@ export class Listeners {
     return this.#subscriptions.length === 0;
   }
 
+  has(type: string): boolean {
+    return this.#subscriptions.some((subscription) => subscription.type === type);
+  }
+
   /** Returns a function that removes the listener. */
   add(type: string, listener: (event: never) => void): () => void {
     if (!Object.hasOwn(this.#fields, type)) {

@@ -1,7 +1,16 @@
 import { DeadlineTimer } from "../time/deadline-timer.js";
 import { RequestWatch, timersDieWithRequests } from "../time/request-watch.js";
 import type { Clock } from "../types/clock.js";
-import { HAS_STEPS, NOTHING, numbers, TICKET_GENERATION, TICKET_INDEX } from "../wasm/frame.js";
+import type { Lease } from "../types/lease.js";
+import {
+  type CheckedCost,
+  type CheckedKey,
+  HAS_STEPS,
+  NOTHING,
+  numbers,
+  TICKET_GENERATION,
+  TICKET_INDEX,
+} from "../wasm/frame.js";
 import { type Engine, wasm } from "../wasm/instance.js";
 import type { CoreEvent, Listeners } from "./listeners.js";
 
@@ -24,6 +33,18 @@ export interface Partition {
   end(isClosing: boolean): void;
 }
 
+/** Carries the core's calls to stores. A runtime has none until it has a shared limiter. */
+export interface Stores {
+  /** Sends the calls that are no ticket's. */
+  sendAll(): void;
+  /** Sends a ticket's call, if it has one. */
+  sendFor(index: number, generation: number): void;
+  /** Adds what stores said of the core's last answer to its lease. */
+  withOutcome(lease: Lease, handle: { readonly links: readonly object[] }, key: CheckedKey, cost: CheckedCost): Lease;
+  /** The same kind of lease, for a request that no store has seen. */
+  withoutOutcome(lease: Lease): Lease;
+}
+
 /** The waiters that share a signal share one listener, so that none is granted while they abort. */
 interface AbortGroup {
   readonly waiters: Set<Waiter>;
@@ -43,6 +64,7 @@ export class Runtime {
   readonly idlers = new Map<number, Set<() => void>>();
   /** Takes the place of the one timer on hosts such as Cloudflare Workers. */
   readonly watch: RequestWatch | undefined;
+  stores: Stores | undefined;
   #isSeeded = false;
   /** By the index of their tickets, which the engine reuses. */
   readonly #waiters: (Waiter | undefined)[] = [];
@@ -100,6 +122,7 @@ export class Runtime {
       if (code === HAS_STEPS) waiter?.wake?.();
       else this.#settle(waiter as Waiter, code);
     }
+    this.stores?.sendAll();
     this.takeNotices();
     if (this.watch === undefined) this.#timer.set(engine.nextDeadline(), now);
     else this.watch.setDeadline(engine.nextDeadline());

@@ -2,9 +2,9 @@
 
 import { ownMembersOf } from "../compose/record.js";
 import { RoutedLimiter } from "../compose/routed-limiter.js";
+import { coreOf } from "../compose/shared-core.js";
+import { hold } from "../engine/hold.js";
 import { CoreLimiter } from "../engine/limiter.js";
-import { sharedPartsOf } from "../shared/parts.js";
-import type { SharedLease } from "../shared/types.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
 import type { HeaderContext } from "./headers.js";
@@ -25,12 +25,12 @@ export interface Traits {
 }
 
 export function traitsOf(limiter: Attempter): Traits {
-  const known = [limiter, ...ownMembersOf(limiter)].map((part) => sharedPartsOf(part)?.source ?? part);
+  const known = [coreOf(limiter), ...ownMembersOf(limiter)];
   const handles = known.filter((part) => part instanceof CoreLimiter).map(CoreLimiter.handleOf);
   const members = handles.flatMap((handle) => handle.members);
   const isOpaque = handles.length < known.length || handles.some((handle) => handle.hasPartitions);
   const clock = handles[0]?.runtime.clock;
-  const isPlain = known.length === 1 && known[0] === limiter;
+  const isPlain = known.length === 1 && handles[0]?.links.length === 0;
   return {
     keyNames: members.flatMap(({ by }) => by ?? []),
     isOpaque,
@@ -44,31 +44,7 @@ export async function attempt(
   limiter: Attempter,
   request: RequestOptions,
 ): Promise<Pick<RouteDecision, "lease" | "letGo">> {
-  const shared: SharedLease[] = [];
-  const stops: ((() => void) | undefined)[] = [];
-  const note = (part: object, lease: Lease): void => {
-    const parts = sharedPartsOf(part);
-    if (parts === undefined) return;
-    shared.push(lease as SharedLease);
-    if (lease.granted) stops.push(parts.keepRenewing(lease as SharedLease));
-  };
-  const letGo = async (): Promise<void> => {
-    for (const stop of stops) stop?.();
-    // A chain's lease does not wait for its members. A second release sends nothing, and waits for every act.
-    await Promise.all(shared.map((lease) => lease.release()));
-  };
-
-  if (!ownMembersOf(limiter).some(sharedPartsOf)) {
-    const lease = await limiter.attempt(request);
-    note(limiter, lease);
-    return { lease, letGo };
-  }
-  try {
-    const lease = await RoutedLimiter.attemptLater(limiter as RoutedLimiter, request, note);
-    const error = shared.find(({ degraded }) => degraded)?.error;
-    return { lease: Object.assign(lease, { degraded: error !== undefined, error }), letGo };
-  } catch (error) {
-    await letGo();
-    throw error;
-  }
+  const hasShared = limiter instanceof RoutedLimiter && CoreLimiter.handleOf(limiter).links.length > 0;
+  const lease = await (hasShared ? RoutedLimiter.attemptLater(limiter, request) : limiter.attempt(request));
+  return { lease, letGo: hold(lease) };
 }

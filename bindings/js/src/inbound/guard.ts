@@ -57,7 +57,16 @@ export interface Admission extends RouteDecision, Refused {
 
 export type Admit<Req, Rest> = (request: Req, rest: Rest) => Promise<Admission | undefined>;
 
-const SHARING = ["store", "name", "timeout", "onError", "localShare"] as const;
+const SHARING = [
+  "store",
+  "name",
+  "timeout",
+  "onError",
+  "localShare",
+  "readableKeys",
+  "rememberDenials",
+  "batch",
+] as const;
 const OPTIONS = [
   "limiters",
   "user",
@@ -184,8 +193,8 @@ class LazyClient implements Client {
 
 function countsFor(limiter: string, options: HitTableOptions & Sharing): Counts {
   if (SHARING.every((option) => options[option] === undefined)) return new MemoryCounts(limiter, options);
-  const { store, name = "http", timeout, onError, localShare } = options;
-  return new SharedCounts(limiter, options, { store, name, timeout, onError, localShare } as DistributedOptions);
+  const sharing = Object.fromEntries(SHARING.map((option) => [option, options[option]]));
+  return new SharedCounts(limiter, options, { ...sharing, name: options.name ?? "http" } as DistributedOptions);
 }
 
 function checkMiddlewareOptions(options: unknown): void {

@@ -1,9 +1,9 @@
 import { keyFor, plainName } from "../compose/record.js";
+import { coreOf } from "../compose/shared-core.js";
 import { checkFunction } from "../counter/checks.js";
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
 import { checkCost } from "../input/request.js";
-import { sharedPartsOf } from "../shared/parts.js";
 import type { Cost, Key } from "../types/request.js";
 import { type Attempter, attempt, traitsOf } from "./attempts.js";
 import { type Client, keyOr, keyText } from "./keys.js";
@@ -56,7 +56,7 @@ export function limiterRoute<Req, Rest extends unknown[]>(
     for (const by of keyNames) {
       if (!named.some(([name]) => plainName(name) === plainName(by))) named.push([by, keyOr(undefined, client)]);
     }
-    return keyFor(sharedPartsOf(limiter)?.source ?? limiter, Object.fromEntries(named));
+    return keyFor(coreOf(limiter), Object.fromEntries(named));
   };
 
   const ask = async (request: Req, client: Client, rest: Rest): ReturnType<typeof attempt> => {

@@ -1,5 +1,7 @@
+import { coreOf } from "../compose/shared-core.js";
 import { WaitingLimiter } from "../engine/base-limiter.js";
 import type { LimiterHandle } from "../engine/handle.js";
+import { hold } from "../engine/hold.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { LimitError } from "../errors/limit-error.js";
@@ -11,7 +13,6 @@ import { parseFlag } from "../input/values.js";
 import { eitherSignal, RetryCall, type RetryOptions, type Rules, readRules } from "../retry/call.js";
 import { isTransient } from "../retry/classify.js";
 import { CoreRetryPolicy, type RetryPolicy } from "../retry/retry.js";
-import { sharedPartsOf } from "../shared/parts.js";
 import { readClock, wallTime } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
 import type { SyncOptions } from "../types/headers.js";
@@ -72,7 +73,8 @@ class Throttle<Granted extends Lease> {
     const { retry = true, profile, maxPause } = options;
     this.#limiter = limiter;
     this.#options = options;
-    this.#handle = limiter instanceof CoreLimiter ? CoreLimiter.handleOf(limiter) : undefined;
+    const core = coreOf(limiter);
+    this.#handle = core instanceof CoreLimiter ? CoreLimiter.handleOf(core) : undefined;
     if (options.request === undefined) this.#checkNeedsNoRequest();
     this.#syncOptions = { ...(profile !== undefined && { profile }), ...(maxPause !== undefined && { maxPause }) };
     // A bad option must not wait for the first response to show.
@@ -114,6 +116,8 @@ class Throttle<Granted extends Lease> {
       throw signal.reason;
     }
     if (!lease.granted) throw new LimitError(lease);
+    // Every way on from here ends the lease, and so its renewal.
+    hold(lease);
     let response: Response;
     try {
       // Browsers refuse a `fetch` that is called as another object's method.
@@ -201,7 +205,6 @@ class Throttle<Granted extends Lease> {
   }
 
   #announceRetry(delay: number): void {
-    sharedPartsOf(this.#limiter)?.announceRetry(delay);
     if (this.#handle === undefined) return;
     const { runtime, id } = this.#handle;
     runtime.engine.noteRetry(id, delay);
@@ -209,7 +212,7 @@ class Throttle<Granted extends Lease> {
   }
 
   #checkNeedsNoRequest(): void {
-    for (const { by, unit = "requests" } of (this.#handle ?? sharedPartsOf(this.#limiter))?.members ?? []) {
+    for (const { by, unit = "requests" } of this.#handle?.members ?? []) {
       if (by === undefined && unit.toLowerCase() === "requests") continue;
       const need = by === undefined ? `cost in "${unit}"` : `key "${by}"`;
       throw badInput("invalid-option", `the option "request" is required, to give each call's ${need}`);

@@ -86,3 +86,11 @@ export const systemClock: Clock = {
     return () => clear(timer);
   },
 };
+
+/** A timer that does not keep the process running. */
+export function inBackground(clock: Clock, ms: number, fire: () => void): () => void {
+  if (clock !== systemClock) return clock.setTimer(ms, fire);
+  const [timer, clear] = [setTimeout(fire, ms), clearTimeout];
+  (Object(timer) as { unref?(): void }).unref?.();
+  return () => clear(timer);
+}

@@ -1,0 +1,3 @@
+declare module "cloudflare:workers" {
+  export const waitUntil: ((work: Promise<unknown>) => void) | undefined;
+}

@@ -1,0 +1,112 @@
+import type { StoreCall } from "../../wasm/paceline.js";
+import type { LimiterHandle } from "../engine/handle.js";
+import { keepAlive } from "../time/keep-alive.js";
+import { tagOfId } from "../wasm/frame.js";
+import { afterTimeout, asStoreError } from "./calling.js";
+import { type SharedDefinition, type Store, StoreError, type StoreOperation } from "./store.js";
+
+/** What a call's result means, as the core has worked out. */
+export interface Heard {
+  readonly type: StoreOperation["type"];
+  readonly error?: StoreError | undefined;
+  readonly grant?: string | undefined;
+  readonly available: number;
+  readonly keys: readonly string[];
+}
+
+type ErrorFields = Pick<StoreError, "code" | "message">;
+
+/** Carries one shared limiter's calls between the core and its store. */
+export class StoreLink {
+  /** Keeps the core's side for as long as a lease may act, even after the limiter is closed. */
+  readonly handle: LimiterHandle;
+  readonly member: bigint;
+  readonly tag: number;
+  definition: SharedDefinition;
+  readonly #store: Store;
+  readonly #report: (error: StoreError) => void;
+  /** So that a lease and an event have the very error that the store gave. */
+  #lastError: StoreError | undefined;
+  #unheard = 0;
+  #onAllHeard: (() => void)[] = [];
+
+  constructor(handle: LimiterHandle, store: Store, definition: SharedDefinition, report: (error: StoreError) => void) {
+    this.handle = handle;
+    this.member = handle.runtime.engine.storeMember(handle.id);
+    this.tag = tagOfId(this.member);
+    this.definition = definition;
+    this.#store = store;
+    this.#report = report;
+  }
+
+  /** `onHeard` is called once, at the reply or the timeout. */
+  send(call: StoreCall, operation: StoreOperation, timeoutMs: number, onHeard?: (heard: Heard) => void): void {
+    const { runtime } = this.handle;
+    const { engine, clock } = runtime;
+    let isLate = false;
+    const take = (text: string | undefined, now: number): void => {
+      if (!isLate && (text !== undefined || onHeard !== undefined)) {
+        const heard = this.#read(operation.type, text);
+        if (heard.error !== undefined && heard.error.code !== "unknown-member") this.#report(heard.error);
+        onHeard?.(heard);
+      }
+      runtime.poll(now);
+    };
+    const cancel = afterTimeout(clock, timeoutMs, () => {
+      const now = clock.now();
+      take(engine.storeTimeout(call, now), now);
+      isLate = true;
+    });
+    const answer = (code: string | undefined, text: string): void => {
+      cancel();
+      const now = clock.now();
+      take(engine.storeReply(call, code, text, now), now);
+    };
+    const fail = (cause: unknown): void => {
+      this.#lastError = asStoreError(cause);
+      answer(this.#lastError.code, this.#lastError.message);
+    };
+    let reply: Promise<unknown>;
+    try {
+      reply = Promise.resolve(this.#store.run(this.definition, operation));
+    } catch (cause) {
+      reply = Promise.reject(cause);
+    }
+    keepAlive(reply.then((given) => answer(undefined, asJson(given)), fail));
+  }
+
+  /** Sends a call that no request waits for. It never rejects. */
+  tell(call: StoreCall, operation: StoreOperation, timeoutMs: number): Promise<Heard> {
+    return new Promise((resolve) => {
+      this.send(call, operation, timeoutMs, (heard) => {
+        resolve(heard);
+        if (--this.#unheard === 0) for (const wake of this.#onAllHeard.splice(0)) wake();
+      });
+      this.#unheard++;
+    });
+  }
+
+  /** Resolves when no such call is on its way. Returns nothing if that is so already. */
+  allHeard(): Promise<void> | undefined {
+    return this.#unheard === 0 ? undefined : new Promise((resolve) => this.#onAllHeard.push(resolve));
+  }
+
+  errorOf({ code, message }: ErrorFields): StoreError {
+    if (this.#lastError?.message !== message) this.#lastError = new StoreError(code, message);
+    return this.#lastError;
+  }
+
+  #read(type: Heard["type"], text = "[]"): Heard {
+    const [error, grant, available = 0, keys = []] = JSON.parse(text) as [ErrorFields?, string?, number?, string[]?];
+    return { type, error: error ? this.errorOf(error) : undefined, grant: grant ?? undefined, available, keys };
+  }
+}
+
+/** The core names what is wrong with a reply that is no JSON. */
+function asJson(reply: unknown): string {
+  try {
+    return JSON.stringify(reply ?? {}) ?? "";
+  } catch {
+    return "";
+  }
+}

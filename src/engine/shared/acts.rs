@@ -1,0 +1,93 @@
+//! Taking a lease's acts back to whoever granted it: the store, or the local copy.
+
+use alloc::{string::String, vec::Vec};
+
+use crate::answer::{StoreGrant, Token};
+use crate::engine::{Engine, MemberId, Share};
+use crate::policy::Stamp;
+use crate::request::{Cost, Request};
+use crate::store::{Action, Operation};
+use crate::units::{MAX_COUNT, Nanos};
+
+/// What a lease can do with a store's grant.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum StoreAct<'a> {
+    Release,
+    /// It releases too.
+    Refund,
+    Settle(Cost<'a>),
+    /// With the [`serial`](crate::Answer::serial) of the lease.
+    Renew(u64),
+}
+
+#[doc(hidden)]
+impl Engine {
+    /// The part that each member of a shared limiter has in a request.
+    pub fn store_shares<'a>(&self, member: MemberId, request: &Request<'a>) -> Vec<Share<'a>> {
+        let members = self.link_of(member).map_or(&[][..], |link| &self.links[link].members);
+        members.iter().filter_map(|&member| self.share(self.member_id(member), request)).collect()
+    }
+
+    /// Leaves the [call](Self::next_store_call) that an act needs, if it needs one. `shares` are the lease's.
+    /// [`Lease`](crate::Lease) does this for Rust programs, and sees to it that each act is done once.
+    pub fn act_on_store(&mut self, grant: &StoreGrant, shares: &[Share], act: StoreAct, now: Nanos) {
+        let Some(link) = self.link_of(grant.member) else { return };
+        let find = |&member: &u32| shares.iter().find(|share| share.member() == self.member_id(member));
+        let Some(shares) = self.links[link].members.iter().map(find).collect::<Option<Vec<_>>>() else {
+            return;
+        };
+        let limit = |share: &Share| &self.limits[share.member().0.index];
+        let holds = shares.iter().any(|share| share.is_charged() && limit(share).profile.holds);
+        let charged: Vec<_> = shares.iter().map(|share| Some(share.charged())).collect();
+        let token = match &grant.token {
+            Token::Store(token) => String::from(&**token),
+            Token::Local(_) => String::new(),
+        };
+        let action = match act {
+            StoreAct::Release if !holds => return,
+            StoreAct::Release => Action::Release { grant: token, charged },
+            StoreAct::Refund => Action::Refund { grant: token, charged },
+            StoreAct::Renew(_) => Action::Renew { grant: token, charged },
+            StoreAct::Settle(cost) => {
+                let real = |share: &&Share| limit(share).real_cost_of(cost).map(|real| real.min(MAX_COUNT));
+                Action::Settle { grant: token, charged, real: shares.iter().map(real).collect() }
+            }
+        };
+        let key = |share: &&Share| Some(self.store_key(link, share.member().0.index, share.key()));
+        let operation = Operation { action, keys: shares.iter().map(key).collect() };
+        for (at, share) in shares.into_iter().enumerate() {
+            if let StoreAct::Renew(serial) = act
+                && let Some((limit, _, stamp)) = self.locate(share, now)
+            {
+                self.limits[limit].meter.renew(0, Stamp { serial, ..stamp });
+            }
+            if let Token::Local(serial) = grant.token {
+                self.act_on_copy(self.links[link].copies[at], share, (act, serial), now);
+            }
+        }
+        match grant.token {
+            Token::Store(_) => self.tell_store(link, operation),
+            Token::Local(_) => self.note_change(link, &operation, true),
+        }
+    }
+}
+
+impl Engine {
+    fn act_on_copy(&mut self, copy: u32, share: &Share, (act, serial): (StoreAct, u64), now: Nanos) {
+        let charged = share.charged().min(self.limits[copy].profile.capacity);
+        let share = Share::new(self.member_id(copy), share.key().into(), charged);
+        match act {
+            StoreAct::Release => self.release_share(&share, serial, now),
+            StoreAct::Refund => self.refund_share(&share, serial, now),
+            StoreAct::Settle(real) => self.settle_share(&share, serial, real, now),
+            StoreAct::Renew(_) => {
+                if let Some((limit, row, stamp)) =
+                    self.locate(&share, now).filter(|it| it.1 != crate::keys::ABSENT)
+                {
+                    self.limits[limit].meter.renew(row, Stamp { serial, ..stamp });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! When the store fails: sparing it calls, and answering by `onError`.
+
+use alloc::vec::Vec;
+
+use super::replies::RECHECK_PAUSE;
+use super::{Purpose, Shard, StoreCall, local_key};
+use crate::answer::{Reason, Status, Token};
+use crate::collections::Inlined;
+use crate::definition::{OnError, Role, Sharing};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::keys::ABSENT;
+use crate::limit::{Demand, Limit, Rank, Scope, Stage, charge_chain};
+use crate::options::{Options, scale};
+use crate::policy::Kind;
+use crate::store::{Action, Operation, Rule, SharedDefinition, SharedLimit, StoreReading, StoreReply};
+use crate::store_error::{StoreError, StoreErrorKind};
+use crate::units::{MILLISECOND, NEVER, Nanos, SECOND};
+
+/// How often a store that has failed is tried again. For an overloaded one that doubles, up to the second figure.
+const RETRY: [Nanos; 2] = [250 * MILLISECOND, 4 * SECOND];
+
+impl Shard {
+    pub(super) fn note_pause(&mut self, left: Nanos, now: Nanos) {
+        (self.paused_until, self.recheck_pause_at) = match left {
+            0 => (0, 0),
+            _ => (now.saturating_add(left), now + left.min(RECHECK_PAUSE)),
+        };
+    }
+}
+
+impl Engine {
+    /// Notes that the store has answered, which ends an outage.
+    pub(super) fn note_reply(&mut self, index: u32, call: &StoreCall, reply: &StoreReply, now: Nanos) {
+        let link = &mut self.links[index];
+        if let (Action::Decide { .. }, Purpose::Request(..)) = (&call.operation.action, call.purpose) {
+            let took = now.saturating_sub(call.sent_at);
+            link.round_trip = Some(link.round_trip.map_or(took, |usual| (3 * usual + took) / 4));
+            let holds = link.definition.limits.iter().any(|limit| limit.rule.expire_after().is_some());
+            link.can_reserve = reply.delay.is_some() && !holds;
+        }
+        let Some(at) = call.operation.shard(link.shards.len() as u32) else { return };
+        let (gate, shard) = (link.gate, &mut link.shards[at as usize]);
+        if shard.failure.take().is_some() {
+            (shard.back_off, shard.retry_at) = (None, 0);
+            self.wake_line(gate, at);
+        }
+    }
+
+    /// A failure that no retry cures may be of one key's state alone, and so holds up no other request.
+    pub(super) fn note_failure(&mut self, link: u32, operation: &Operation, error: &StoreError, now: Nanos) {
+        let shards = &mut self.links[link].shards;
+        let Some(at) = operation.shard(shards.len() as u32) else { return };
+        let shard = &mut shards[at as usize];
+        if !error.kind.can_pass() {
+            return;
+        }
+        let (is_new, is_probe) = (shard.failure.is_none(), now >= shard.retry_at);
+        shard.back_off = match error.kind {
+            StoreErrorKind::Timeout | StoreErrorKind::Overloaded => shard.back_off.or(Some(RETRY[0])),
+            _ => shard.back_off,
+        };
+        shard.failure = Some(error.clone());
+        if is_new || is_probe {
+            shard.retry_at = now + shard.back_off.unwrap_or(RETRY[0]);
+        }
+    }
+
+    /// The failure with which to answer at once, unless this request is to try the store.
+    pub(super) fn spare_shard(&mut self, link: u32, demands: &[Demand], now: Nanos) -> Option<StoreError> {
+        let at = self.shard_at(link, demands);
+        let shard = &mut self.links[link].shards[at];
+        let (failure, back_off) = (shard.failure.as_ref()?, shard.back_off.as_mut()?);
+        if now < shard.retry_at {
+            return Some(failure.clone());
+        }
+        if failure.kind == StoreErrorKind::Overloaded {
+            *back_off = RETRY[1].min(2 * *back_off);
+        }
+        shard.retry_at = now + *back_off;
+        None
+    }
+
+    /// Answers a waiter in the store's stead. Returns whether that lets it through.
+    pub(super) fn fall_back(
+        &mut self,
+        index: u32,
+        demands: &mut [Demand],
+        link: u32,
+        error: StoreError,
+        now: Nanos,
+    ) -> bool {
+        let can_wait = error.kind.can_pass() && demands[0].stage != Stage::Attempting;
+        let sending = self.sending(index);
+        sending.error = Some(error);
+        let is_peek = sending.is_peek;
+        if sending.is_impossible {
+            self.deny_as_impossible(index, demands, now);
+            return false;
+        }
+        match self.links[link].options.on_error {
+            OnError::Allow => self.pass(index, demands, (link, None), now),
+            OnError::Local => {
+                let (reply, token) = self.decide_locally(link, demands, !is_peek, now);
+                let is_granted = token.is_some();
+                self.take_decision(index, demands, (link, None), &reply, token, now);
+                return is_granted;
+            }
+            OnError::Wait if can_wait => {
+                let retry_at = self.shard(link, demands).retry_at;
+                self.step_back(index, demands, self.at_gate(link, demands, Reason::Limited, retry_at), now);
+            }
+            OnError::Wait | OnError::Deny => {
+                let bottleneck = self.at_gate(link, demands, Reason::StoreError, NEVER);
+                self.finish(index, demands, Status::Denied(Reason::StoreError), Some(bottleneck), now);
+            }
+        }
+        self.links[link].options.on_error == OnError::Allow
+    }
+
+    pub(super) fn available_without_store(&self, link: u32, operation: &Operation, now: Nanos) -> u64 {
+        let link = &self.links[link];
+        let left = |(at, key): (usize, &Option<_>)| {
+            let (member, key) = (&self.limits[link.members[at]], key.as_ref().map(local_key));
+            let row = |limit: &Limit| key.map_or(ABSENT, |key| limit.find(key));
+            match link.options.on_error {
+                OnError::Local => {
+                    let copy = &self.limits[link.copies[at]];
+                    copy.usage(row(copy), now.max(copy.latest))
+                        .remaining
+                        .min(member.estimate(row(member), now))
+                }
+                OnError::Allow => member.profile.capacity,
+                OnError::Wait | OnError::Deny => 0,
+            }
+        };
+        operation.keys.iter().enumerate().map(left).min().unwrap_or(0)
+    }
+
+    /// Has the local copy answer as a store would.
+    fn decide_locally(
+        &mut self,
+        link: u32,
+        demands: &[Demand],
+        charges: bool,
+        now: Nanos,
+    ) -> (StoreReply, Option<Token>) {
+        let own = self.demands_on(link, demands);
+        let paused = self.shard(link, demands).paused_until.saturating_sub(now);
+        let copied: Vec<Demand> =
+            (0..own.len()).map(|at| self.copy_demand(link, at, &own[at], now)).collect();
+        let read = |engine: &Self| -> Vec<_> {
+            own.iter().zip(&copied).map(|(own, copy)| Some(engine.local_reading(own, copy, now))).collect()
+        };
+        let mut readings = read(self);
+        let passes = paused == 0 && readings.iter().flatten().all(|it| it.wait == 0 && it.reason.is_none());
+        let serial = self.next_serial();
+        if passes && charges {
+            charge_chain(&mut Inlined(&mut self.limits), &copied, (serial, 0), now, &mut self.answer);
+            readings = read(self);
+        }
+        (StoreReply { paused, readings, ..StoreReply::default() }, passes.then_some(Token::Local(serial)))
+    }
+
+    /// A demand on a member's copy, which first takes in what the store last said of the key.
+    fn copy_demand(&mut self, link: u32, at: usize, demand: &Demand, now: Nanos) -> Demand {
+        let (index, share) = (self.links[link].copies[at], self.links[link].options.local_share);
+        let member = &self.limits[demand.limit];
+        let (key, left) = (member.key_at(demand.row), scale(member.estimate(demand.row, now), share));
+        let last = member.known(demand.row).and_then(|known| known.answer);
+        let mut row = self.limits[index].find(&key);
+        if row == ABSENT && self.limits[index].has_room_for_key(now) {
+            row = self.add_key(index, &key, now).unwrap_or(ABSENT);
+        }
+        let serial = self.next_serial();
+        let copy = &mut self.limits[index];
+        let stamp = copy.touch(now, serial);
+        if let Some(last) = last.filter(|last| !last.is_copied && last.fresh_at > now && row != ABSENT) {
+            let excess = copy.meter.usage(row, stamp.now).remaining.saturating_sub(left);
+            if copy.profile.rule != "token-bucket" {
+                // A charge made now would outlast the store's own.
+                copy.pauses.tighten_ration(row, left, now, last.fresh_at - now);
+            } else if excess > 0 {
+                copy.meter.debit(row, excess, 0, stamp);
+            }
+        }
+        // A cost that the whole limit could admit takes all of the share, rather than never passing.
+        let cost = Some(demand.cost.min(copy.profile.capacity)).filter(|_| demand.applies && row != ABSENT);
+        Demand::new(index, row, cost, Scope::Everyone)
+    }
+
+    fn local_reading(&self, own: &Demand, demand: &Demand, now: Nanos) -> StoreReading {
+        let copy = &self.limits[demand.limit];
+        let paused_until = self.limits[own.limit].known(own.row).map_or(0, |known| known.paused_until());
+        let obstacle = copy.obstacle(demand.row, demand.cost, Rank::FIRST, now).filter(|_| demand.applies);
+        let usage = copy.usage(demand.row, now);
+        let fresh_at = usage.fresh_at.max(copy.pauses.ration_of(demand.row).1);
+        StoreReading {
+            remaining: usage.remaining,
+            reset: fresh_at.saturating_sub(now),
+            wait: obstacle.map_or(0, |obstacle| obstacle.until).max(paused_until).saturating_sub(now),
+            reason: match demand.row {
+                ABSENT => Some(Reason::KeysFull),
+                _ => (paused_until > now).then_some(Reason::Paused),
+            },
+        }
+    }
+
+    pub(super) fn retune_copies(
+        &mut self,
+        link: u32,
+        definition: &SharedDefinition,
+        now: Nanos,
+    ) -> Result<()> {
+        for (at, copy) in self.links[link].copies.clone().into_iter().enumerate() {
+            let (_, numbers) = share_of(&definition.limits[at], self.links[link].options.local_share);
+            let (change, serial) = (self.limits[copy].prepare(&numbers)?, self.next_serial());
+            self.limits[copy].reconfigure(change, now, serial);
+        }
+        Ok(())
+    }
+}
+
+/// A limit in memory for each member, if `onError` calls for that.
+pub(super) fn build_copies(
+    members: &[Limit],
+    definition: &SharedDefinition,
+    sharing: &Sharing,
+) -> Result<Vec<Limit>> {
+    let build = |(member, shared): (&Limit, _)| {
+        let (kind, mut options) = share_of(shared, sharing.local_share);
+        for name in ["by", "unit", "keys.max", "keys.whenFull"] {
+            member
+                .definition
+                .options
+                .get(name)
+                .into_iter()
+                .for_each(|value| options.set(name, value.clone()));
+        }
+        Limit::new(Role::Member(kind), options)
+    };
+    members.iter().zip(&definition.limits).filter(|_| sharing.on_error == OnError::Local).map(build).collect()
+}
+
+fn share_of(shared: &SharedLimit, share: u64) -> (Kind, Options) {
+    let part = |count: u64| scale(count, share).max(1).min(count);
+    let rule = match shared.rule {
+        Rule::TokenBucket { burst, initial } => {
+            Rule::TokenBucket { burst: part(burst), initial: initial.map(part) }
+        }
+        rule => rule,
+    };
+    SharedLimit { limit: part(shared.limit), rule, ..shared.clone() }.policy()
+}

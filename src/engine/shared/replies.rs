@@ -1,0 +1,276 @@
+//! Taking a store's reply: learning from it, and moving on whoever waits for it.
+
+use alloc::{string::String, vec::Vec};
+
+use super::readiness::cost_to_pass;
+use super::sending::State;
+use super::{Purpose, StoreCall};
+use crate::answer::{Reason, Status, Token};
+use crate::engine::Engine;
+use crate::limit::{Demand, Rank, Stage};
+use crate::policy::{Cause, Hint, LastAnswer};
+use crate::store::{Action, Millis, Operation, StoreReading, StoreReply};
+use crate::store_error::{StoreError, StoreErrorKind};
+use crate::units::{MILLISECOND, Nanos, SECOND};
+
+// A store cannot call back, so a waiter asks again after this long at most.
+const RECHECK_RATE: Nanos = 5 * SECOND;
+pub(super) const RECHECK_PAUSE: Nanos = SECOND;
+/// It doubles with each refusal.
+const RECHECK_SLOTS: [Nanos; 2] = [10 * MILLISECOND, 500 * MILLISECOND];
+/// How long one lost race counts as a sign of other processes.
+const CONTENTION_LASTS: Nanos = 10 * SECOND;
+
+/// What a call's result means to whoever made it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Heard {
+    /// Why the store did not do as it was asked, if it did not.
+    pub error: Option<StoreError>,
+    /// After a renewal, the grant's name from now on, unless it is gone.
+    pub grant: Option<String>,
+    /// After a call for statistics, the least that any limit has left. If the store failed, `onError` gives it.
+    pub available: u64,
+    /// After a call for them, the live keys.
+    pub keys: Vec<String>,
+}
+
+#[doc(hidden)]
+impl Engine {
+    /// Takes the result of a call. A host tells its `store-error` listeners of an error that comes back, unless the
+    /// call had timed out already or the error's kind is `UnknownMember`, which it raises as bad input.
+    pub fn store_reply(
+        &mut self,
+        mut call: StoreCall,
+        result: Result<StoreReply, StoreError>,
+        now: Nanos,
+    ) -> Heard {
+        let reply = match result.and_then(|reply| check_readings(&call, reply)) {
+            Ok(reply) => reply,
+            Err(error) => return self.take_failure(&mut call, error, now),
+        };
+        let link = self.link_of(call.member);
+        if let Some(link) = link {
+            self.note_reply(link, &call, &reply, now);
+        }
+        match (call.purpose, self.waiter_of(&call)) {
+            (_, Some((index, link))) => self.with_demands(index, |engine, demands| {
+                let now = engine.time_for(demands, now);
+                engine.stop_sending(index, demands);
+                let sending = engine.sending(index);
+                if sending.passed.is_empty() {
+                    // The failure that it has waited out does not degrade this answer.
+                    sending.error = None;
+                }
+                let within =
+                    if let Action::Decide { within, .. } = call.operation.action { within } else { 0 };
+                let token = reply.grant.as_deref().map(|grant| Token::Store(grant.into()));
+                engine.take_decision(index, demands, (link, Some(within)), &reply, token, now);
+            }),
+            (Purpose::Batch(batch), _) if self.batches.get(batch).is_some() => {
+                self.fill_batch(batch.index, call, reply, now);
+            }
+            (Purpose::Other, _) => return self.take_other_reply(link, &call, reply),
+            _ => self.undo_unwanted(call, reply),
+        }
+        Heard::default()
+    }
+
+    /// Says that a call's time has run out. A host counts only time in which it could have read the reply.
+    pub fn store_timeout(&mut self, call: &mut StoreCall, now: Nanos) -> Heard {
+        let message = alloc::format!("the store did not answer within {} ms", Millis(call.timeout));
+        self.take_failure(call, StoreError::new(StoreErrorKind::Timeout, message), now)
+    }
+}
+
+impl Engine {
+    fn take_failure(&mut self, call: &mut StoreCall, error: StoreError, now: Nanos) -> Heard {
+        let mut heard = Heard { error: Some(error.clone()), ..Heard::default() };
+        let Some(link) = self.link_of(call.member).filter(|_| !matches!(call.purpose, Purpose::Late { .. }))
+        else {
+            return heard;
+        };
+        self.note_failure(link, &call.operation, &error, now);
+        let mut went_ahead = false;
+        match (call.purpose, self.waiter_of(call)) {
+            (_, Some((index, _))) => self.with_demands(index, |engine, demands| {
+                engine.stop_sending(index, demands);
+                went_ahead = engine.fall_back(index, demands, link, error, engine.time_for(demands, now));
+            }),
+            (Purpose::Batch(batch), _) if self.batches.get(batch).is_some() => {
+                self.end_batch(batch.index, true)
+            }
+            (Purpose::Other, _) => {
+                heard.available = self.available_without_store(link, &call.operation, now);
+                return heard;
+            }
+            _ => {}
+        }
+        call.purpose = Purpose::Late { went_ahead };
+        heard
+    }
+
+    /// The waiter that still awaits a call, and the link that it asked.
+    fn waiter_of(&self, call: &StoreCall) -> Option<(u32, u32)> {
+        let Purpose::Request(ticket, sent) = call.purpose else { return None };
+        match self.waiters.get(ticket.0)?.sending()?.state {
+            State::Asking { link, serial } if serial == sent => Some((ticket.0.index, link)),
+            _ => None,
+        }
+    }
+
+    /// Acts on a decision of the store's, which was asked to reserve `within` some time, or else of the local copy's.
+    /// `token` is set if that is a grant.
+    pub(super) fn take_decision(
+        &mut self,
+        index: u32,
+        demands: &mut [Demand],
+        (link, within): (u32, Option<Nanos>),
+        reply: &StoreReply,
+        token: Option<Token>,
+        now: Nanos,
+    ) {
+        let (own, rank) = (self.demands_on(link, demands), self.waiters[index].rank);
+        let sending = self.sending(index);
+        let (is_peek, is_impossible, is_local) = (sending.is_peek, sending.is_impossible, within.is_none());
+        let within = within.unwrap_or(0);
+        let readings = || own.iter().zip(reply.readings.iter().flatten());
+        for (demand, reading) in readings() {
+            self.note_reading(demand, reading, is_local, now);
+            if !is_impossible && !(is_peek && token.is_some()) {
+                self.note_hint(link, demand, reading, (token.is_none(), within, is_local), now);
+            }
+        }
+        if is_impossible {
+            return self.deny_as_impossible(index, demands, now);
+        }
+        let at = self.shard_at(link, demands);
+        self.links[link].shards[at].note_pause(reply.paused, now);
+        if let Some(token) = token {
+            let overtaken = self.overtaken(&own, rank).filter(|_| demands[0].stage != Stage::Attempting);
+            let sending = self.sending(index);
+            sending.passed.push((link, Some(token).filter(|_| !is_peek)));
+            sending.turn_at =
+                reply.delay.filter(|&delay| delay > 0).map_or(0, |delay| now + delay.min(within));
+            return match overtaken.and_then(|_| self.bottleneck_at(Stage::Queued, demands, rank, now)) {
+                Some(bottleneck) => self.step_back(index, demands, bottleneck, now),
+                None => self.ask_store(index, demands, now),
+            };
+        }
+        self.sending(index).was_refused = true;
+        self.set_reserving(index, demands, false);
+        let full = readings().find(|(_, reading)| reading.reason == Some(Reason::KeysFull));
+        let bottleneck = match (full, self.bottleneck_at(Stage::Refused, demands, rank, now)) {
+            (Some(_), _) => self.at_gate(link, demands, Reason::KeysFull, Nanos::MAX),
+            (None, Some(bottleneck)) => bottleneck,
+            (None, None) => {
+                // A refusal with no hint must not be answered by the same call at once.
+                self.links[link].shards[at].retry_at = now + RECHECK_SLOTS[0];
+                self.at_gate(link, demands, Reason::Limited, now + RECHECK_SLOTS[0])
+            }
+        };
+        self.step_back(index, demands, bottleneck, now);
+    }
+
+    pub(super) fn deny_as_impossible(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+        let bottleneck = self.bottleneck(demands, Rank::FIRST, now);
+        self.finish(index, demands, Status::Denied(Reason::Impossible), bottleneck, now);
+    }
+
+    /// A waiter that ranks before this one, and that the store refused while both were with it.
+    fn overtaken(&self, own: &[Demand], rank: Rank) -> Option<u32> {
+        let heads = own.iter().filter(|demand| demand.applies);
+        let heads = heads.filter_map(|demand| self.limits[demand.limit].claims.head(demand.row.into()));
+        let was_refused = |&waiter: &u32| self.waiters[waiter].sending().is_some_and(|it| it.was_refused);
+        heads.filter(|&head| Rank::of(head) < rank).map(|head| head.occupant).find(was_refused)
+    }
+
+    pub(super) fn note_reading(
+        &mut self,
+        demand: &Demand,
+        reading: &StoreReading,
+        is_copied: bool,
+        now: Nanos,
+    ) {
+        let (remaining, fresh_at) = (reading.remaining, now.saturating_add(reading.reset));
+        self.known(demand.limit, demand.row).answer =
+            Some(LastAnswer { at: now, remaining, fresh_at, is_copied });
+    }
+
+    fn note_hint(
+        &mut self,
+        link: u32,
+        demand: &Demand,
+        reading: &StoreReading,
+        (is_refusal, within, is_local): (bool, Nanos, bool),
+        now: Nanos,
+    ) {
+        let (profile, cost) = (self.limits[demand.limit].profile, cost_to_pass(demand));
+        let (lead, remembered) = (self.links[link].lead(), self.links[link].options.remember_denials);
+        let known = self.known(demand.limit, demand.row);
+        let earlier = known.hint;
+        known.slot_refusals = if is_refusal { known.slot_refusals.saturating_add(1) } else { 0 };
+        if reading.wait == 0 {
+            // That a small cost passes says nothing of a large one.
+            known.hint = earlier.filter(|hint| cost < hint.cost);
+            return;
+        }
+        let (cause, recheck) = if reading.reason == Some(Reason::Paused) {
+            (Cause::Pause, RECHECK_PAUSE)
+        } else if profile.holds {
+            let poll = (RECHECK_SLOTS[0] << known.slot_refusals.min(6)).min(RECHECK_SLOTS[1]);
+            (Cause::Slots, poll.max(profile.period.unwrap_or(0)).min(RECHECK_RATE))
+        } else {
+            (Cause::Rate, RECHECK_RATE)
+        };
+        let until = now.saturating_add(reading.wait);
+        known.hint = Some(Hint {
+            cause,
+            // A ration reads as a pause, but lets smaller costs through.
+            cost: if cause == Cause::Pause && reading.remaining >= cost { 0 } else { cost },
+            until,
+            recheck_at: if cause == Cause::Rate { now + recheck } else { until.min(now + recheck) },
+            trusted_until: if cause == Cause::Rate && !is_local { until.min(now + remembered) } else { 0 },
+            is_refusal,
+            can_reserve: cause == Cause::Rate && !(is_refusal && reading.wait <= within),
+        });
+        let was_due = |hint: Hint| hint.cause == Cause::Rate && hint.cost >= cost && hint.until <= now + lead;
+        if is_refusal && demand.stage == Stage::Queued && earlier.is_some_and(was_due) {
+            self.links[link].contended_until = now + CONTENTION_LASTS;
+        }
+    }
+
+    /// Hands back a grant that came when nobody wanted it. A request that went ahead keeps its rate permits.
+    pub(super) fn undo_unwanted(&mut self, call: StoreCall, reply: StoreReply) {
+        let (Some(grant), Action::Decide { costs: charged, .. }) = (reply.grant, call.operation.action)
+        else {
+            return;
+        };
+        let holds = call.definition.limits.iter().any(|limit| limit.rule.expire_after().is_some());
+        let action = match call.purpose {
+            Purpose::Late { went_ahead: true } if !holds => return,
+            Purpose::Late { went_ahead: true } => Action::Release { grant, charged },
+            _ => Action::Refund { grant, charged },
+        };
+        let operation = Operation { action, keys: call.operation.keys };
+        self.store_calls.push_back(StoreCall { operation, purpose: Purpose::Other, ..call });
+    }
+
+    fn take_other_reply(&mut self, link: Option<u32>, call: &StoreCall, reply: StoreReply) -> Heard {
+        link.into_iter().for_each(|link| self.note_change(link, &call.operation, true));
+        let left = |(at, limit): (usize, &crate::store::SharedLimit)| {
+            reply.readings.get(at).copied().flatten().map_or(limit.capacity(), |reading| reading.remaining)
+        };
+        let available = call.definition.limits.iter().enumerate().map(left).min().unwrap_or(0);
+        Heard { error: None, grant: reply.grant, available, keys: reply.keys }
+    }
+}
+
+/// A store of the user's own may have got its reply wrong.
+fn check_readings(call: &StoreCall, reply: StoreReply) -> Result<StoreReply, StoreError> {
+    let is_whole = reply.readings.len() == call.definition.limits.len() && !reply.readings.contains(&None);
+    if is_whole || matches!(call.purpose, Purpose::Other) {
+        return Ok(reply);
+    }
+    Err(StoreError::new(StoreErrorKind::Unusable, "the store's reply lacks a reading for some limit"))
+}

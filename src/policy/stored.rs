@@ -1,0 +1,167 @@
+//! What stands in for a policy whose usage is in a store. It decides nothing: it keeps what the store last
+//! said of each key, and counts this process's own slots.
+
+use super::{Policy, Profile, Running, Stamp};
+use crate::codec::{Reader, Writer};
+use crate::collections::{Lines, Place};
+use crate::error::Result;
+use crate::units::Nanos;
+
+pub(crate) struct Stored {
+    /// That of the real policy.
+    pub profile: Profile,
+    pub expire_after: Nanos,
+    /// A line for each grant that holds something, whose turn is its expiry.
+    held: Lines,
+}
+
+/// What this process knows of one key.
+#[derive(Default)]
+pub(crate) struct Known {
+    pub answer: Option<LastAnswer>,
+    pub hint: Option<Hint>,
+    /// The permits that waiters have asked the store for, and have yet to hear about.
+    pub asked: u64,
+    /// How many refusals in a row were for want of a slot.
+    pub slot_refusals: u8,
+    /// The engine's index of the batch that it draws on.
+    pub batch: Option<u32>,
+    /// When the present span of a batch's `keep` began, and the requests in it and in the one before.
+    pub traffic: (Nanos, u32, u32),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct LastAnswer {
+    pub at: Nanos,
+    pub remaining: u64,
+    pub fresh_at: Nanos,
+    /// Whether the local copy has taken it into account.
+    pub is_copied: bool,
+}
+
+/// That a key cannot admit a cost, or more, before some time.
+#[derive(Clone, Copy)]
+pub(crate) struct Hint {
+    pub cause: Cause,
+    pub cost: u64,
+    pub until: Nanos,
+    /// When a waiter asks all the same, since another process may have given something back.
+    pub recheck_at: Nanos,
+    /// Until when it holds up a new request without a call to the store.
+    pub trusted_until: Nanos,
+    /// False if it came with a grant.
+    pub is_refusal: bool,
+    /// False if the store has declined to reserve that turn.
+    pub can_reserve: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Rate,
+    Slots,
+    Pause,
+}
+
+impl Known {
+    pub fn hint_for(&self, cost: u64) -> Option<Hint> {
+        self.hint.filter(|hint| cost >= hint.cost)
+    }
+
+    pub fn paused_until(&self) -> Nanos {
+        self.hint.filter(|hint| hint.cause == Cause::Pause).map_or(0, |hint| hint.until)
+    }
+}
+
+impl Stored {
+    pub fn new(profile: Profile, expire_after: Nanos) -> Self {
+        Self { profile, expire_after, held: Lines::default() }
+    }
+
+    fn hold(&mut self, Stamp { now, serial }: Stamp) {
+        while let Some(expired) = self.held.first().filter(|hold| hold.turn <= now) {
+            self.held.remove(expired);
+        }
+        self.held.insert(Place { turn: now.saturating_add(self.expire_after), ..Place::at(serial, 0) });
+    }
+
+    fn let_go(&mut self, grant: u64) -> bool {
+        self.held.head(grant).inspect(|&hold| self.held.remove(hold)).is_some()
+    }
+}
+
+impl Policy for Stored {
+    type State = Known;
+
+    fn profile(&self) -> Profile {
+        self.profile
+    }
+
+    fn ready_at(&self, known: &Known, cost: u64, _now: Nanos) -> Nanos {
+        known.hint_for(cost).map_or(0, |hint| hint.until)
+    }
+
+    fn soonest(&self, known: &Known, cost: u64, now: Nanos) -> Nanos {
+        let is_sure = |hint: &Hint| hint.cause != Cause::Slots && now < hint.recheck_at;
+        known.hint_for(cost).filter(is_sure).map_or(0, |hint| hint.until)
+    }
+
+    fn charge(&mut self, _: &mut Known, _cost: u64, stamp: Stamp) {
+        if self.profile.holds {
+            self.hold(stamp);
+        }
+    }
+
+    fn remaining(&self, known: &Known, now: Nanos) -> u64 {
+        known.answer.filter(|last| now <= last.fresh_at).map_or(self.profile.capacity, |last| last.remaining)
+    }
+
+    /// The store's answer to a peek has taken the cost off already.
+    fn remaining_after(&self, known: &Known, _cost: u64, now: Nanos) -> u64 {
+        self.remaining(known, now)
+    }
+
+    fn fresh_at(&self, known: &Known, _now: Nanos) -> Nanos {
+        known.answer.map_or(0, |last| last.fresh_at)
+    }
+
+    fn fresh_after(&self, known: &Known, _cost: u64, now: Nanos) -> Nanos {
+        self.fresh_at(known, now)
+    }
+
+    fn release(&mut self, _: &mut Known, grant: u64, _now: Nanos) {
+        self.let_go(grant);
+    }
+
+    fn renew(&mut self, _: &mut Known, grant: Stamp) -> bool {
+        let was_held = self.let_go(grant.serial);
+        if was_held {
+            self.hold(grant);
+        }
+        was_held
+    }
+
+    fn is_holding(&self, known: &Known, now: Nanos) -> bool {
+        known.paused_until() > now
+    }
+
+    fn running(&self, now: Nanos) -> Running {
+        self.held.iter().filter(|hold| hold.turn > now).fold(Running::default(), |sum, hold| Running {
+            requests: sum.requests + 1,
+            until: sum.until.max(hold.turn),
+        })
+    }
+
+    fn refund(&mut self, _: &mut Known, _permits: u64, _grant: u64, _now: Nanos) {}
+
+    fn debit(&mut self, _: &mut Known, _permits: u64, _grant: u64, _stamp: Stamp) {}
+
+    fn give(&mut self, _: &mut Known, _permits: u64, _stamp: Stamp) {}
+
+    fn retune(&mut self, _new: Self, _states: &mut dyn Iterator<Item = &mut Known>, _stamp: Stamp) {}
+
+    fn save(&self, _: &Known, _now: Nanos, _out: &mut Writer) {}
+
+    fn load(&mut self, _: &mut Known, _then: Stamp, _input: &mut Reader) -> Result<()> {
+        Ok(())
+    }
+}
