@@ -66,7 +66,7 @@ for (const [name, framework] of Object.entries(frameworks)) {
 
     test("a shared limiter is keyed by the client, and gets its slot back", async (t) => {
       const limits = chain([slidingLog({ limit: 2, per: "1h", by: "client" }), concurrency({ limit: 1 })]);
-      const limiter = distributed(limits, await sharing(t));
+      const limiter = distributed(limits, { ...(await sharing(t)), readableKeys: true });
       const app = await startApp(t, framework, {}, [[limiter]]);
       assert.deepEqual(await app.statuses({}, {}, {}), [200, 200, 429]);
       assert.deepEqual(await limiter.keys(), ["ip:127.0.0.1"]);
@@ -74,10 +74,12 @@ for (const [name, framework] of Object.entries(frameworks)) {
 
     test("a shared slot is renewed for as long as the body lasts, alone or in a chain", async (t) => {
       const clock = new ManualClock();
-      const slot = distributed(concurrency({ limit: 1, clock }), await sharing(t));
-      const renew = t.mock.method(Object.getPrototypeOf(await slot.peek()), "renew");
+      const options = await sharing(t);
+      const slot = distributed(concurrency({ limit: 1, clock }), options);
+      const run = t.mock.method(options.store, "run");
+      const renewals = () => run.mock.calls.filter((call) => call.arguments[1].type === "renew");
       for (const limiter of [slot, chain([slot, circuitBreaker({ clock })])]) {
-        renew.mock.resetCalls();
+        run.mock.resetCalls();
         const { readable, writable } = new TransformStream();
         const writer = writable.getWriter();
         void writer.write(new Uint8Array(1));
@@ -85,13 +87,14 @@ for (const [name, framework] of Object.entries(frameworks)) {
         const response = await app.open();
         for (let n = 0; n < 4; n++) {
           clock.advance("20s");
-          assert.equal(await renew.mock.calls[n].result, true);
+          assert.ok((await renewals()[n].result).grant);
+          await new Promise(setImmediate);
         }
         assert.equal((await app.get()).status, 429);
         await Promise.all([writer.close(), response.arrayBuffer()]);
         while (!(await slot.peek()).granted);
         clock.advance("1m");
-        assert.equal(renew.mock.callCount(), 4);
+        assert.equal(renewals().length, 4);
       }
     });
 
@@ -147,7 +150,7 @@ test("on a store, odd keys and a maximum for each request cause no error and los
 test("a partition cannot be shared, and the error says what to do", async (t) => {
   const shared = distributed(slidingLog({ limit: 2, per: "1h" }), await sharing(t));
   for (const limiter of [shared, chain([shared, circuitBreaker()])]) {
-    const refusal = /cannot be or contain a shared limiter.*distributed\(\) limiter with "by"/;
+    const refusal = /cannot be or contain a shared limiter.*one shared limiter with "by"/;
     await assert.rejects(partitioned({ create: () => limiter }).acquire({ key: "a" }), refusal);
   }
 });

@@ -99,7 +99,7 @@ test("a store that hangs gives a degraded answer at the timeout, and is then ask
   rig.fault = hang;
   const first = rig.watch(shared.attempt());
   await rig.advance(TIMEOUT);
-  assert.deepEqual([first.at, first.outcome, first.lease.degraded], [TIMEOUT, "granted", true]);
+  assert.deepEqual([first.at, first.outcome, first.lease.degraded], [TIMEOUT, "store-error", true]);
   assert.deepEqual(events, [{ name: rig.name, error: first.lease.error }]);
   assert.match(first.lease.error.message, /did not answer within 50 ms/);
   for (let count = 0; count < 100; count++) {

@@ -178,15 +178,18 @@ impl Engine {
         self.chains[chain].check_can_be_asked()?;
         let rank = Rank::new(request.priority, order, self.next_serial());
         let set_stage = |demands: &mut [Demand], stage| demands.iter_mut().for_each(|it| it.stage = stage);
-        if mode == Mode::Acquire && request.timeout != Some(0) {
-            set_stage(demands, Stage::Arriving);
-        }
+        let may_wait = mode == Mode::Acquire && request.timeout != Some(0);
+        let at_once = match mode != Mode::Peek && self.can_answer_from_memory(demands, now) {
+            true => Stage::Attempting,
+            false => Stage::Reading,
+        };
+        set_stage(demands, if may_wait { Stage::Arriving } else { at_once });
         let mut bottleneck = self.bottleneck(demands, rank, now);
-        if let Some(found) = bottleneck.filter(|_| demands[0].stage == Stage::Arriving)
+        if let Some(found) = bottleneck.filter(|_| may_wait)
             && self.reason_not_to_wait(demands, found.claim, rank, NEVER, now).is_some()
         {
             // A full queue must not refuse what the store might grant.
-            set_stage(demands, Stage::Attempting);
+            set_stage(demands, at_once);
             bottleneck = self.bottleneck(demands, rank, now);
             set_stage(demands, Stage::Arriving);
         }

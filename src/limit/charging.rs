@@ -19,6 +19,8 @@ pub(crate) enum Scope {
 /// How far a request has got, which decides what may keep it from a store.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
+    /// It will not wait, and no remembered denial answers it.
+    Reading,
     /// It will not wait.
     Attempting,
     /// It may wait, and has not yet.
@@ -27,6 +29,12 @@ pub(crate) enum Stage {
     /// The store has just answered it.
     Refused,
     Granted,
+}
+
+impl Stage {
+    pub fn may_wait(self) -> bool {
+        !matches!(self, Self::Reading | Self::Attempting)
+    }
 }
 
 /// What one request needs of one limit. In a list, those on metered limits come first.

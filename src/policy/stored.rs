@@ -5,7 +5,7 @@ use super::{Policy, Profile, Running, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::collections::{Lines, Place};
 use crate::error::Result;
-use crate::units::Nanos;
+use crate::units::{Nanos, saturate, wide};
 
 pub(crate) struct Stored {
     /// That of the real policy.
@@ -22,8 +22,8 @@ pub(crate) struct Known {
     pub hint: Option<Hint>,
     /// The permits that waiters have asked the store for, and have yet to hear about.
     pub asked: u64,
-    /// How many refusals in a row were for want of a slot.
-    pub slot_refusals: u8,
+    /// How many answers in a row have said that it has no room.
+    pub times_full: u8,
     /// The engine's index of the batch that it draws on.
     pub batch: Option<u32>,
     /// When the present span of a batch's `keep` began, and the requests in it and in the one before.
@@ -112,7 +112,14 @@ impl Policy for Stored {
     }
 
     fn remaining(&self, known: &Known, now: Nanos) -> u64 {
-        known.answer.filter(|last| now <= last.fresh_at).map_or(self.profile.capacity, |last| last.remaining)
+        let Profile { rule, limit, capacity, period, .. } = self.profile;
+        let Some(last) = known.answer.filter(|last| now < last.fresh_at || now == last.at) else {
+            return capacity;
+        };
+        // A bucket refills meanwhile, unless a ration is what holds it back.
+        let per = period.filter(|_| rule == "token-bucket" && known.paused_until() <= now && now > last.at);
+        let refill = per.map_or(0, |per| saturate(wide(now - last.at, limit) / u128::from(per)));
+        last.remaining.saturating_add(refill).min(capacity)
     }
 
     /// The store's answer to a peek has taken the cost off already.

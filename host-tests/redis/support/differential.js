@@ -46,7 +46,12 @@ async function compare({ start, storeFor }, random, members) {
   };
   const core = build();
   const store = storeFor(clock, random.pick([1, 4]));
-  const shared = paceline.distributed(build(), { store, name: `run ${runs++}`, onError: "deny" });
+  const shared = paceline.distributed(build(), {
+    store,
+    name: `run ${runs++}`,
+    onError: "deny",
+    rememberDenials: false,
+  });
   shared.on("store-error", ({ error }) => history.push(error.message));
   const history = [JSON.stringify(members)];
   const bys = [...new Set(members.flatMap(({ options }) => options.by ?? []))];

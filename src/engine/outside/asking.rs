@@ -263,7 +263,10 @@ impl Engine {
         bottleneck: Bottleneck,
         now: Nanos,
     ) {
-        self.announce_ticket(index);
+        if self.count_outside(demands) > 0 {
+            // Its host may have leases to hand back.
+            self.announce_ticket(index);
+        }
         let Waiter { rank, deadline, is_queued, .. } = self.waiters[index];
         if is_queued {
             return self.wait_on(index, demands, Some(bottleneck), true, now);

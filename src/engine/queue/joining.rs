@@ -37,13 +37,9 @@ impl Engine {
         {
             return Some(Reason::QueueFull);
         }
-        (deadline <= now || self.is_too_late(demands, deadline, now)).then_some(Reason::Timeout)
-    }
-
-    /// Whether a request's permits are known to be due only after its deadline. Waiters ahead may yet cancel.
-    pub(super) fn is_too_late(&self, demands: &[Demand], deadline: Nanos, now: Nanos) -> bool {
-        deadline != NEVER
-            && demands.iter().any(|demand| demand.applies && self.soonest(demand, now) > deadline)
+        // Waiters ahead may yet cancel, so only the request's own permits make a wait known.
+        let too_late = |demand: &Demand| demand.applies && self.soonest(demand, now) > deadline;
+        (deadline != NEVER && (deadline <= now || demands.iter().any(too_late))).then_some(Reason::Timeout)
     }
 
     /// Gives a request a ticket, and keeps its keys and partitions. It is in no queue yet.

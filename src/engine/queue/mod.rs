@@ -114,8 +114,10 @@ impl Engine {
         let reason = match bottleneck {
             Some(bottleneck) if !bottleneck.reason.can_wait() => bottleneck.reason,
             _ if now >= deadline => Reason::Timeout,
-            // A store's hint may be news since it joined.
-            _ if self.waiters[index].sending().is_some() && self.is_too_late(demands, deadline, now) => {
+            // A store's refusal may be news since it joined.
+            _ if deadline != NEVER
+                && demands.iter().any(|demand| self.is_refused_past(demand, deadline, now)) =>
+            {
                 Reason::Timeout
             }
             _ => {

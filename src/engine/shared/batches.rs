@@ -68,7 +68,7 @@ impl Engine {
                     let limit = &self.limits[demand.limit];
                     let is_known = limit.known(demand.row).is_some_and(|known| known.answer.is_some());
                     let spare =
-                        if is_known { limit.estimate(demand.row, now) / PART_OF_REMAINING } else { 0 };
+                        if is_known { limit.usage(demand.row, now).remaining / PART_OF_REMAINING } else { 0 };
                     spare.min(batching.size).checked_div(demand.cost).unwrap_or(u64::MAX)
                 };
                 let requests = own.iter().map(room_in).fold(u64::from(traffic), u64::min);

@@ -129,6 +129,12 @@ impl Engine {
                 Action::Resume if !operation.keys.is_empty() => Some(1),
                 _ => None,
             };
+            if let (Action::Adjust { .. } | Action::Sync { .. }, Some(Some(key))) =
+                (action, operation.keys.get(at))
+                && let Some(row) = row_of(&self.limits[member], key)
+            {
+                self.note_return(member, row, action, 0, false);
+            }
             let Some(returned) = returned.filter(|&permits| permits > 0) else { continue };
             let copy =
                 self.links[link].copies.get(at).copied().filter(|_| *action == Action::Reset && !is_done);

@@ -10,7 +10,7 @@ use crate::definition::{OnError, Role, Sharing};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::keys::ABSENT;
-use crate::limit::{Demand, Limit, Rank, Scope, Stage, charge_chain};
+use crate::limit::{Demand, Limit, Rank, Scope, charge_chain};
 use crate::options::{Options, scale};
 use crate::policy::Kind;
 use crate::store::{Action, Operation, Rule, SharedDefinition, SharedLimit, StoreReading, StoreReply};
@@ -90,7 +90,7 @@ impl Engine {
         error: StoreError,
         now: Nanos,
     ) -> bool {
-        let can_wait = error.kind.can_pass() && demands[0].stage != Stage::Attempting;
+        let can_wait = error.kind.can_pass() && demands[0].stage.may_wait();
         let sending = self.sending(index);
         sending.error = Some(error);
         let is_peek = sending.is_peek;
@@ -128,7 +128,7 @@ impl Engine {
                     let copy = &self.limits[link.copies[at]];
                     copy.usage(row(copy), now.max(copy.latest))
                         .remaining
-                        .min(member.estimate(row(member), now))
+                        .min(member.usage(row(member), now).remaining)
                 }
                 OnError::Allow => member.profile.capacity,
                 OnError::Wait | OnError::Deny => 0,
@@ -166,7 +166,7 @@ impl Engine {
     fn copy_demand(&mut self, link: u32, at: usize, demand: &Demand, now: Nanos) -> Demand {
         let (index, share) = (self.links[link].copies[at], self.links[link].options.local_share);
         let member = &self.limits[demand.limit];
-        let (key, left) = (member.key_at(demand.row), scale(member.estimate(demand.row, now), share));
+        let (key, left) = (member.key_at(demand.row), scale(member.usage(demand.row, now).remaining, share));
         let last = member.known(demand.row).and_then(|known| known.answer);
         let mut row = self.limits[index].find(&key);
         if row == ABSENT && self.limits[index].has_room_for_key(now) {

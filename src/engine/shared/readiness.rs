@@ -9,7 +9,7 @@ use crate::limit::{Demand, Limit, Obstacle, Rank, Scope, Stage};
 use crate::policy::{Cause, Known, Profile};
 use crate::request::Key;
 use crate::store::shard_of;
-use crate::units::{MILLISECOND, NEVER, Nanos, SECOND, div_up, saturate, wide};
+use crate::units::{MILLISECOND, NEVER, Nanos, SECOND, div_up, wide};
 
 /// More waiters than this at once would only time out behind each other in the client.
 const MOST_ASKING: u32 = 1024;
@@ -54,7 +54,9 @@ impl Engine {
         // Waiters that stand in line only until others have their replies do not keep an attempt from the store.
         let heeds_claims = demand.applies
             && match demand.stage {
-                Stage::Attempting | Stage::Refused => known.is_some_and(|known| known.hint.is_some()),
+                Stage::Reading | Stage::Attempting | Stage::Refused => {
+                    known.is_some_and(|known| known.hint.is_some())
+                }
                 _ => true,
             };
         let head = limit.claims.head(demand.row.into()).filter(|&head| heeds_claims && Rank::of(head) < rank);
@@ -68,6 +70,15 @@ impl Engine {
             Obstacle { reason, until: until.max(now + 1), behind: head.map(|head| head.occupant) },
             wake_at,
         ))
+    }
+
+    /// Whether a remembered denial would have the right reason, and figures for every key.
+    pub(in crate::engine) fn can_answer_from_memory(&self, demands: &[Demand], now: Nanos) -> bool {
+        demands.iter().all(|demand| {
+            let is_known =
+                self.limits[demand.limit].known(demand.row).is_none_or(|known| known.answer.is_some());
+            is_known && !self.is_known_paused(demand, now)
+        })
     }
 
     /// Whether a waiter that asks now expects a refusal, and only checks that nothing has changed.
@@ -93,6 +104,14 @@ impl Engine {
             Some(shard) if now < shard.recheck_pause_at => shard.paused_until,
             _ => limit.soonest(demand.row, demand.cost, now),
         }
+    }
+
+    /// Whether the store has refused someone a demand's permits until after a deadline.
+    pub(in crate::engine) fn is_refused_past(&self, demand: &Demand, deadline: Nanos, now: Nanos) -> bool {
+        let limit = &self.limits[demand.limit];
+        let is_refusal = |known: &Known| known.hint.is_some_and(|hint| hint.is_refusal);
+        (limit.is_gate() || (demand.applies && limit.known(demand.row).is_some_and(is_refusal)))
+            && self.soonest(demand, now) > deadline
     }
 
     /// The row of a shared limiter's own limit that a key meets.
@@ -130,7 +149,7 @@ impl Link {
     fn outlook_of_shard(&self, shard: &Shard, stage: Stage, now: Nanos) -> Outlook {
         let paused = Outlook { until: shard.paused_until, ask_at: 0, is_paused: true };
         let ask_at = match stage {
-            Stage::Attempting | Stage::Granted => 0,
+            Stage::Reading | Stage::Attempting | Stage::Granted => 0,
             Stage::Refused => shard.paused_until,
             _ if shard.asking >= MOST_ASKING => NEVER,
             _ if shard.retry_at > now && (self.waits_for(shard) || shard.failure.is_none()) => {
@@ -145,29 +164,28 @@ impl Link {
     fn outlook_of_key(&self, known: &Known, limit: &Limit, demand: &Demand, now: Nanos) -> Outlook {
         let (cost, profile) = (cost_to_pass(demand), &limit.profile);
         let hint = known.hint_for(cost).filter(|hint| match demand.stage {
+            Stage::Reading => false,
             Stage::Attempting => hint.is_refusal && now < hint.trusted_until,
             Stage::Arriving => now < hint.trusted_until,
             _ => true,
         });
         let is_paused = hint.is_some_and(|hint| hint.cause == Cause::Pause);
-        let mut until = hint.map_or(0, |hint| hint.until);
-        if matches!(demand.stage, Stage::Attempting | Stage::Refused) {
+        let is_bucket = profile.rule == "token-bucket";
+        let until = hint.map_or(0, |hint| match hint.cause {
+            Cause::Rate if is_bucket => hint.until.saturating_add(time_for(profile, cost - hint.cost)),
+            _ => hint.until,
+        });
+        if !demand.stage.may_wait() || demand.stage == Stage::Refused {
             return Outlook { until, ask_at: until, is_paused };
         }
-        let is_bucket = profile.rule == "token-bucket";
         let is_even = is_bucket || matches!(profile.rule, "sliding-log" | "segmented-window");
         let is_paced = is_even && self.can_reserve && hint.is_none_or(|hint| hint.can_reserve);
         let lead = if is_paced && demand.stage == Stage::Queued { self.lead() } else { 0 };
         let needed = known.asked.saturating_add(cost);
         let ask_at = match hint {
-            Some(hint) if known.asked == 0 => {
-                if is_bucket && hint.cause == Cause::Rate {
-                    until = until.saturating_add(time_for(profile, cost - hint.cost));
-                }
-                until.saturating_sub(lead).min(hint.recheck_at)
-            }
+            Some(hint) if known.asked == 0 => until.saturating_sub(lead).min(hint.recheck_at),
             Some(hint) if is_paced => {
-                until.saturating_add(time_for(profile, needed - hint.cost)).saturating_sub(lead)
+                hint.until.saturating_add(time_for(profile, needed - hint.cost)).saturating_sub(lead)
             }
             // The reply to one that is with the store wakes the line.
             Some(_) => NEVER,
@@ -179,7 +197,7 @@ impl Link {
                     NEVER
                 }
             }
-            None => match (needed.saturating_sub(limit.estimate(demand.row, now)), known.answer) {
+            None => match (needed.saturating_sub(limit.usage(demand.row, now).remaining), known.answer) {
                 (0, _) => 0,
                 (_, Some(last)) if is_paced && lead > 0 => {
                     let lacking = needed.saturating_sub(last.remaining);
@@ -189,17 +207,6 @@ impl Link {
             },
         };
         Outlook { until, ask_at, is_paused }
-    }
-}
-
-impl Limit {
-    /// What a stored limit's key has left now, if no other process has used it since the last answer.
-    pub(super) fn estimate(&self, row: u32, now: Nanos) -> u64 {
-        let Profile { rule, limit, capacity, period, .. } = self.profile;
-        let last = self.known(row).and_then(|known| known.answer).filter(|_| rule == "token-bucket");
-        let refill =
-            last.zip(period).map(|(last, per)| wide(now.saturating_sub(last.at), limit) / u128::from(per));
-        self.meter.usage(row, now).remaining.saturating_add(refill.map_or(0, saturate)).min(capacity)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::units::{MILLISECOND, Nanos, SECOND};
 // A store cannot call back, so a waiter asks again after this long at most.
 const RECHECK_RATE: Nanos = 5 * SECOND;
 pub(super) const RECHECK_PAUSE: Nanos = SECOND;
-/// It doubles with each refusal.
+/// It doubles while the slots stay taken.
 const RECHECK_SLOTS: [Nanos; 2] = [10 * MILLISECOND, 500 * MILLISECOND];
 /// How long one lost race counts as a sign of other processes.
 const CONTENTION_LASTS: Nanos = 10 * SECOND;
@@ -147,7 +147,7 @@ impl Engine {
         let at = self.shard_at(link, demands);
         self.links[link].shards[at].note_pause(reply.paused, now);
         if let Some(token) = token {
-            let overtaken = self.overtaken(&own, rank).filter(|_| demands[0].stage != Stage::Attempting);
+            let overtaken = self.overtaken(&own, rank).filter(|_| demands[0].stage.may_wait());
             let sending = self.sending(index);
             sending.passed.push((link, Some(token).filter(|_| !is_peek)));
             sending.turn_at =
@@ -209,7 +209,7 @@ impl Engine {
         let (lead, remembered) = (self.links[link].lead(), self.links[link].options.remember_denials);
         let known = self.known(demand.limit, demand.row);
         let earlier = known.hint;
-        known.slot_refusals = if is_refusal { known.slot_refusals.saturating_add(1) } else { 0 };
+        known.times_full = if reading.wait > 0 { known.times_full.saturating_add(1) } else { 0 };
         if reading.wait == 0 {
             // That a small cost passes says nothing of a large one.
             known.hint = earlier.filter(|hint| cost < hint.cost);
@@ -218,7 +218,7 @@ impl Engine {
         let (cause, recheck) = if reading.reason == Some(Reason::Paused) {
             (Cause::Pause, RECHECK_PAUSE)
         } else if profile.holds {
-            let poll = (RECHECK_SLOTS[0] << known.slot_refusals.min(6)).min(RECHECK_SLOTS[1]);
+            let poll = (RECHECK_SLOTS[0] << (known.times_full - 1).min(6)).min(RECHECK_SLOTS[1]);
             (Cause::Slots, poll.max(profile.period.unwrap_or(0)).min(RECHECK_RATE))
         } else {
             (Cause::Rate, RECHECK_RATE)

@@ -226,7 +226,7 @@ impl Engine {
                 continue;
             }
             // An attempt is counted only so that the limiter is not idle.
-            let waits = demand.stage != Stage::Attempting;
+            let waits = demand.stage.may_wait();
             if limit.is_gate() {
                 let step = if is_asking { 1 } else { -1 };
                 let shard = &mut self.links[link].shards[demand.row as usize];
@@ -280,7 +280,7 @@ impl Engine {
         &self.links[link].shards[self.shard_at(link, demands)]
     }
 
-    fn is_known_paused(&self, demand: &Demand, now: Nanos) -> bool {
+    pub(super) fn is_known_paused(&self, demand: &Demand, now: Nanos) -> bool {
         let limit = &self.limits[demand.limit];
         limit.link.is_some_and(|link| match limit.known(demand.row) {
             Some(known) => known.paused_until() > now,

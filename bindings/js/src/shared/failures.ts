@@ -1,4 +1,5 @@
 import type { Listeners } from "../engine/listeners.js";
+import { describe } from "../errors/bad-input.js";
 import type { StoreError } from "./store.js";
 
 /** Tells `store-error` listeners of each failure. With none, it logs the first of each kind. */
@@ -9,7 +10,7 @@ export function failureReporter(name: string, listeners: Listeners): (error: Sto
     if (logged.has(error.code)) return;
     logged.add(error.code);
     console.error(
-      `paceline: ${JSON.stringify(name)}: ${error.message} (${error.code}); listen for "store-error" to see every failure`,
+      `paceline: ${describe(name)}: ${error.message} (${error.code}); listen for "store-error" to see every failure`,
     );
   };
 }
