@@ -18,6 +18,8 @@ const TIMER_SLACK: Nanos = 2 * MILLISECOND;
 const LONGEST_LEAD: Nanos = 2 * SECOND;
 /// How far ahead a waiter may reserve while processes compete. They then get their turns in the order of asking.
 const CONTENDED_REACH: Nanos = SECOND;
+/// While they compete, a process asks at once for only one in so many of the free slots.
+const RIVALS: u64 = 4;
 
 /// When a demand's permits are due as far as is known, and when to ask for them.
 #[derive(Clone, Copy, Default)]
@@ -181,6 +183,7 @@ impl Link {
         let is_even = is_bucket || matches!(profile.rule, "sliding-log" | "segmented-window");
         let is_paced = is_even && self.can_reserve && hint.is_none_or(|hint| hint.can_reserve);
         let lead = if is_paced && demand.stage == Stage::Queued { self.lead() } else { 0 };
+        let rivals = if profile.holds && now < self.contended_until { RIVALS } else { 1 };
         let needed = known.asked.saturating_add(cost);
         let ask_at = match hint {
             Some(hint) if known.asked == 0 => until.saturating_sub(lead).min(hint.recheck_at),
@@ -197,9 +200,9 @@ impl Link {
                     NEVER
                 }
             }
-            None => match (needed.saturating_sub(limit.usage(demand.row, now).remaining), known.answer) {
+            None => match (needed.saturating_sub(limit.usage(demand.row, now).remaining / rivals), known.answer) {
                 (0, _) => 0,
-                (_, Some(last)) if is_paced && lead > 0 => {
+                (_, Some(last)) if lead > 0 && needed > last.remaining => {
                     let lacking = needed.saturating_sub(last.remaining);
                     last.at.saturating_add(time_for(profile, lacking)).saturating_sub(lead)
                 }

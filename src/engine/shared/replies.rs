@@ -136,6 +136,9 @@ impl Engine {
         let within = within.unwrap_or(0);
         let readings = || own.iter().zip(reply.readings.iter().flatten());
         for (demand, reading) in readings() {
+            if token.is_none() && reading.wait > 0 && self.was_expected_to_pass(link, demand, now) {
+                self.links[link].contended_until = now + CONTENTION_LASTS;
+            }
             self.note_reading(demand, reading, is_local, now);
             if !is_impossible && !(is_peek && token.is_some()) {
                 self.note_hint(link, demand, reading, (token.is_none(), within, is_local), now);
@@ -206,7 +209,7 @@ impl Engine {
         now: Nanos,
     ) {
         let (profile, cost) = (self.limits[demand.limit].profile, cost_to_pass(demand));
-        let (lead, remembered) = (self.links[link].lead(), self.links[link].options.remember_denials);
+        let remembered = self.links[link].options.remember_denials;
         let known = self.known(demand.limit, demand.row);
         let earlier = known.hint;
         known.times_full = if reading.wait > 0 { known.times_full.saturating_add(1) } else { 0 };
@@ -232,12 +235,16 @@ impl Engine {
             recheck_at: if cause == Cause::Rate { now + recheck } else { until.min(now + recheck) },
             trusted_until: if cause == Cause::Rate && !is_local { until.min(now + remembered) } else { 0 },
             is_refusal,
-            can_reserve: cause == Cause::Rate && !(is_refusal && reading.wait <= within),
+            can_reserve: cause == Cause::Rate && !is_local && !(is_refusal && reading.wait <= within),
         });
-        let was_due = |hint: Hint| hint.cause == Cause::Rate && hint.cost >= cost && hint.until <= now + lead;
-        if is_refusal && demand.stage == Stage::Queued && earlier.is_some_and(was_due) {
-            self.links[link].contended_until = now + CONTENTION_LASTS;
-        }
+    }
+
+    /// Whether only another process can have taken the permits that a waiter came for.
+    fn was_expected_to_pass(&self, link: u32, demand: &Demand, now: Nanos) -> bool {
+        let (limit, cost) = (&self.limits[demand.limit], cost_to_pass(demand));
+        let is_due = |hint: Hint| hint.cost >= cost && hint.until <= now + self.links[link].lead();
+        let hint = limit.known(demand.row).and_then(|known| known.hint_for(cost));
+        demand.stage == Stage::Queued && hint.map_or(limit.usage(demand.row, now).remaining >= cost, is_due)
     }
 
     /// Hands back a grant that came when nobody wanted it. A request that went ahead keeps its rate permits.

@@ -1,0 +1,8 @@
+//! Processes that share a store, in virtual time.
+
+mod batches;
+mod outages;
+mod pacing;
+mod parity;
+mod simulation;
+mod world;
