@@ -180,7 +180,8 @@ impl Link {
         if !demand.stage.may_wait() || demand.stage == Stage::Refused {
             return Outlook { until, ask_at: until, is_paused };
         }
-        let is_even = is_bucket || matches!(profile.rule, "sliding-log" | "segmented-window");
+        // A fixed window's permits all come at once, and cannot be reserved before that.
+        let is_even = !profile.rule.starts_with("fixed-window");
         let is_paced = is_even && self.can_reserve && hint.is_none_or(|hint| hint.can_reserve);
         let lead = if is_paced && demand.stage == Stage::Queued { self.lead() } else { 0 };
         let rivals = if profile.holds && now < self.contended_until { RIVALS } else { 1 };

@@ -7,6 +7,7 @@ use super::sending::State;
 use super::{Purpose, StoreCall};
 use crate::answer::{Reason, Status, Token};
 use crate::engine::Engine;
+use crate::engine::bottleneck::Bottleneck;
 use crate::limit::{Demand, Rank, Stage};
 use crate::policy::{Cause, Hint, LastAnswer};
 use crate::store::{Action, Millis, Operation, StoreReading, StoreReply};
@@ -155,10 +156,13 @@ impl Engine {
             sending.passed.push((link, Some(token).filter(|_| !is_peek)));
             sending.turn_at =
                 reply.delay.filter(|&delay| delay > 0).map_or(0, |delay| now + delay.min(within));
-            return match overtaken.and_then(|_| self.bottleneck_at(Stage::Queued, demands, rank, now)) {
-                Some(bottleneck) => self.step_back(index, demands, bottleneck, now),
-                None => self.ask_store(index, demands, now),
+            let bottleneck = overtaken.and_then(|_| self.bottleneck_at(Stage::Queued, demands, rank, now));
+            let Some((ahead, bottleneck)) = overtaken.zip(bottleneck) else {
+                return self.ask_store(index, demands, now);
             };
+            self.hand_over(index, ahead, &own, now);
+            // It looks again at once, as the waiter that it was behind may be gone.
+            return self.step_back(index, demands, Bottleneck { wake_at: now, ..bottleneck }, now);
         }
         self.sending(index).was_refused = true;
         self.set_reserving(index, demands, false);

@@ -151,6 +151,34 @@ impl Engine {
         self.wait_for(index, demands, Bottleneck { wake_at: bottleneck.wake_at.max(now), ..bottleneck }, now);
     }
 
+    /// Gives a waiter's grant to one that it has overtaken, if that needs just the same. A refund would lose the turn.
+    pub(super) fn hand_over(&mut self, index: u32, ahead: u32, own: &[Demand], now: Nanos) {
+        let (theirs, rank) = (&self.waiters[ahead].demands, self.waiters[ahead].rank);
+        let need = |it: &Demand| (it.limit, it.row, it.cost);
+        let is_same = own.iter().all(|demand| theirs.iter().any(|it| need(it) == need(demand)));
+        let can_take = is_same
+            && self.links_in(theirs).count() == 1
+            && self.count_outside(theirs) == 0
+            && self.waiters[ahead].sending().is_some_and(|sending| !sending.is_under_way())
+            && self.waiters[index].sending().is_some_and(|it| it.passed.len() == 1 && it.turn_at <= self.waiters[ahead].deadline)
+            && self.bottleneck_at(Stage::Granted, theirs, rank, now).is_none();
+        self.sending(index).was_refused = true;
+        if !can_take {
+            return;
+        }
+        let giver = self.sending(index);
+        let (passed, turn_at, error) = (mem::take(&mut giver.passed), giver.turn_at, giver.error.clone());
+        self.clear_timer(ahead);
+        let taker = self.sending(ahead);
+        (taker.passed, taker.turn_at, taker.error) = (passed, turn_at, error);
+        self.with_demands(ahead, |engine, demands| {
+            (0..demands.len()).for_each(|at| engine.drop_claim(ahead, demands, at));
+            engine.pass_turn(ahead);
+            engine.set_reserving(ahead, demands, true);
+            engine.pass_stores(ahead, demands, now);
+        });
+    }
+
     /// Looks at a waiter that is with a store.
     pub(in crate::engine) fn visit_while_sending(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let refusal = self.bottleneck_at(Stage::Granted, demands, Rank::FIRST, now);
