@@ -21,7 +21,10 @@ fn reason(world: &mut World, process: usize, key: &str, cost: u64) -> Option<Rea
 fn a_denial_is_remembered_for_that_key_and_cost_for_a_second() {
     let mut world = World::new(1, Network::default());
     let [here, there] = [(); 2].map(|()| world.start(&per_user(Kind::SlidingLog, 5), Options::new()));
-    assert_eq!([4, 2, 2, 3].map(|cost| reason(&mut world, here, "a", cost).is_none()), [true, false, false, false]);
+    assert_eq!(
+        [4, 2, 2, 3].map(|cost| reason(&mut world, here, "a", cost).is_none()),
+        [true, false, false, false]
+    );
     assert_eq!(world.calls.len(), 2);
     assert_eq!([("a", 1), ("b", 2)].map(|(key, cost)| reason(&mut world, here, key, cost)), [None; 2]);
 
@@ -41,7 +44,9 @@ fn this_processs_own_changes_forget_a_denial() {
         |world| world.control(0, |engine, id, _| engine.reset(id, Key::One("a"))),
         |world| world.control(0, |engine, id, _| engine.reset(id, Key::None)),
         |world| world.control(0, |engine, id, now| engine.adjust(id, 1, Key::One("a"), now)),
-        |world| world.control(0, |engine, id, now| engine.reconfigure(id, &Options::new().with("limit", 2), now)),
+        |world| {
+            world.control(0, |engine, id, now| engine.reconfigure(id, &Options::new().with("limit", 2), now))
+        },
     ];
     for change in changes {
         let mut world = World::new(1, Network { delay: MS, ..Network::default() });
@@ -62,12 +67,17 @@ fn with_nothing_remembered_each_attempt_asks_the_store() {
 
 #[test]
 fn by_default_attempts_are_denied_and_waiters_wait_unless_no_retry_can_help() {
-    for (kind, expected) in [(StoreErrorKind::Failed, None), (StoreErrorKind::Unusable, Some(Reason::StoreError))] {
+    for (kind, expected) in
+        [(StoreErrorKind::Failed, None), (StoreErrorKind::Unusable, Some(Reason::StoreError))]
+    {
         let mut world = World::new(1, Network::default());
         world.start(&per_user(Kind::TokenBucket, 1_000), Options::new());
         fail(&mut world, kind, None);
         let denied = world.attempt(0, Request::new().key("a"));
-        assert_eq!((denied.status.reason(), denied.store_error().map(|it| it.kind)), (Some(Reason::StoreError), Some(kind)));
+        assert_eq!(
+            (denied.status.reason(), denied.store_error().map(|it| it.kind)),
+            (Some(Reason::StoreError), Some(kind))
+        );
         let waiters = [(); 100].map(|()| world.ask(0, Mode::Acquire, Request::new().key("a")));
         world.pass(10 * SECOND);
         assert!(world.calls.len() <= 101, "{} calls", world.calls.len());
@@ -80,10 +90,15 @@ fn by_default_attempts_are_denied_and_waiters_wait_unless_no_retry_can_help() {
 
 #[test]
 fn the_local_copy_starts_from_the_stores_last_answers() {
-    for kind in [Kind::TokenBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SlidingCounter, Kind::SegmentedWindow] {
+    for kind in
+        [Kind::TokenBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SlidingCounter, Kind::SegmentedWindow]
+    {
         let mut world = World::new(1, Network::default());
         world.start(&per_user(kind, 10), Options::new().with("onError", "local"));
-        assert_eq!([("spent", 10), ("half", 6)].map(|(key, cost)| reason(&mut world, 0, key, cost)), [None; 2]);
+        assert_eq!(
+            [("spent", 10), ("half", 6)].map(|(key, cost)| reason(&mut world, 0, key, cost)),
+            [None; 2]
+        );
         world.pass(5 * SECOND);
         fail(&mut world, StoreErrorKind::Failed, None);
         let granted = |world: &mut World, key| (0..20).filter(|_| reason(world, 0, key, 1).is_none()).count();
@@ -112,4 +127,16 @@ fn an_overloaded_shard_is_left_alone_and_holds_up_no_other() {
     world.network.failure = None;
     world.pass(4 * SECOND);
     assert!(world.granted_at(waiter).is_some());
+}
+
+#[test]
+fn refunding_a_probe_frees_no_one_elses_slot() {
+    let mut world = World::new(1, Network::default());
+    world.start(
+        &[(Kind::FixedWindow, rate(9, "1h")), (Kind::Concurrency, Options::new().with("limit", 1))],
+        Options::new(),
+    );
+    assert!([0, 1].into_iter().all(|cost| world.attempt(0, Request::new().cost(cost)).is_granted()));
+    world.act(0, |lease, engine, now| lease.refund(engine, now));
+    assert!(!world.attempt(0, Request::new()).is_granted());
 }

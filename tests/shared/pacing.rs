@@ -25,8 +25,9 @@ fn away(delay: u64, jitter: u64) -> Network {
 #[test]
 fn even_spacing_holds_at_any_distance() {
     let members = [(Kind::LeakyBucket, rate(50, "1s")), (Kind::SlidingLog, rate(1, "20ms"))];
-    for (member, processes, delay) in
-        members.iter().flat_map(|it| [(it, 1, 1), (it, 1, 40), (it, 1, 150), (it, 4, 1), (it, 4, 40), (it, 16, 40)])
+    for (member, processes, delay) in members
+        .iter()
+        .flat_map(|it| [(it, 1, 1), (it, 1, 40), (it, 1, 150), (it, 4, 1), (it, 4, 40), (it, 16, 40)])
     {
         let (times, calls) = grants(member.clone(), processes, away(delay, 0));
         let case = format!("{:?}, {processes} processes, {delay} ms away", member.0);
@@ -39,7 +40,14 @@ fn even_spacing_holds_at_any_distance() {
 
 #[test]
 fn every_policy_delivers_its_rate_through_jitter() {
-    for kind in [Kind::TokenBucket, Kind::LeakyBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SegmentedWindow, Kind::SlidingCounter] {
+    for kind in [
+        Kind::TokenBucket,
+        Kind::LeakyBucket,
+        Kind::FixedWindow,
+        Kind::SlidingLog,
+        Kind::SegmentedWindow,
+        Kind::SlidingCounter,
+    ] {
         for processes in [1, 4] {
             let (times, _) = grants((kind, rate(100, "1s")), processes, away(30, 20));
             let steady = times.iter().filter(|&&at| at > 2_000).count();
@@ -90,5 +98,8 @@ fn a_timeout_bounds_only_the_wait_in_the_queue() {
     world.add_local(process, Kind::CircuitBreaker, Options::new());
     let waiters = [0, MS].map(|timeout| world.ask(process, Mode::Acquire, Request::new().timeout(timeout)));
     world.pass(SECOND);
-    assert_eq!(waiters.map(|index| (world.granted_at(index), world.lease(index).waited)), [(Some(400), 0); 2]);
+    assert_eq!(
+        waiters.map(|index| (world.granted_at(index), world.lease(index).waited)),
+        [(Some(400), 0); 2]
+    );
 }

@@ -35,15 +35,23 @@ fn a_chain_has_the_same_answers_statistics_and_events_on_a_store() {
                 world.pass(MS);
                 while memory.poll(world.now).is_some() {}
                 for (ticket, index) in &mut tickets {
-                    memory.collect(ticket).into_iter().for_each(|lease| expected[*index] = Some((world.now, lease.status)));
+                    memory
+                        .collect(ticket)
+                        .into_iter()
+                        .for_each(|lease| expected[*index] = Some((world.now, lease.status)));
                 }
             }
             world.pass(0);
         }
 
         let millis = |at: Nanos| (at - START) / MS;
-        let answers: Vec<_> = world.asked.iter().map(|it| it.answer.as_ref().map(|(at, lease)| (millis(*at), lease.status))).collect();
-        let expected: Vec<_> = expected.iter().map(|it| it.map(|(at, status)| (millis(at), status))).collect();
+        let answers: Vec<_> = world
+            .asked
+            .iter()
+            .map(|it| it.answer.as_ref().map(|(at, lease)| (millis(*at), lease.status)))
+            .collect();
+        let expected: Vec<_> =
+            expected.iter().map(|it| it.map(|(at, status)| (millis(at), status))).collect();
         for (index, (answer, expected)) in answers.iter().zip(&expected).enumerate() {
             assert_eq!(answer, expected, "seed {seed}, request {index}");
         }
@@ -55,7 +63,9 @@ fn a_chain_has_the_same_answers_statistics_and_events_on_a_store() {
         );
         // Within one instant, a store's reply comes after what the engine decides alone.
         let events = |engine: &mut Engine| {
-            let mut events: Vec<_> = std::iter::from_fn(|| engine.next_event()).map(|it| (it.kind.as_str(), it.value, it.reason)).collect();
+            let mut events: Vec<_> = std::iter::from_fn(|| engine.next_event())
+                .map(|it| (it.kind.as_str(), it.value, it.reason))
+                .collect();
             events.sort_unstable();
             events
         };

@@ -44,7 +44,11 @@ impl Plan {
         let has_local = random.percent(30);
         let process = world.start(&members, sharing);
         if has_local {
-            world.add_local(process, Kind::Concurrency, Options::new().with("limit", 3).with(self.queue.0, self.queue.1));
+            world.add_local(
+                process,
+                Kind::Concurrency,
+                Options::new().with("limit", 3).with(self.queue.0, self.queue.1),
+            );
         }
         process
     }
@@ -66,7 +70,8 @@ fn processes_that_answer_in_the_stores_stead_lose_no_slot_and_strand_no_waiter()
 fn run(seed: u64, on_errors: &[&'static str]) -> usize {
     let mut world = World::new(seed, Network::default());
     let random = &mut world.random;
-    let kinds = [Kind::TokenBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SegmentedWindow, Kind::SlidingCounter];
+    let kinds =
+        [Kind::TokenBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SegmentedWindow, Kind::SlidingCounter];
     let (kind, has_slots) = (random.pick(&kinds), random.percent(50));
     let plan = Plan {
         kind,
@@ -107,7 +112,8 @@ fn run(seed: u64, on_errors: &[&'static str]) -> usize {
             }
             _ => {
                 let random = &mut world.random;
-                let mut request = Request::new().key(random.pick(&KEYS)).cost(random.pick(&[1, 1, 1, 2, 0, 20]));
+                let mut request =
+                    Request::new().key(random.pick(&KEYS)).cost(random.pick(&[1, 1, 1, 2, 0, 20]));
                 (request.priority, request.timeout) =
                     (random.below(2) as i32, random.pick(&[None, None, Some(0), Some(400 * MS)]));
                 let mode = random.pick(&[Mode::Acquire, Mode::Acquire, Mode::Attempt, Mode::Peek]);
@@ -165,7 +171,8 @@ impl History {
     fn note_answers(&mut self, world: &mut World) {
         while let Some(index) = world.answered.pop() {
             let asked = &world.asked[index];
-            let Some((at, _)) = asked.answer.as_ref().filter(|(_, lease)| lease.serial > 0 && asked.cost > 0) else {
+            let Some((at, _)) = asked.answer.as_ref().filter(|(_, lease)| lease.serial > 0 && asked.cost > 0)
+            else {
                 continue;
             };
             let (at, key, mut cost) = (*at, asked.key.clone().unwrap(), asked.cost);

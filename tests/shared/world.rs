@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use paceline::store::table::{Call, MemoryTable, Reply};
 use paceline::store::{Action, StoreReply};
 use paceline::{
-    Acquired, Engine, Kind, Lease, LimiterId, Mode, Nanos, Options, Request, Step, StoreCall, StoreError, Ticket,
-    TicketId,
+    Acquired, Engine, Kind, Lease, LimiterId, Mode, Nanos, Options, Request, Step, StoreCall, StoreError,
+    Ticket, TicketId,
 };
 
 pub const MS: Nanos = 1_000_000;
@@ -90,7 +90,8 @@ pub fn rate(limit: u64, per: &str) -> Options {
 }
 
 pub fn build(engine: &mut Engine, members: &[(Kind, Options)]) -> LimiterId {
-    let members: Vec<_> = members.iter().map(|(kind, it)| engine.create(*kind, it.clone()).unwrap()).collect();
+    let members: Vec<_> =
+        members.iter().map(|(kind, it)| engine.create(*kind, it.clone()).unwrap()).collect();
     if let [lone] = members[..] { lone } else { engine.chain(&members, Options::new()).unwrap() }
 }
 
@@ -160,13 +161,19 @@ impl World {
 
     /// When a request was granted, in milliseconds from the start.
     pub fn granted_at(&self, index: usize) -> Option<u64> {
-        self.asked[index].answer.as_ref().filter(|(_, lease)| lease.is_granted()).map(|(at, _)| (at - START) / MS)
+        self.asked[index]
+            .answer
+            .as_ref()
+            .filter(|(_, lease)| lease.is_granted())
+            .map(|(at, _)| (at - START) / MS)
     }
 
     pub fn cancel(&mut self, index: usize) {
         let (now, process) = (self.now, self.asked[index].process);
         let Some(Process { engine, tickets, .. }) = &mut self.processes[process] else { return };
-        let Some(&id) = tickets.iter().find(|(_, (_, asked))| *asked == index).map(|(id, _)| id) else { return };
+        let Some(&id) = tickets.iter().find(|(_, (_, asked))| *asked == index).map(|(id, _)| id) else {
+            return;
+        };
         let lease = engine.cancel(&tickets.remove(&id).unwrap().0, now).unwrap();
         self.answer(index, lease);
         self.serve(process);
@@ -179,7 +186,11 @@ impl World {
         self.serve(self.asked[index].process);
     }
 
-    pub fn control(&mut self, process: usize, act: impl FnOnce(&mut Engine, LimiterId, Nanos) -> paceline::Result<()>) {
+    pub fn control(
+        &mut self,
+        process: usize,
+        act: impl FnOnce(&mut Engine, LimiterId, Nanos) -> paceline::Result<()>,
+    ) {
         let now = self.now;
         let Process { engine, shared, .. } = self.process(process);
         act(engine, *shared, now).unwrap();
@@ -190,7 +201,8 @@ impl World {
         let end = self.now + time;
         for turns in 0.. {
             assert!(turns < 2_000_000, "the processes never come to rest");
-            let deadlines = self.processes.iter().flatten().filter_map(|process| process.engine.next_deadline());
+            let deadlines =
+                self.processes.iter().flatten().filter_map(|process| process.engine.next_deadline());
             let next = deadlines.chain(self.messages.keys().next().map(|&(at, _)| at)).min();
             let Some(next) = next.filter(|&next| next <= end) else { break };
             self.now = self.now.max(next);
@@ -232,9 +244,11 @@ impl World {
         let (id, action) = (self.calls.len() as u64, &call.operation.action);
         self.calls.push(action.as_str());
         // A store sees to it that a second delivery gives no permits back.
-        let can_repeat = matches!(action, Action::Decide { .. } | Action::Release { .. } | Action::Renew { .. });
+        let can_repeat =
+            matches!(action, Action::Decide { .. } | Action::Release { .. } | Action::Renew { .. });
         let copies = 1 + usize::from(can_repeat && self.random.percent(self.network.repeats));
-        let is_hit = |(_, shard): &(_, Option<u32>)| shard.is_none() || *shard == call.operation.shard(SHARDS);
+        let is_hit =
+            |(_, shard): &(_, Option<u32>)| shard.is_none() || *shard == call.operation.shard(SHARDS);
         match self.network.failure.clone().filter(is_hit) {
             Some((error, _)) => self.post(Message::ToProcess { process, id, result: Err(error) }),
             None => (0..copies).for_each(|_| {

@@ -201,14 +201,16 @@ impl Link {
                     NEVER
                 }
             }
-            None => match (needed.saturating_sub(limit.usage(demand.row, now).remaining / rivals), known.answer) {
-                (0, _) => 0,
-                (_, Some(last)) if lead > 0 && needed > last.remaining => {
-                    let lacking = needed.saturating_sub(last.remaining);
-                    last.at.saturating_add(time_for(profile, lacking)).saturating_sub(lead)
+            None => {
+                match (needed.saturating_sub(limit.usage(demand.row, now).remaining / rivals), known.answer) {
+                    (0, _) => 0,
+                    (_, Some(last)) if lead > 0 && needed > last.remaining => {
+                        let lacking = needed.saturating_sub(last.remaining);
+                        last.at.saturating_add(time_for(profile, lacking)).saturating_sub(lead)
+                    }
+                    _ => NEVER,
                 }
-                _ => NEVER,
-            },
+            }
         };
         Outlook { until, ask_at, is_paused }
     }

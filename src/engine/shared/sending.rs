@@ -160,7 +160,9 @@ impl Engine {
             && self.links_in(theirs).count() == 1
             && self.count_outside(theirs) == 0
             && self.waiters[ahead].sending().is_some_and(|sending| !sending.is_under_way())
-            && self.waiters[index].sending().is_some_and(|it| it.passed.len() == 1 && it.turn_at <= self.waiters[ahead].deadline)
+            && self.waiters[index]
+                .sending()
+                .is_some_and(|it| it.passed.len() == 1 && it.turn_at <= self.waiters[ahead].deadline)
             && self.bottleneck_at(Stage::Granted, theirs, rank, now).is_none();
         self.sending(index).was_refused = true;
         if !can_take {

@@ -76,7 +76,10 @@ impl Transaction {
 
     pub fn release(&mut self, grant: u64) {
         self.change(&|limit, charged, stamp| {
-            limit.meter.release(0, grant, stamp.now);
+            // A grant that charged it nothing left its serial unused, and a later one may have that.
+            if charged > 0 {
+                limit.meter.release(0, grant, stamp.now);
+            }
             charged > 0 && limit.profile.holds
         });
     }
