@@ -141,7 +141,8 @@ impl Engine {
                 self.links[link].contended_until = now + CONTENTION_LASTS;
             }
             self.note_reading(demand, reading, is_local, now);
-            if !is_impossible && !(is_peek && token.is_some()) {
+            let is_preview = is_peek && token.is_some();
+            if !is_impossible && !is_preview {
                 self.note_hint(link, demand, reading, (token.is_none(), within, is_local), now);
             }
         }
