@@ -255,6 +255,16 @@ impl Lease {
         }
     }
 
+    /// [`renew`](Self::renew), in only those stores that have a [renewal interval](Engine::renewal_interval).
+    #[doc(hidden)]
+    pub fn keep_alive(&self, engine: &mut Engine, now: Nanos) {
+        for grant in self.store.iter().filter(|_| !self.released).flat_map(|outcome| &outcome.grants) {
+            if engine.renewal_interval(grant.member).is_some() {
+                engine.act_on_store(grant, &self.shares, StoreAct::Renew(self.serial), now);
+            }
+        }
+    }
+
     #[inline]
     fn act_on_stores(&self, engine: &mut Engine, act: StoreAct, now: Nanos) {
         for grant in self.store.iter().filter(|_| self.is_with_stores).flat_map(|outcome| &outcome.grants) {
