@@ -20,7 +20,7 @@ enum Asked<'a> {
 }
 
 impl Limiter {
-    /// Answers now.
+    /// Answers now. With a [shared](super::SharedLimiter) member, it blocks the thread until the store has answered.
     // Inlined whole, a lease stays in registers, and what its holder never reads is never worked out.
     #[inline(always)]
     pub fn attempt<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
@@ -31,19 +31,28 @@ impl Limiter {
         })
     }
 
+    /// [`attempt`](Self::attempt), without blocking while the store of a shared member answers.
+    pub async fn attempt_async<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
+        self.ask_async(request.into(), Mode::Attempt).await
+    }
+
     /// Waits its turn, then answers. It joins the queue when it is first polled; dropping it frees the
     /// place and charges nothing, even if the grant has just been made.
     ///
     /// With the feature `tokio`, an answer counts against the task's budget, so a loop of them yields.
     pub async fn acquire<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
-        let request = request.into();
+        self.ask_async(request.into(), Mode::Acquire).await
+    }
+
+    #[inline(always)]
+    async fn ask_async(&self, request: Request<'_>, mode: Mode) -> Result<Lease<'_>> {
         let waiter = {
             let budget = budget::take().await;
-            if let Some(decision) = self.0.cache.decide(&request, true, || self.0.now()) {
+            if let Some(decision) = self.0.cache.decide(&request, mode == Mode::Acquire, || self.0.now()) {
                 budget.made_progress();
                 return Ok(Lease::cached(self, decision, request.key));
             }
-            match self.ask(request, Mode::Acquire)? {
+            match self.ask(request, mode)? {
                 Asked::Ready(decision) => {
                     budget.made_progress();
                     return Ok(Lease::held(self, decision));
@@ -70,10 +79,23 @@ impl Limiter {
         Ok(self.peek_lease(request.into())?.answer().into_owned())
     }
 
+    /// [`peek`](Self::peek), without blocking while the store of a shared member answers.
+    pub async fn peek_async<'r>(&self, request: impl Into<Request<'r>>) -> Result<Answer> {
+        let request = request.into();
+        let held = match self.ask(request, Mode::Peek)? {
+            Asked::Ready(held) => held,
+            Asked::Waiting(waiter) => waiter.finish().await?,
+        };
+        Ok(self.judge_own_members(held, request)?.answer)
+    }
+
     /// [`peek`](Self::peek), as a lease that holds nothing.
     #[doc(hidden)]
     pub fn peek_lease(&self, request: Request) -> Result<Lease<'_>> {
-        let mut held = self.ask_blocking(request, Mode::Peek)?;
+        Ok(Lease::held(self, self.judge_own_members(self.ask_blocking(request, Mode::Peek)?, request)?))
+    }
+
+    fn judge_own_members(&self, mut held: Box<Decision>, request: Request) -> Result<Box<Decision>> {
         let members = if held.answer.is_granted() { self.own_members(request.key)? } else { Vec::new() };
         for member in members {
             if !has_permits(&*member, &request)? {
@@ -81,16 +103,15 @@ impl Limiter {
                 break;
             }
         }
-        Ok(Lease::held(self, held))
+        Ok(held)
     }
 
-    /// Only an `acquire` really blocks: an attempt has a ticket just to ask its own members.
+    /// An attempt has a ticket just to ask its own members and its stores.
     #[inline(never)]
     fn ask_blocking(&self, request: Request, mode: Mode) -> Result<Box<Decision>> {
         match self.ask(request, mode)? {
             Asked::Ready(held) => Ok(held),
-            // A blocked thread cannot yield, so an own member that waits here must have no budget.
-            Asked::Waiting(waiter) => pollster::block_on(budget::unconstrained(waiter.finish())),
+            Asked::Waiting(waiter) => block_on(waiter.finish()),
         }
     }
 
@@ -113,6 +134,11 @@ impl Limiter {
             }
         })
     }
+}
+
+/// A blocked thread cannot yield, so what waits here must have no budget.
+pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    pollster::block_on(budget::unconstrained(future))
 }
 
 /// Tokio's budget, by which a task that never has to wait still yields.

@@ -8,6 +8,7 @@ use std::string::String;
 use std::vec::Vec;
 
 pub use super::decision::{Act, Decision, Grant};
+use super::sharing::Links;
 use crate::answer::{Answer, Circuit, Reason};
 use crate::engine::{
     Engine, Event, EventKind, LimiterId, Member, MemberId, MemberKind, Mode, Notice, Sample, Statistics,
@@ -63,6 +64,11 @@ pub trait Backend: Send + 'static {
         None
     }
 
+    /// The same, with its ties to stores.
+    fn sharing(&mut self) -> Option<(&mut Engine, &mut Links)> {
+        None
+    }
+
     fn build(&mut self, blueprint: Blueprint, options: Options) -> Result<LimiterId>;
     fn member(&mut self, limiter: LimiterId, name: &str) -> Result<Option<LimiterId>>;
     fn close(&mut self, limiter: LimiterId, now: Nanos);
@@ -70,10 +76,12 @@ pub trait Backend: Send + 'static {
     fn request(&mut self, limiter: LimiterId, request: &Request, mode: Mode, now: Nanos)
     -> Result<Requested>;
     fn next_step(&mut self, ticket: TicketId) -> Step;
+    /// Sends the call to a store that a ticket whose step is [`Step::Wait`] needs, if it needs one.
+    fn send_for(&mut self, _ticket: TicketId, _now: Nanos) {}
     fn reply(&mut self, ticket: TicketId, answer: &Answer, now: Nanos);
     fn note_blocked(&mut self, ticket: TicketId, now: Nanos);
     /// Ends a ticket whose step is [`Step::Done`].
-    fn collect(&mut self, ticket: TicketId) -> Result<Box<Decision>>;
+    fn collect(&mut self, ticket: TicketId, now: Nanos) -> Result<Box<Decision>>;
     fn cancel(&mut self, ticket: TicketId, now: Nanos);
     /// There is no time where a rate limit's grant is only let go of, which saves reading the clock.
     fn act(&mut self, grant: &mut Grant, act: Act, now: Option<Nanos>) -> Result<()>;

@@ -16,10 +16,13 @@ use super::idle::Idlers;
 use super::limiter::{Callback, Limiter};
 use super::listeners::{Listener, Listeners};
 use super::own::OwnLimiter;
+use super::sharing::Reports;
 use super::sync::{Mutex, MutexGuard};
 use super::{CachePadded, Map, catch_panic, lock};
 use crate::clock::{Clock, DeadlineTimer, SystemClock};
 use crate::engine::{Engine, LimiterId, MemberId, Notice, TicketId};
+use crate::store::StoreReply;
+use crate::store_error::StoreError;
 use crate::units::Nanos;
 
 pub(super) struct Driver {
@@ -40,6 +43,7 @@ pub(super) struct State {
     pub partitions: Map<LimiterId, Limiter>,
     timer: DeadlineTimer,
     /// One thread may fire every timer of the process, so a timer leaves this to the waiters that it woke.
+    /// So does a store's thread.
     left_by_timer: UserCode,
 }
 
@@ -47,6 +51,7 @@ pub(super) struct State {
 #[derive(Default)]
 struct UserCode {
     listeners: Vec<Arc<Listener>>,
+    failure_listeners: Vec<Arc<Listener<StoreError>>>,
     dropped_partitions: Vec<Limiter>,
 }
 
@@ -88,6 +93,16 @@ impl Driver {
 
     pub fn lock_as_waiter(&self) -> Locked<'_> {
         self.lock_as(Caller::Waiter)
+    }
+
+    /// Takes the results of calls, by their numbers, on a store's thread.
+    pub fn take_replies(&self, replies: impl Iterator<Item = (u64, Result<StoreReply, StoreError>)>) {
+        let mut locked = self.lock_as(Caller::Timer);
+        let (backend, now) = locked.at_now();
+        if let Some((engine, links)) = backend.sharing() {
+            replies.for_each(|(number, result)| links.reply(engine, number, result, now));
+        }
+        locked.serve_and_unlock();
     }
 
     #[inline]
@@ -137,6 +152,9 @@ impl Locked<'_> {
         let (now, caller) = (self.now(), self.caller);
         let State { backend, wakers, idlers, listeners, partitions, left_by_timer, .. } = &mut **self;
         let mut due = if caller == Caller::Other { UserCode::default() } else { mem::take(left_by_timer) };
+        if let Some((engine, links)) = backend.sharing() {
+            links.fire_timers(engine, now);
+        }
         let output = backend.poll(now).unwrap_or_else(|| {
             let notices = idlers.limiters().map(Notice::MayBeIdle).collect();
             Output { tickets: wakers.keys().copied().collect(), notices, ..Output::default() }
@@ -149,17 +167,32 @@ impl Locked<'_> {
                 Notice::MayBeIdle(limiter) => idlers.recheck(limiter),
             }
         }
+        let waiters = woken.len();
         idlers.serve(&mut **backend, now, &mut woken);
+        let idlers_woken = woken.len() - waiters;
         output.events.into_iter().for_each(|event| listeners.enqueue(event, &mut due.listeners));
+        let mut reports = Reports::default();
+        let store_deadline = backend.sharing().and_then(|(engine, links)| {
+            links.send_all(engine, &[], now);
+            links.take_output(&mut woken, &mut reports)
+        });
+        let mut unattended = Vec::new();
+        // A release that fails wakes no waiter to tell of it.
+        let has_waiter = caller != Caller::Timer || woken.len() > idlers_woken || !output.tickets.is_empty();
+        if has_waiter { &mut due.failure_listeners } else { &mut unattended }.append(&mut reports.listeners);
         if caller == Caller::Timer {
             *left_by_timer = mem::take(&mut due);
         }
-        let deadline = output.next_deadline.into_iter().chain(idlers.next_check()).min();
+        let deadline =
+            [output.next_deadline, idlers.next_check(), store_deadline].into_iter().flatten().min();
         self.set_timer(deadline);
         self.state = None;
+        reports.log();
+        Listener::deliver_apart(unattended);
         for waker in woken {
             catch_panic(|| waker.wake());
         }
+        Listener::deliver_all(due.failure_listeners);
         Listener::deliver_all(due.listeners);
     }
 }
@@ -189,7 +222,7 @@ impl State {
 
 impl UserCode {
     fn is_empty(&self) -> bool {
-        self.listeners.is_empty() && self.dropped_partitions.is_empty()
+        self.listeners.is_empty() && self.failure_listeners.is_empty() && self.dropped_partitions.is_empty()
     }
 }
 

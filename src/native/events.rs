@@ -1,5 +1,6 @@
 //! Subscribing to a limiter's events. No event is made while nobody listens.
 
+use std::boxed::Box;
 use std::sync::Arc;
 
 use super::limiter::Limiter;
@@ -11,16 +12,22 @@ use crate::request::Key;
 /// Keeps a listener subscribed, and its limiter alive, until it is dropped.
 #[must_use = "dropping a subscription ends it"]
 pub struct Subscription {
-    limiter: Limiter,
-    listener: Arc<Listener>,
+    end: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Limiter {
     /// Calls `listener` with each event, in order and one at a time. It runs on the thread of a call or a
     /// waiter, never on a timer's, and may use limiters. A panic in it is caught.
     pub fn subscribe(&self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Result<Subscription> {
-        let listener = Listener::new(listener);
-        self.listen(&listener).map(|()| Subscription { limiter: self.clone(), listener })
+        let (limiter, listener) = (self.clone(), Listener::new(listener));
+        self.listen(&listener)?;
+        Ok(Subscription::new(move || {
+            let (id, mut locked) = (limiter.0.id, limiter.0.driver().lock());
+            if !locked.listeners.remove(id, &listener) {
+                // A limiter that is closed is no longer watched anyway.
+                _ = locked.backend.watch(id, false);
+            }
+        }))
     }
 
     pub(super) fn listen(&self, listener: &Arc<Listener>) -> Result<()> {
@@ -30,12 +37,14 @@ impl Limiter {
     }
 }
 
+impl Subscription {
+    pub(super) fn new(end: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { end: Box::new(end) }
+    }
+}
+
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let (id, mut locked) = (self.limiter.0.id, self.limiter.0.driver().lock());
-        if !locked.listeners.remove(id, &self.listener) {
-            // A limiter that is closed is no longer watched anyway.
-            _ = locked.backend.watch(id, false);
-        }
+        (self.end)();
     }
 }

@@ -16,6 +16,7 @@ use crate::answer::{Answer, Outcome, Reading, Reason, Status};
 use crate::error::Result;
 use crate::policy::WordDecision;
 use crate::request::{Cost, Key};
+use crate::store_error::StoreError;
 use crate::units::nanos;
 
 /// An answer and, if it is a grant, what the grant holds. Each act works once, and only on a grant.
@@ -148,6 +149,19 @@ impl<'a> Lease<'a> {
         Duration::from_nanos(self.answer().lag)
     }
 
+    /// Whether the store of a shared limit failed, so that `onError` gave this answer.
+    pub fn is_degraded(&self) -> bool {
+        self.store_error().is_some()
+    }
+
+    /// Why that store failed.
+    pub fn store_error(&self) -> Option<&StoreError> {
+        match self.parts().1 {
+            Record::Held(held) => held.answer.store_error(),
+            Record::Cached { .. } => None,
+        }
+    }
+
     /// All the figures, as the engine spells them.
     pub fn answer(&self) -> Cow<'_, Answer> {
         match self.parts().1 {
@@ -218,6 +232,12 @@ impl<'a> Lease<'a> {
             locked.engine().settle_cached((bucket, key), (decision, serial), real, now);
         }
         Ok(())
+    }
+
+    /// Its limiter and serial, if it went through a store.
+    pub(super) fn held_in_stores(&self) -> Option<(&Limiter, u64)> {
+        let (Some(limiter), Record::Held(held)) = self.parts() else { return None };
+        held.answer.store.as_ref().map(|_| (limiter, held.answer.serial))
     }
 
     fn names(&self) -> &[Option<String>] {

@@ -10,6 +10,7 @@ use super::catch_panic;
 use super::driver::{Driver, Locked};
 use super::own::OwnLimiter;
 use super::runtime::Runtime;
+use super::sharing::Store;
 use crate::clock::{Clock, SystemClock};
 use crate::engine::{LimiterId, MemberId, MemberKind, Sample};
 use crate::error::{Error, Need, Result, error};
@@ -37,8 +38,10 @@ pub(super) struct Shared {
     pub has_callbacks: bool,
     /// The member whose callback goes with this handle.
     callback_of: Option<MemberId>,
-    /// Kept for their callbacks.
-    _members: Vec<Limiter>,
+    /// Kept for their callbacks and their stores.
+    members: Vec<Limiter>,
+    /// If it is a shared limiter, what names it in the store's calls.
+    link: Option<(MemberId, Store)>,
     /// Why it could not be built.
     failure: Option<Error>,
 }
@@ -89,7 +92,10 @@ impl Limiter {
     ) -> Result<Self> {
         let members = locked.backend.members(id)?;
         sources.iter().for_each(|source| source.0.cache.disable(locked, source.0.id));
-        let kept: Vec<_> = sources.iter().copied().filter(|source| source.0.has_callbacks).cloned().collect();
+        let is_kept = |Self(source): &&Self| {
+            source.has_callbacks || source.link.is_some() || !source.members.is_empty()
+        };
+        let kept: Vec<_> = sources.iter().copied().filter(is_kept).cloned().collect();
         if let Some(callback) = callback {
             locked.callbacks.insert(members[0].id, callback.clone());
         }
@@ -102,12 +108,19 @@ impl Limiter {
             },
             has_system_clock: runtime.0.has_system_clock,
             follows_leases: members.iter().any(|member| member.holds || member.kind != MemberKind::BuiltIn),
-            has_callbacks: callback.is_some() || !kept.is_empty(),
+            has_callbacks: callback.is_some() || kept.iter().any(|member| member.0.has_callbacks),
             callback_of: callback.map(|_| members[0].id),
             member_names: members.into_iter().map(|member| member.name).collect(),
-            _members: kept,
+            members: kept,
+            link: None,
             failure: None,
         })))
+    }
+
+    /// Makes a new handle that of a shared limiter.
+    pub(super) fn with_link(mut self, member: MemberId, store: Store) -> Self {
+        Arc::get_mut(&mut self.0).expect("a handle that has no clone yet").link = Some((member, store));
+        self
     }
 
     /// A limiter whose every call gives `error`.
@@ -121,7 +134,8 @@ impl Limiter {
             follows_leases: false,
             has_callbacks: false,
             callback_of: None,
-            _members: Vec::new(),
+            members: Vec::new(),
+            link: None,
             failure: Some(error),
         }))
     }
@@ -227,6 +241,10 @@ impl Drop for Shared {
     fn drop(&mut self) {
         let mut locked = self.driver().lock();
         self.close(&mut locked);
+        let (backend, now) = locked.at_now();
+        if let (Some((member, _)), Some((engine, links))) = (&self.link, backend.sharing()) {
+            links.let_go(engine, *member, now);
+        }
         let callback = self.callback_of.and_then(|member| locked.callbacks.remove(&member));
         let listeners = locked.listeners.remove_all(self.id);
         drop((locked, listeners));

@@ -19,14 +19,13 @@ const SLOWDOWN: Duration = Duration::from_millis(1);
 #[derive(Default)]
 pub(super) struct Listeners(Map<LimiterId, Vec<Arc<Listener>>>);
 
-pub(super) struct Listener {
-    call: Box<dyn Fn(&Event) + Send + Sync>,
-    queue: Mutex<Queue>,
+pub(super) struct Listener<T = Event> {
+    call: Box<dyn Fn(&T) + Send + Sync>,
+    queue: Mutex<Queue<T>>,
 }
 
-#[derive(Default)]
-struct Queue {
-    events: VecDeque<Event>,
+struct Queue<T> {
+    events: VecDeque<T>,
     /// While a thread is delivering, how many it has delivered so far.
     delivered: Option<usize>,
 }
@@ -38,7 +37,7 @@ impl Listeners {
 
     /// Returns whether the limiter still has any.
     pub fn remove(&mut self, limiter: LimiterId, listener: &Arc<Listener>) -> bool {
-        lock(&listener.queue).events.clear();
+        listener.clear();
         self.0.get_mut(&limiter).is_some_and(|listeners| {
             listeners.retain(|known| !Arc::ptr_eq(known, listener));
             !listeners.is_empty()
@@ -52,15 +51,35 @@ impl Listeners {
     /// Adds the listeners that got the event to `due`.
     pub fn enqueue(&self, event: Event, due: &mut Vec<Arc<Listener>>) {
         for listener in self.0.get(&event.limiter).into_iter().flatten() {
-            lock(&listener.queue).events.push_back(event);
+            listener.push(event);
             due.push(listener.clone());
         }
     }
 }
 
-impl Listener {
-    pub fn new(call: impl Fn(&Event) + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { call: Box::new(call), queue: Mutex::default() })
+impl<T: Send + 'static> Listener<T> {
+    pub fn new(call: impl Fn(&T) + Send + Sync + 'static) -> Arc<Self> {
+        let queue = Mutex::new(Queue { events: VecDeque::new(), delivered: None });
+        Arc::new(Self { call: Box::new(call), queue })
+    }
+
+    pub fn push(&self, event: T) {
+        lock(&self.queue).events.push_back(event);
+    }
+
+    pub fn clear(&self) {
+        lock(&self.queue).events.clear();
+    }
+
+    /// Delivers on a thread of their own, unless another is delivering already.
+    pub fn deliver_apart(mut listeners: Vec<Arc<Self>>) {
+        listeners.retain(|listener| lock(&listener.queue).delivered.is_none());
+        if !listeners.is_empty() {
+            // With no thread to be had, they go with the next event.
+            _ = std::thread::Builder::new()
+                .name("paceline-listener".into())
+                .spawn(|| Self::deliver_all(listeners));
+        }
     }
 
     pub fn deliver_all(listeners: Vec<Arc<Self>>) {

@@ -6,6 +6,7 @@ use std::string::String;
 use std::vec::Vec;
 
 use super::backend::{Act, Backend, Blueprint, Control, Decision, Grant, Output, Requested};
+use super::sharing::Links;
 use super::{Map, random};
 use crate::answer::{Answer, Circuit};
 use crate::engine::{
@@ -23,13 +24,14 @@ pub(super) struct Local {
     tickets: Map<TicketId, Ticket>,
     /// As the last poll gave it.
     deadline: Option<Nanos>,
+    links: Links,
 }
 
 impl Local {
     pub fn new() -> Self {
         let mut engine = Engine::new();
         engine.seed(random());
-        Self { engine, tickets: Map::default(), deadline: None }
+        Self { engine, tickets: Map::default(), deadline: None, links: Links::default() }
     }
 
     #[inline]
@@ -45,11 +47,27 @@ impl Local {
         let answer = Answer { readings, ..lease.clone() };
         self.decision(answer, lease.is_granted().then_some(Grant::Engine(lease)))
     }
+
+    /// A lease that holds something in a store stays here, where a timer can renew it.
+    #[inline(never)]
+    fn decision_from_store(&mut self, mut lease: Lease, now: Nanos) -> Box<Decision> {
+        if !lease.is_granted() || !lease.must_be_discarded(&self.engine) {
+            return self.decision_of(lease);
+        }
+        let readings = lease.take_readings();
+        let answer = Answer { readings, ..lease.clone() };
+        let serial = self.links.hold(&self.engine, lease, now);
+        self.decision(answer, Some(Grant::Handle(serial)))
+    }
 }
 
 impl Backend for Local {
     fn engine(&mut self) -> Option<&mut Engine> {
         Some(&mut self.engine)
+    }
+
+    fn sharing(&mut self) -> Option<(&mut Engine, &mut Links)> {
+        Some((&mut self.engine, &mut self.links))
     }
 
     fn build(&mut self, blueprint: Blueprint, options: Options) -> Result<LimiterId> {
@@ -77,11 +95,13 @@ impl Backend for Local {
         mode: Mode,
         now: Nanos,
     ) -> Result<Requested> {
-        if mode == Mode::Peek {
-            let answer = self.engine.peek(limiter, request, now)?;
-            return Ok(Requested::Ready(self.decision(answer, None)));
-        }
         Ok(match self.engine.request(limiter, request, mode, now)? {
+            Acquired::Ready(lease) if mode == Mode::Peek => {
+                Requested::Ready(self.decision(lease.clone(), None))
+            }
+            Acquired::Ready(lease) if lease.store.is_some() => {
+                Requested::Ready(self.decision_from_store(lease, now))
+            }
             Acquired::Ready(lease) => Requested::Ready(self.decision_of(lease)),
             Acquired::Waiting(ticket) => {
                 let id = ticket.id();
@@ -93,6 +113,14 @@ impl Backend for Local {
 
     fn next_step(&mut self, ticket: TicketId) -> Step {
         self.engine.next_step(ticket)
+    }
+
+    fn send_for(&mut self, ticket: TicketId, now: Nanos) {
+        if let Some(call) = self.engine.store_call_for(ticket, now) {
+            // What was handed back before it must reach the store before it.
+            self.links.send_all(&mut self.engine, &[], now);
+            self.links.send(call, &[], now);
+        }
     }
 
     fn reply(&mut self, ticket: TicketId, answer: &Answer, now: Nanos) {
@@ -108,9 +136,12 @@ impl Backend for Local {
         self.engine.note_blocked(ticket, now);
     }
 
-    fn collect(&mut self, ticket: TicketId) -> Result<Box<Decision>> {
+    fn collect(&mut self, ticket: TicketId, now: Nanos) -> Result<Box<Decision>> {
         let lease = self.tickets.remove(&ticket).and_then(|mut ticket| self.engine.collect(&mut ticket));
-        Ok(self.decision_of(lease.expect("a ticket that is done has its answer")))
+        Ok(match lease.expect("a ticket that is done has its answer") {
+            lease if lease.store.is_some() => self.decision_from_store(lease, now),
+            lease => self.decision_of(lease),
+        })
     }
 
     fn cancel(&mut self, ticket: TicketId, now: Nanos) {
@@ -120,13 +151,21 @@ impl Backend for Local {
     }
 
     fn act(&mut self, grant: &mut Grant, act: Act, now: Option<Nanos>) -> Result<()> {
-        let (Grant::Engine(lease), engine, Some(now)) = (grant, &mut self.engine, now) else { return Ok(()) };
+        let Self { engine, links, .. } = self;
+        let lease = match grant {
+            Grant::Engine(lease) => Some(lease),
+            Grant::Handle(serial) => links.held(*serial),
+        };
+        let (Some(lease), Some(now)) = (lease, now) else { return Ok(()) };
         match act {
             Act::Release => lease.release(engine, now),
             Act::Report(outcome) => lease.report(engine, outcome, now),
             Act::Settle(real) => lease.settle(engine, real, now)?,
             Act::Refund => lease.refund(engine, now),
             Act::Discard => lease.discard(engine, now),
+        }
+        if let (Act::Discard, Grant::Handle(serial)) = (act, grant) {
+            links.forget(engine, *serial, now);
         }
         Ok(())
     }
@@ -140,7 +179,11 @@ impl Backend for Local {
     }
 
     fn has_output(&self) -> bool {
-        self.engine.next_deadline() != self.deadline || self.engine.has_events() || self.engine.has_notices()
+        self.engine.next_deadline() != self.deadline
+            || self.engine.has_events()
+            || self.engine.has_notices()
+            || self.engine.has_store_calls()
+            || self.links.has_output()
     }
 
     fn poll(&mut self, now: Nanos) -> Option<Output> {
@@ -189,7 +232,10 @@ impl Backend for Local {
     fn control(&mut self, limiter: LimiterId, control: Control, key: Key, now: Nanos) -> Result<()> {
         let engine = &mut self.engine;
         match control {
-            Control::Reconfigure(changes) => engine.reconfigure(limiter, changes, now),
+            Control::Reconfigure(changes) => {
+                self.links.check(engine, limiter, changes)?;
+                engine.reconfigure(limiter, changes, now)
+            }
             Control::Pause(duration) => engine.pause(limiter, duration, key, now),
             Control::Resume => engine.resume(limiter, key),
             Control::Adjust(delta) => engine.adjust(limiter, delta, key, now),

@@ -35,6 +35,7 @@ mod own;
 mod partitioned;
 mod retry;
 mod runtime;
+mod sharing;
 #[cfg(any(feature = "metrics", feature = "tracing"))]
 mod telemetry;
 mod waiter;
@@ -49,6 +50,9 @@ pub use own::{IntoLimiter, LeaseFuture, OwnLimiter};
 pub use partitioned::Partitioned;
 pub use retry::{Retry, Verdict};
 pub use runtime::Runtime;
+#[doc(hidden)]
+pub use sharing::{Connection, Round};
+pub use sharing::{SharedLimiter, SharedMember, SharedStatistics, Store};
 
 // This module's unit tests are loom's models; its other tests are in tests/native.
 #[cfg(test)]

@@ -57,11 +57,12 @@ impl<'a> Waiter<'a> {
             match backend.next_step(ticket) {
                 Step::Done => {
                     self.ticket = None;
-                    let (decision, waker) = (backend.collect(ticket), locked.wakers.remove(&ticket));
+                    let (decision, waker) = (backend.collect(ticket, now), locked.wakers.remove(&ticket));
                     drop((locked, waker));
                     return Poll::Ready(decision);
                 }
                 Step::Wait => {
+                    backend.send_for(ticket, now);
                     let earlier = locked.wakers.insert(ticket, context.waker().clone());
                     drop((locked, earlier));
                     reply = Some(core::task::ready!(self.poll_ask(context))?);

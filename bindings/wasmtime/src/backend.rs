@@ -143,7 +143,7 @@ impl Backend for ComponentBackend {
         _ = call!(self, callbacks.call_note_blocked(ticket.to_bits()));
     }
 
-    fn collect(&mut self, ticket: TicketId) -> Result<Box<Decision>> {
+    fn collect(&mut self, ticket: TicketId, _: Nanos) -> Result<Box<Decision>> {
         let decision = call!(self, engine.call_collect(ticket.to_bits()))?;
         self.decision(decision.ok_or_else(|| Error::new(ErrorKind::Closed, "the component lost a ticket"))?)
     }

@@ -1,0 +1,87 @@
+//! Waiting until stores have answered some calls, or those have timed out.
+
+use core::task::{Context, Poll, Waker};
+use std::vec::Vec;
+
+use super::links::Links;
+use crate::engine::{Engine, Heard};
+use crate::native::Map;
+use crate::native::driver::{Driver, Locked};
+
+#[derive(Default)]
+pub(super) struct Hearings {
+    open: Map<u64, Progress>,
+    last: u64,
+    pub woken: Vec<Waker>,
+}
+
+#[derive(Default)]
+struct Progress {
+    unheard: usize,
+    heard: Vec<Heard>,
+    waker: Option<Waker>,
+}
+
+/// One caller's wait. Dropping it stops no call.
+pub(super) struct Hearing<'a> {
+    driver: &'a Driver,
+    pub number: u64,
+}
+
+impl Hearings {
+    pub fn expect(&mut self, hearing: u64) {
+        if let Some(progress) = self.open.get_mut(&hearing) {
+            progress.unheard += 1;
+        }
+    }
+
+    pub fn hear(&mut self, hearing: u64, heard: &Heard) {
+        let Some(progress) = self.open.get_mut(&hearing) else { return };
+        progress.heard.push(heard.clone());
+        progress.unheard -= 1;
+        if progress.unheard == 0 {
+            self.woken.extend(progress.waker.take());
+        }
+    }
+}
+
+impl<'a> Hearing<'a> {
+    /// Sends the calls that have been left since the lock was taken, and waits for those. It must outlast the lock.
+    pub fn begin(driver: &'a Driver, locked: &mut Locked) -> Self {
+        let now = locked.now();
+        let (engine, links) = sharing(locked);
+        links.hearings.last += 1;
+        let number = links.hearings.last;
+        links.hearings.open.insert(number, Progress::default());
+        links.send_all(engine, &[number], now);
+        Self { driver, number }
+    }
+
+    /// What was heard of each call.
+    pub async fn finish(self) -> Vec<Heard> {
+        core::future::poll_fn(|context| self.poll(context)).await
+    }
+
+    fn poll(&self, context: &Context) -> Poll<Vec<Heard>> {
+        let mut waker = Some(context.waker().clone());
+        let mut locked = self.driver.lock_as_waiter();
+        let progress =
+            sharing(&mut locked).1.hearings.open.get_mut(&self.number).expect("open until dropped");
+        if progress.unheard == 0 {
+            return Poll::Ready(core::mem::take(&mut progress.heard));
+        }
+        core::mem::swap(&mut progress.waker, &mut waker);
+        Poll::Pending
+    }
+}
+
+impl Drop for Hearing<'_> {
+    fn drop(&mut self) {
+        let _dropped_unlocked =
+            sharing(&mut self.driver.lock_as_waiter()).1.hearings.open.remove(&self.number);
+    }
+}
+
+pub(super) fn sharing<'a>(locked: &'a mut Locked) -> (&'a mut Engine, &'a mut Links) {
+    locked.backend.sharing().expect("only a local engine has shared limiters")
+}

@@ -1,0 +1,23 @@
+//! Limits in a store. The engine decides what to ask and what each answer means; this only carries the calls.
+//!
+//! Calls leave the engine under the runtime's lock, and so in order, for a thread of the store's. That thread
+//! takes the lock to reply. The runtime's timer ends the wait for a call, so no caller is ever inside a client.
+
+mod control;
+mod failures;
+mod hearing;
+mod lane;
+mod limiter;
+mod links;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod store;
+
+pub use control::{SharedMember, SharedStatistics};
+pub(super) use failures::Reports;
+pub use lane::{Connection, Round};
+pub use limiter::SharedLimiter;
+pub use links::Links;
+pub use store::Store;
