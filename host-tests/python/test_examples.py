@@ -76,7 +76,7 @@ def test_the_wheel_is_typed_and_licensed_and_needs_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {Path(name).name for name in archive.namelist()}
     assert {"py.typed", "_native.pyi", "LICENSE-MIT", "LICENSE-APACHE"} <= names
-    assert importlib.metadata.requires("paceline") is None
+    assert all("extra ==" in requirement for requirement in importlib.metadata.requires("paceline"))
     assert f'\nversion = "{wheel.name.split("-")[1]}"' in (ROOT / "Cargo.toml").read_text()
 
 

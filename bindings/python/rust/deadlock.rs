@@ -44,9 +44,13 @@ impl State {
         limiter: LimiterId,
         request: &Request,
         refusal: &Figures,
+        has_stores: bool,
     ) -> paceline::Result<bool> {
         let has_own_members = !self.engine.outside_members(limiter, request.key)?.is_empty();
-        let lacking = self.holders_of_lacking_slots(limiter, request)?;
+        let lacking = match has_stores {
+            true => self.holders_of_shared_slots(limiter, refusal),
+            false => self.holders_of_lacking_slots(limiter, request)?,
+        };
         let (mine, thread): (HashSet<_>, _) = (self.members(limiter).collect(), Owner::this_thread().thread);
         let competes = |other| other == limiter || self.members(other).any(|member| mine.contains(&member));
         let rivals: Vec<_> = self.waiters.iter().filter(|waiter| competes(waiter.limiter)).collect();
@@ -83,6 +87,15 @@ impl State {
 
     fn members(&self, limiter: LimiterId) -> impl Iterator<Item = MemberId> {
         self.engine.members(limiter).into_iter().flatten().map(|member| member.id)
+    }
+
+    /// Those who have the slots that a store has refused, unless other processes must have some of them.
+    fn holders_of_shared_slots(&self, limiter: LimiterId, refusal: &Figures) -> Option<Vec<Owner>> {
+        let mine: HashSet<_> = self.members(limiter).collect();
+        let competes = |held: &&Held| self.members(held.limiter).any(|member| mine.contains(&member));
+        let holders: Vec<_> = self.held.values().filter(competes).filter_map(|held| held.owner).collect();
+        let lacks_slots = refusal.labels.get(refusal.decisive).is_some_and(|label| label.holds);
+        (lacks_slots && holders.len() as u64 >= refusal.reading().limit).then_some(holders)
     }
 
     /// If a built-in member has too few slots for the request, those who have that member's slots for its key.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use paceline::{Answer, MAX_COUNT, Member, Nanos, Reading, Status};
+use paceline::{Answer, MAX_COUNT, Member, Nanos, Reading, Status, StoreError};
 
 /// What a lease needs to know of a member.
 #[derive(Clone, Default)]
@@ -31,6 +31,8 @@ pub struct Figures {
     /// One for each reading, and one more if the member that speaks gave no reading.
     pub labels: Arc<[Label]>,
     pub decisive: usize,
+    /// Why a store failed, if `on_error` gave this answer.
+    pub error: Option<Box<StoreError>>,
 }
 
 impl Figures {
@@ -45,6 +47,7 @@ impl Figures {
             readings,
             labels,
             decisive: answer.decisive,
+            error: answer.store_error().cloned().map(Box::new),
         }
     }
 

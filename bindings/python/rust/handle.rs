@@ -16,6 +16,7 @@ use crate::owner::Owner;
 use crate::pending::PendingLease;
 use crate::request::OwnedRequest;
 use crate::runtime::{self, Runtime, host_of};
+use crate::shared::{self, Call};
 use crate::state::State;
 use crate::ticket::{self, Ticket, Turn};
 use crate::values::{self, Given};
@@ -25,6 +26,8 @@ use crate::{lock, options, partitions};
 type Argument<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 /// The stand-ins of members of one's own.
 type Hosts<'py> = Vec<Bound<'py, PyAny>>;
+/// The calls to its store, if the limiter is shared.
+type Told = Option<Vec<Py<Call>>>;
 /// The fields of `Statistics`, in order.
 type Counts = [u64; 8];
 
@@ -33,13 +36,20 @@ struct Place {
     id: LimiterId,
     /// Its first member, which for a table or a stand-in is itself.
     member: MemberId,
+    /// If it is shared.
+    alias: Option<LimiterId>,
 }
 
 impl Place {
     fn new(runtime: Py<Runtime>, id: u64) -> PyResult<Self> {
         let id = LimiterId::from_bits(id);
-        let member = runtime.get().lock().engine.members(id).map_err(raise)?[0].id;
-        Ok(Self { runtime, id, member })
+        let mut state = runtime.get().lock();
+        let member = state.engine.members(id).map_err(raise)?[0].id;
+        let alias = state.engine.store_member(id).ok().map(|_| state.engine.alias(id));
+        let alias = alias.transpose().map_err(raise)?;
+        state.links.aliases.extend(alias);
+        drop(state);
+        Ok(Self { runtime, id, member, alias })
     }
 }
 
@@ -47,7 +57,18 @@ impl Drop for Place {
     fn drop(&mut self) {
         // Nobody waits on it, so the time does not matter, and building touches no clock.
         self.runtime.get().lock().close(self.id);
+        if let Some(alias) = self.alias {
+            let mut state = self.runtime.get().lock();
+            state.links.aliases.remove(&alias);
+            state.close(alias);
+        }
         finalize(|py| runtime::serve_without_events(self.runtime.bind(py)));
+        if self.alias.is_some() {
+            let _freed_unlocked = {
+                let State { links, engine, .. } = &mut *self.runtime.get().lock();
+                links.take_unused(engine)
+            };
+        }
     }
 }
 
@@ -67,6 +88,10 @@ impl Handle {
 
     pub fn member(&self) -> MemberId {
         lock(&self.0).member
+    }
+
+    fn is_shared(&self) -> bool {
+        lock(&self.0).alias.is_some()
     }
 
     /// Makes a call that needs no time, and does not touch the clock.
@@ -92,6 +117,21 @@ fn call<T>(
     runtime::serve(&runtime).map(|()| value)
 }
 
+/// The same for a call that a shared limiter takes to its store.
+fn tell(
+    limiter: &Bound<Handle>,
+    request: &OwnedRequest,
+    mut act: impl FnMut(&mut Engine, LimiterId, Key, Nanos) -> paceline::Result<()>,
+) -> PyResult<Told> {
+    let (runtime, ()) = partitions::call(limiter, request, |state, id, request| {
+        act(&mut state.engine, id, request.key, state.now)
+    })?;
+    let mut errors = Errors::default();
+    let calls = shared::send_calls(&runtime, &mut errors);
+    errors.note(limiter.py(), runtime::serve(&runtime));
+    errors.finish().map(|()| limiter.get().is_shared().then_some(calls))
+}
+
 /// The same, with the members of one's own that the call meets.
 fn call_with_own<'py, T>(
     limiter: &Bound<'py, Handle>,
@@ -105,6 +145,22 @@ fn call_with_own<'py, T>(
     // Before serving frees a partition that the call did not keep.
     let hosts = own.into_iter().map(|member| host_of(&runtime, member)).collect::<PyResult<_>>()?;
     runtime::serve(&runtime).map(|()| (value, hosts))
+}
+
+/// The first refusal of `lease` and of the members of one's own, or else `lease`.
+fn peek_own<'py>(
+    lease: Bound<'py, Lease>,
+    own: Hosts<'py>,
+    request: &OwnedRequest,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = lease.py();
+    for host in own.into_iter().filter(|_| lease.get().granted()) {
+        let answer = host.call_method1(intern!(py, "_peek_record"), (request.to_python(py, None)?,))?;
+        if !answer.is_truthy()? {
+            return Ok(answer);
+        }
+    }
+    Ok(lease.into_any())
 }
 
 #[pymethods]
@@ -157,21 +213,15 @@ impl Handle {
         priority: Given,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, request) = (slf.py(), OwnedRequest::read(cost.get(), key, priority.get(), None)?);
+        if slf.getattr(intern!(py, "_stores"))?.is_truthy()? {
+            return slf.call_method1(intern!(py, "_peek_shared"), (request.to_python(py, None)?,));
+        }
         let (figures, own) = call_with_own(slf, &request, |state, id, request| {
             let mut answer = state.engine.peek(id, request, state.now)?;
             let readings = std::mem::take(&mut answer.readings);
             Ok(state.figures(id, &answer, readings))
         })?;
-        if figures.reason.is_none() {
-            for host in own {
-                let lease =
-                    host.call_method1(intern!(py, "_peek_record"), (request.to_python(py, None)?,))?;
-                if !lease.is_truthy()? {
-                    return Ok(lease);
-                }
-            }
-        }
-        Ok(Bound::new(py, Lease::of_figures(figures))?.into_any())
+        peek_own(Bound::new(py, Lease::of_figures(figures))?, own, &request)
     }
 
     /// Waits its turn, then answers. A refusal is a lease too. Cancelling frees the place, and charges nothing.
@@ -206,33 +256,33 @@ impl Handle {
 
     /// Holds everyone, or one key. A pause never shortens another.
     #[pyo3(signature = (duration, *, key = Given::OMITTED))]
-    fn pause(slf: &Bound<Self>, duration: &Bound<PyAny>, key: Given) -> PyResult<()> {
+    fn pause(slf: &Bound<Self>, duration: &Bound<PyAny>, key: Given) -> PyResult<Told> {
         let duration = values::duration(duration, Input::Argument("the pause"))?;
-        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
+        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
             engine.pause(id, duration, key, now)
         })
     }
 
     /// Ends the pause of everyone, or of one key.
     #[pyo3(signature = (*, key = Given::OMITTED))]
-    fn resume(slf: &Bound<Self>, key: Given) -> PyResult<()> {
-        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.resume(id, key))
+    fn resume(slf: &Bound<Self>, key: Given) -> PyResult<Told> {
+        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.resume(id, key))
     }
 
     /// Gives permits, or takes them if `delta` is negative.
     #[pyo3(signature = (delta, *, key = Given::OMITTED))]
-    fn adjust(slf: &Bound<Self>, delta: &Bound<PyAny>, key: Given) -> PyResult<()> {
+    fn adjust(slf: &Bound<Self>, delta: &Bound<PyAny>, key: Given) -> PyResult<Told> {
         let delta =
             values::whole(delta, Input::Argument("the delta"), -(MAX_COUNT as i64)..=MAX_COUNT as i64)?;
-        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
+        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
             engine.adjust(id, delta, key, now)
         })
     }
 
     /// Forgets the usage of one key, or all usage, pauses and held time.
     #[pyo3(signature = (*, key = Given::OMITTED))]
-    fn reset(slf: &Bound<Self>, key: Given) -> PyResult<()> {
-        call(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.reset(id, key))
+    fn reset(slf: &Bound<Self>, key: Given) -> PyResult<Told> {
+        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.reset(id, key))
     }
 
     /// Follows a response's rate headers: drains to what remains, and pauses if told to. It only tightens.
@@ -242,16 +292,20 @@ impl Handle {
         headers: &Bound<PyAny>,
         key: Given,
         options: Option<Bound<PyDict>>,
-    ) -> PyResult<()> {
+    ) -> PyResult<Told> {
         let (py, request) = (slf.py(), OwnedRequest::for_control(&key)?);
         let options = options.unwrap_or_else(|| PyDict::new(py));
         let parsed = read_rate_headers(headers, &options, slf.get().place(py).0.get().wall(py)?)?;
+        if slf.get().is_shared() {
+            return tell(slf, &request, |engine, id, key, now| parsed.apply(engine, id, key, now));
+        }
         let apply = |state: &mut State, id, request: &paceline::Request| {
             parsed.apply(&mut state.engine, id, request.key, state.now)
         };
         let ((), own) = call_with_own(slf, &request, apply)?;
         key.get().map(|key| options.set_item("key", key)).transpose()?;
-        own.iter().try_for_each(|host| host.call_method1("_sync_record", (headers, &options)).map(drop))
+        own.iter().try_for_each(|host| host.call_method1("_sync_record", (headers, &options)).map(drop))?;
+        Ok(None)
     }
 
     /// In manual mode, adds one period's permits and returns True. Otherwise returns False.
@@ -375,14 +429,54 @@ impl Handle {
         in_task: bool,
     ) -> PyResult<Bound<'py, Ticket>> {
         let owner = if in_task { Owner::this_task(slf.py())? } else { Owner::this_thread() };
-        Ticket::open(slf, OwnedRequest::read(Some(cost), key, Some(priority), timeout)?, owner, is_run)
+        let request = OwnedRequest::read(Some(cost), key, Some(priority), timeout)?;
+        Ticket::open(slf, request, Mode::Acquire, owner, is_run)
+    }
+
+    /// Makes an attempt or a peek that may have to go to a store.
+    fn _ticket_now<'py>(
+        slf: &Bound<'py, Self>,
+        cost: &Bound<PyAny>,
+        key: Argument,
+        priority: &Bound<PyAny>,
+        is_peek: bool,
+        in_task: bool,
+    ) -> PyResult<Bound<'py, Ticket>> {
+        let owner = if in_task { Owner::this_task(slf.py())? } else { Owner::this_thread() };
+        let mode = if is_peek { Mode::Peek } else { Mode::Attempt };
+        Ticket::open(slf, OwnedRequest::read(Some(cost), key, Some(priority), None)?, mode, owner, false)
+    }
+
+    /// Finishes a peek that the built-in members have answered with `lease`.
+    fn _peek_own<'py>(
+        slf: &Bound<'py, Self>,
+        request: &Bound<PyAny>,
+        lease: Bound<'py, Lease>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let request = OwnedRequest::read(Some(request), None, None, None)?;
+        peek_own(lease, call_with_own(slf, &request, |_, _, _| Ok(()))?.1, &request)
+    }
+
+    fn _ask_for_available(slf: &Bound<Self>, request: &Bound<PyAny>) -> PyResult<Told> {
+        let request = OwnedRequest::read(Some(request), None, None, None)?;
+        tell(slf, &request, |engine, id, key, _| engine.ask_store_for_available(id, key))
+    }
+
+    fn _ask_for_keys(slf: &Bound<Self>) -> PyResult<Told> {
+        tell(slf, &OwnedRequest::PLAIN, |engine, id, _, _| engine.ask_store_for_keys(id))
+    }
+
+    /// Sends the calls that the engine has left.
+    fn _serve(&self, py: Python) -> PyResult<()> {
+        runtime::serve(&self.place(py).0)
     }
 
     /// Whether only this thread could end the `refusal` that a peek at the request gave.
     fn _would_deadlock(slf: &Bound<Self>, request: &Bound<PyAny>, refusal: &Bound<Lease>) -> PyResult<bool> {
         let request = OwnedRequest::read(Some(request), None, None, None)?;
+        let has_stores = slf.getattr(intern!(slf.py(), "_stores"))?.is_truthy()?;
         let (runtime, would) = partitions::call(slf, &request, |state, id, request| {
-            state.would_deadlock(id, request, &refusal.get().figures)
+            state.would_deadlock(id, request, &refusal.get().figures, has_stores)
         })?;
         runtime::serve(&runtime).map(|()| would)
     }

@@ -3,8 +3,8 @@
 use std::collections::hash_map::Entry;
 use std::sync::Mutex;
 
-use paceline::{Engine, Key, LimiterId, Nanos, Outcome, Reading};
-use pyo3::exceptions::{PyGeneratorExit, PyTypeError};
+use paceline::{Engine, Key, LimiterId, Mode, Nanos, Outcome, Reading, StoreError, StoreErrorKind};
+use pyo3::exceptions::{PyException, PyGeneratorExit, PyTypeError};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -19,6 +19,7 @@ use crate::owner::Owner;
 use crate::pending::PendingLease;
 use crate::request::OwnedCost;
 use crate::runtime::{self, Runtime};
+use crate::shared::{self, Acts, store_error};
 use crate::state::{Held, State};
 use crate::values::{MILLISECOND, millis, seconds};
 
@@ -30,6 +31,17 @@ pub enum Act {
 }
 
 impl Act {
+    fn failure(kind: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        let outcome = match kind {
+            None => Outcome::Failure,
+            Some(kind) if kind.eq("throttled")? => Outcome::Throttled,
+            Some(kind) => {
+                return Err(Input::Argument("a failure's kind").must_be("\"throttled\" or None", kind));
+            }
+        };
+        Ok(Self::Report(outcome))
+    }
+
     /// What it says of the work that it ended with `error`, which is `None` if it went well.
     pub fn after(error: &Bound<PyAny>) -> Self {
         if error.is_none() {
@@ -59,6 +71,7 @@ enum Grant {
 pub struct Answered {
     pub figures: Figures,
     grant: Grant,
+    is_shared: bool,
 }
 
 impl Answered {
@@ -67,12 +80,13 @@ impl Answered {
         state: &mut State,
         limiter: LimiterId,
         mut lease: paceline::Lease,
-        owner: Owner,
+        (mode, owner): (Mode, Owner),
         key: Key,
     ) -> Self {
         let readings = lease.take_readings();
         let figures = state.figures(limiter, &lease, readings);
-        let grant = if !lease.is_granted() {
+        let is_shared = lease.store.is_some();
+        let grant = if !lease.is_granted() || mode == Mode::Peek {
             Grant::None
         } else if figures.holds() || lease.holds_partitions() {
             let serial = lease.serial;
@@ -81,7 +95,7 @@ impl Answered {
         } else {
             Grant::Spent(Mutex::new(lease))
         };
-        Self { figures, grant }
+        Self { figures, grant, is_shared }
     }
 }
 
@@ -96,6 +110,8 @@ pub struct Lease {
     parts: Vec<Py<Lease>>,
     /// Its number among the runs, if those leases have slots.
     run: Option<u64>,
+    /// If a store has granted it.
+    acts: Option<Box<Acts>>,
 }
 
 impl Lease {
@@ -106,13 +122,14 @@ impl Lease {
         limiter: &Bound<Handle>,
         parts: Vec<Py<Self>>,
     ) -> Self {
-        let Answered { figures, grant } = answered;
+        let Answered { figures, grant, is_shared } = answered;
         let source = figures.reason.is_none().then(|| (runtime.clone().unbind(), limiter.clone().unbind()));
-        Self { figures, grant, source, parts, run: None }
+        let acts = (is_shared && source.is_some()).then(|| Box::new(Acts::new()));
+        Self { figures, grant, source, parts, run: None, acts }
     }
 
     pub fn of_figures(figures: Figures) -> Self {
-        Self { figures, grant: Grant::None, source: None, parts: Vec::new(), run: None }
+        Self { figures, grant: Grant::None, source: None, parts: Vec::new(), run: None, acts: None }
     }
 
     /// Whether its end gives something back.
@@ -189,11 +206,59 @@ impl Lease {
             Act::Refund => lease.refund(engine, now),
             Act::Report(outcome) => lease.report(engine, outcome, now),
         });
+        self.acts.iter().for_each(|acts| acts.send(runtime, &mut errors));
         errors.note(py, runtime::adapt(runtime));
         errors.note(py, end_all(py, &self.parts, act));
         self.run.inspect(|&run| runtime.get().lock().end_run(run));
         errors.note(py, runtime::serve(runtime));
         errors.finish()
+    }
+
+    fn end_and_wait(&self, py: Python, act: Act) -> PyResult<()> {
+        self.end(py, act).and_then(|()| self.wait_for_stores(py))
+    }
+
+    fn end_async<'py>(&self, py: Python<'py>, act: Act) -> PyResult<Bound<'py, PyAny>> {
+        self.end(py, act).and_then(|()| Acts::heard(py, self.acts.as_deref()))
+    }
+
+    #[inline]
+    pub fn wait_for_stores(&self, py: Python) -> PyResult<()> {
+        self.acts.as_ref().map_or(Ok(()), |acts| acts.wait(py))
+    }
+
+    /// What `async with` awaits at its end. A task that is cancelled or closed does not stay for the store's reply.
+    pub fn after_block<'py>(lease: Option<&Self>, error: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let stays = error.is_none() || error.is_instance_of::<PyException>();
+        Acts::heard(error.py(), lease.filter(|_| stays).and_then(|lease| lease.acts.as_deref()))
+    }
+
+    fn settle_now(&self, py: Python, cost: &Bound<PyAny>) -> PyResult<()> {
+        let real = OwnedCost::read(cost)?;
+        let Some((runtime, _)) = &self.source else { return Ok(()) };
+        let settle = |lease: &mut paceline::Lease, engine: &mut Engine, now| {
+            real.lend(|real| lease.settle(engine, real, now))
+        };
+        let settled = self.act(&mut *runtime.get().lock_now(py)?, false, settle);
+        settled.transpose().map_err(raise)?;
+        let mut errors = Errors::default();
+        self.acts.iter().for_each(|acts| acts.send(runtime.bind(py), &mut errors));
+        for part in self.parts.iter().rev() {
+            errors.note(py, part.get().settle_now(py, cost));
+        }
+        errors.note(py, runtime::serve(runtime.bind(py)));
+        errors.finish()
+    }
+
+    /// Sends the calls that renew it, and gives them to the function of this name.
+    fn renew_by<'py>(&self, py: Python<'py>, function: &str) -> PyResult<Bound<'py, PyAny>> {
+        let (mut calls, mut errors) = (Vec::new(), Errors::default());
+        if let Some((runtime, _)) = &self.source {
+            self.act(&mut *runtime.get().lock_now(py)?, false, |lease, engine, now| lease.renew(engine, now));
+            calls = shared::send_calls(runtime.bind(py), &mut errors);
+        }
+        errors.finish()?;
+        py.import("paceline._shared.hearing")?.call_method1(function, (calls,))
     }
 
     fn act<T>(
@@ -203,6 +268,7 @@ impl Lease {
         act: impl FnOnce(&mut paceline::Lease, &mut Engine, Nanos) -> T,
     ) -> Option<T> {
         match &self.grant {
+            Grant::Spent(_) if self.acts.as_ref().is_some_and(|acts| acts.is_inherited()) => None,
             Grant::Spent(lease) => Some(act(&mut lock(lease), &mut state.engine, state.now)),
             Grant::Held(serial) => {
                 let held = state.held.get_mut(serial)?;
@@ -285,8 +351,8 @@ impl Lease {
 
 /// A name, a period, a limit, what remains and the time to the reset.
 type Row = (Option<String>, Option<Nanos>, u64, u64, Option<Nanos>);
-/// The rows, the index of the one that speaks, its name, and the time waited.
-type Detail = (Vec<Row>, usize, Option<String>, Nanos);
+/// The rows, the index of the one that speaks, its name, the time waited, and a store's failure.
+type Detail = (Vec<Row>, usize, Option<String>, Nanos, Option<(String, String)>);
 
 fn whole_millis(nanos: Option<Nanos>) -> Option<u64> {
     nanos.map(|nanos| nanos.div_ceil(MILLISECOND))
@@ -305,14 +371,23 @@ impl Lease {
     ) -> Self {
         let mut figures =
             reason.map(|reason| Figures::refusal(reason.into(), retry_after)).unwrap_or_default();
-        if let Some((rows, decisive, name, waited)) = detail {
+        if let Some((rows, decisive, name, waited, error)) = detail {
             figures.readings =
                 rows.iter().map(|&(_, _, limit, left, reset)| Reading::new(limit, left, reset)).collect();
             let names = rows.into_iter().map(|(name, period, ..)| (name, period)).chain([(name, None)]);
             figures.labels = names.map(|(name, period)| Label { name, period, holds: false }).collect();
             (figures.decisive, figures.waited) = (decisive, waited);
+            figures.error =
+                error.map(|(code, text)| Box::new(StoreError::new(StoreErrorKind::from_code(&code), text)));
         }
-        Self { figures, grant: Grant::Own(Mutex::new(hand_back)), source: None, parts: Vec::new(), run: None }
+        Self {
+            figures,
+            grant: Grant::Own(Mutex::new(hand_back)),
+            source: None,
+            parts: Vec::new(),
+            run: None,
+            acts: None,
+        }
     }
 
     /// A refusal is only data, so a `LimitError` can cross processes.
@@ -328,7 +403,9 @@ impl Lease {
         let rows = (labels.iter().zip(readings)).map(|(label, reading)| {
             (label.name.clone(), label.period, reading.limit, reading.remaining, reading.reset)
         });
-        let detail: Detail = (rows.collect(), *decisive, self.name().map(String::from), *waited);
+        let error =
+            self.figures.error.as_ref().map(|error| (error.kind.as_str().into(), error.message.clone()));
+        let detail: Detail = (rows.collect(), *decisive, self.name().map(String::from), *waited, error);
         Ok((py.get_type::<Self>(), (reason.to_string(), *retry_after, py.None(), detail)))
     }
 
@@ -402,49 +479,74 @@ impl Lease {
         millis(self.figures.lag)
     }
 
+    #[getter]
+    fn degraded(&self) -> bool {
+        self.figures.error.is_some()
+    }
+
+    #[getter]
+    fn error<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.figures.error.as_ref().map(|error| store_error(py, error)).transpose()
+    }
+
     /// Hands back concurrency slots. Spent rate permits stay spent.
     fn release(&self, py: Python) -> PyResult<()> {
-        self.end(py, Act::Release)
+        self.end_and_wait(py, Act::Release)
     }
 
     /// Undoes the whole grant, and releases.
     fn refund(&self, py: Python) -> PyResult<()> {
-        self.end(py, Act::Refund)
+        self.end_and_wait(py, Act::Refund)
     }
 
     /// Reports that the work went well, and releases.
     fn success(&self, py: Python) -> PyResult<()> {
-        self.end(py, Act::Report(Outcome::Success))
+        self.end_and_wait(py, Act::Report(Outcome::Success))
     }
 
     /// Reports that the work failed, and releases. `"throttled"`, as by a 429, is no failure to a breaker.
     #[pyo3(signature = (kind = None))]
     fn failure(&self, py: Python, kind: Option<&Bound<PyAny>>) -> PyResult<()> {
-        let outcome = match kind {
-            None => Outcome::Failure,
-            Some(kind) if kind.eq("throttled")? => Outcome::Throttled,
-            Some(kind) => {
-                return Err(Input::Argument("a failure's kind").must_be("\"throttled\" or None", kind));
-            }
-        };
-        self.end(py, Act::Report(outcome))
+        self.end_and_wait(py, Act::failure(kind)?)
     }
 
     /// Replaces the estimate with the real cost. Units that it does not name stay as charged.
     fn settle(&self, py: Python, cost: &Bound<PyAny>) -> PyResult<()> {
-        let real = OwnedCost::read(cost)?;
-        let Some((runtime, _)) = &self.source else { return Ok(()) };
-        let settle = |lease: &mut paceline::Lease, engine: &mut Engine, now| {
-            real.lend(|real| lease.settle(engine, real, now))
-        };
-        let settled = self.act(&mut *runtime.get().lock_now(py)?, false, settle);
-        settled.transpose().map_err(raise)?;
-        let mut errors = Errors::default();
-        for part in self.parts.iter().rev() {
-            errors.note(py, part.get().settle(py, cost));
-        }
-        errors.note(py, runtime::serve(runtime.bind(py)));
-        errors.finish()
+        self.settle_now(py, cost).and_then(|()| self.wait_for_stores(py))
+    }
+
+    /// Restarts the expiry of its shared slots. Returns False if they are gone, or the store failed.
+    fn renew<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.renew_by(py, "renewed_blocking")
+    }
+
+    fn renew_async<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.renew_by(py, "renewed")
+    }
+
+    fn release_async<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.end_async(py, Act::Release)
+    }
+
+    fn refund_async<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.end_async(py, Act::Refund)
+    }
+
+    fn success_async<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.end_async(py, Act::Report(Outcome::Success))
+    }
+
+    #[pyo3(signature = (kind = None))]
+    fn failure_async<'py>(
+        &self,
+        py: Python<'py>,
+        kind: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.end_async(py, Act::failure(kind)?)
+    }
+
+    fn settle_async<'py>(&self, py: Python<'py>, cost: &Bound<PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.settle_now(py, cost).and_then(|()| Acts::heard(py, self.acts.as_deref()))
     }
 
     fn __bool__(&self) -> bool {
@@ -462,20 +564,20 @@ impl Lease {
         error: &Bound<PyAny>,
         _traceback: &Bound<PyAny>,
     ) -> PyResult<()> {
-        self.end(error.py(), Act::after(error))
+        self.end_and_wait(error.py(), Act::after(error))
     }
 
     fn __aenter__(slf: Bound<Self>) -> PyResult<PendingLease> {
         Ok(PendingLease::ready(Self::__enter__(slf)?.into_any().unbind()))
     }
 
-    fn __aexit__(
+    fn __aexit__<'py>(
         &self,
         _type: &Bound<PyAny>,
-        error: &Bound<PyAny>,
+        error: &Bound<'py, PyAny>,
         _traceback: &Bound<PyAny>,
-    ) -> PyResult<PendingLease> {
-        self.end(error.py(), Act::after(error)).map(|()| PendingLease::ready(error.py().None()))
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.end(error.py(), Act::after(error)).and_then(|()| Self::after_block(Some(self), error))
     }
 
     fn __repr__(&self) -> String {

@@ -25,6 +25,7 @@ mod request;
 mod retry;
 mod runs;
 mod runtime;
+mod shared;
 mod state;
 mod ticket;
 mod timers;
@@ -47,8 +48,9 @@ mod _native {
         pending::PendingLease,
         retry::{Attempts, Delays, RetryRules},
         runtime::Runtime,
+        shared::{Call, Command, RedisDriver, SqliteSession, note_fork},
         ticket::Ticket,
-        timers::{forget_timers, now_ns, set_timer, start_thread},
+        timers::{Timer, forget_timers, now_ns, set_timer, start_thread},
         values::{key_text, to_count, to_nanos},
     };
 }

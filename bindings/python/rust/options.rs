@@ -11,7 +11,7 @@ use crate::values;
 
 const MAX_OPTIONS: usize = 64;
 /// The options that are dicts. An empty one has no names for the core to check.
-const GROUPS: [&str; 4] = ["queue", "keys", "backoff", "budget"];
+const GROUPS: [&str; 5] = ["queue", "keys", "backoff", "budget", "batch"];
 
 /// A nested dict gives dotted names, and `None` leaves an option out.
 pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {

@@ -195,17 +195,17 @@ impl PendingLease {
         slf
     }
 
-    fn __aexit__(
+    fn __aexit__<'py>(
         &self,
         _type: &Bound<PyAny>,
-        error: &Bound<PyAny>,
+        error: &Bound<'py, PyAny>,
         _traceback: &Bound<PyAny>,
-    ) -> PyResult<Self> {
-        let py = error.py();
-        if let Stage::Finished(Some(lease)) = self.swap(Stage::Finished(None)) {
-            lease.get().end(py, Act::after(error))?;
-        }
-        Ok(Self::ready(py.None()))
+    ) -> Yielded<'py> {
+        let Stage::Finished(Some(lease)) = self.swap(Stage::Finished(None)) else {
+            return Lease::after_block(None, error);
+        };
+        lease.get().end(error.py(), Act::after(error))?;
+        Lease::after_block(Some(lease.get()), error)
     }
 
     fn __bool__(&self) -> PyResult<bool> {

@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use paceline::clock::{Clock, SystemClock};
 use paceline::{Engine, LimiterId, MemberId, Nanos, Outcome, Preset};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -13,7 +14,7 @@ use crate::errors::{ClosedError, Errors, Input, raise};
 use crate::owner::Owner;
 use crate::state::{Alarm, State};
 use crate::values::SECOND;
-use crate::{lock, options, random};
+use crate::{lock, options, random, shared, timers};
 
 /// Longer timers overflow on some platforms. One that fires early is set again.
 const LONGEST_TIMER: Nanos = 86_400 * SECOND;
@@ -77,6 +78,7 @@ fn serve_all(runtime: &Bound<Runtime>, takes_events: bool) -> PyResult<()> {
     let mut is_due = true;
     while std::mem::take(&mut is_due) {
         let work = this.lock().take_work(this.has_system_clock(), takes_events);
+        shared::send(runtime, work.store_calls, &mut errors);
         for (ticket, wake) in work.wakes {
             let woke = retrying(py, &mut errors, || wake.bind(py).call0());
             if let Some(ticket) = ticket.filter(|_| woke.is_some_and(|woke| woke.is(PyBool::new(py, false))))
@@ -109,17 +111,19 @@ fn serve_all(runtime: &Bound<Runtime>, takes_events: bool) -> PyResult<()> {
 }
 
 /// Others depend on this call, so it is made again if a signal handler's exception cuts it short.
-fn retrying<T>(py: Python, errors: &mut Errors, call: impl Fn() -> PyResult<T>) -> Option<T> {
+pub fn retrying<T>(py: Python, errors: &mut Errors, call: impl Fn() -> PyResult<T>) -> Option<T> {
     errors.note(py, call()).or_else(|| call().ok())
 }
 
 /// Returns whether the deadline has passed meanwhile, as when another thread moves a manual clock.
 fn set_alarm(runtime: &Bound<Runtime>, deadline: Nanos, number: u64) -> PyResult<bool> {
     let (py, this) = (runtime.py(), runtime.get());
-    let Some(clock) = &this.clock else { return Ok(false) };
     let delay = deadline.saturating_sub(this.now(py)?).clamp(1, LONGEST_TIMER);
     let ring = Ring { runtime: runtime.clone().unbind(), number };
-    let cancel = clock.call_method1(py, intern!(py, "set_timer"), (delay, ring))?;
+    let cancel = match &this.clock {
+        Some(clock) => clock.call_method1(py, intern!(py, "set_timer"), (delay, ring))?,
+        None => timers::set_timer(py, delay, ring.into_py_any(py)?)?.into_py_any(py)?,
+    };
     let unwanted = match &mut this.lock().alarm {
         Some(alarm) if alarm.number == number => alarm.cancel.replace(cancel),
         _ => Some(cancel),
@@ -231,6 +235,41 @@ impl Runtime {
         self.build(|engine| engine.outside(options))
     }
 
+    fn distributed(&self, source: u64, options: &Bound<PyAny>, shards: u32) -> PyResult<u64> {
+        let options = options::read(options)?;
+        self.build(|engine| engine.distributed(LimiterId::from_bits(source), &options, shards))
+    }
+
+    /// Has `link` carry a shared limiter's calls. Gives its name, its member, and the time between its renewals.
+    fn add_link(&self, limiter: u64, link: Py<PyAny>) -> PyResult<(String, u64, Option<Nanos>)> {
+        let (limiter, mut state) = (LimiterId::from_bits(limiter), self.lock());
+        let found = (state.engine.store_member(limiter))
+            .and_then(|member| Ok((member, state.engine.shared_definition(limiter, &Default::default())?)));
+        let Ok((member, definition)) = found else {
+            drop(state);
+            return Err(ClosedError::new_err(()));
+        };
+        state.links.insert(member, link);
+        Ok((definition.name, member.to_bits(), state.engine.renewal_interval(member)))
+    }
+
+    /// Renews the slots that leases have of a shared limiter. Returns whether to do so again.
+    fn renew_slots(slf: &Bound<Self>, member: u64) -> PyResult<bool> {
+        let mut errors = Errors::default();
+        let (outgoing, is_needed) =
+            slf.get().lock_to_end(slf.py(), &mut errors).renew_slots(MemberId::from_bits(member));
+        shared::send(slf, outgoing, &mut errors);
+        errors.finish().map(|()| is_needed)
+    }
+
+    /// Releases every shared slot, and returns the permits of batches.
+    fn give_back_to_stores(slf: &Bound<Self>) -> PyResult<()> {
+        let mut errors = Errors::default();
+        slf.get().lock_to_end(slf.py(), &mut errors).give_back_to_stores();
+        shared::send_calls(slf, &mut errors);
+        errors.finish()
+    }
+
     /// For a forked child. `task` is the `id` of the task that forked, if one did.
     fn after_fork(slf: &Bound<Self>, task: Option<usize>) -> PyResult<()> {
         let (py, mut errors) = (slf.py(), Errors::default());
@@ -238,6 +277,10 @@ impl Runtime {
         let lost = slf.get().lock_to_end(py, &mut errors).end_lost_in_fork_by(forker);
         // Freeing these would free the parent's tasks, and run their `finally` blocks in the child.
         std::mem::forget(lost);
+        if slf.get().has_system_clock() {
+            // Its timer stayed with the parent.
+            let _freed_unlocked = slf.get().lock().alarm.take();
+        }
         errors.note(py, serve_without_events(slf));
         errors.finish()
     }

@@ -11,6 +11,7 @@ use crate::figures::{Figures, Label};
 use crate::idlers::Idlers;
 use crate::owner::Owner;
 use crate::runs::Runs;
+use crate::shared::{Links, Outgoing};
 use crate::waiters::{Waiters, Wake};
 
 /// A grant that must be given back: it has a slot, or keeps a partition.
@@ -22,7 +23,7 @@ pub struct Held {
     pub keys: KeyHashes,
 }
 
-/// The one timer of a clock other than the system's.
+/// The one timer of a clock other than the system's, or of a shared limiter's batches while nobody waits.
 pub struct Alarm {
     pub deadline: Nanos,
     pub number: u64,
@@ -46,11 +47,13 @@ pub struct State {
     pub labels: HashMap<LimiterId, Arc<[Label]>>,
     pub alarm: Option<Alarm>,
     pub alarms_set: u64,
+    pub links: Links,
 }
 
 /// What is to be done once the lock is let go.
 #[derive(Default)]
 pub struct Work {
+    pub store_calls: Vec<Outgoing>,
     pub wakes: Vec<(Option<TicketId>, Wake)>,
     pub dropped_partitions: Vec<(MemberId, LimiterId)>,
     pub events: Vec<Event>,
@@ -67,15 +70,18 @@ impl State {
             && self.may_be_idle.is_empty()
             && !self.engine.has_events()
             && !self.engine.has_notices()
+            && (self.links.is_empty()
+                || (!self.engine.has_store_calls() && self.engine.next_deadline().is_none()))
     }
 
     /// Polls the engine.
     pub fn take_work(&mut self, has_system_clock: bool, takes_events: bool) -> Work {
         let mut work = Work::default();
         let mut due: Vec<_> = std::iter::from_fn(|| self.engine.poll(self.now)).collect();
+        let has_timekeepers = has_system_clock && (self.links.is_empty() || !self.waiters.is_empty());
         match self.engine.next_deadline() {
             None => work.old_alarm = self.alarm.take(),
-            Some(deadline) if has_system_clock => due.extend(self.waiters.late_timekeepers(deadline)),
+            Some(deadline) if has_timekeepers => due.extend(self.waiters.late_timekeepers(deadline)),
             // Ringing early is cheaper than moving the timer. One that is overdue may have been lost.
             Some(deadline)
                 if self
@@ -87,6 +93,14 @@ impl State {
                 work.old_alarm =
                     self.alarm.replace(Alarm { deadline, number: self.alarms_set, cancel: None });
                 work.new_alarm = Some((deadline, self.alarms_set));
+            }
+        }
+        if !self.links.is_empty() {
+            work.store_calls = self.take_store_calls();
+            // A waiter's loop may be stalled, and those behind it must not wait for that.
+            for &id in due.iter().filter(|&&id| self.waiters.is_asleep(id)) {
+                let call = self.engine.store_call_for(id, self.now);
+                work.store_calls.extend(call.and_then(|call| self.links.address(call)));
             }
         }
         work.wakes.extend(due.into_iter().filter_map(|id| Some((Some(id), self.waiters.take_wake(id)?))));
@@ -107,6 +121,8 @@ impl State {
                 work.wakes.extend(due.into_iter().map(|wake| (None, wake)));
             }
         }
+        // Looking for idleness ends batches.
+        work.store_calls.extend(self.take_store_calls());
         if takes_events {
             work.events.extend(std::iter::from_fn(|| self.engine.next_event()));
         }
@@ -171,18 +187,22 @@ impl State {
         self.may_be_idle.extend(self.idlers.has_any(limiter).then_some(limiter));
     }
 
-    /// Ends the waits, runs and slots of those whom a forked child does not have.
+    /// Ends the waits, runs and slots of those whom a forked child does not have. All that a store has granted stays
+    /// the parent's, so the store hears nothing of this.
     #[must_use]
     pub fn end_lost_in_fork_by(&mut self, forker: Owner) -> Vec<Wake> {
         // The waiters first, or they would be given the slots.
         let wakes =
             self.waiters.lost_in_fork_by(forker).into_iter().filter_map(|id| self.cancel(id)).collect();
         self.runs.lost_in_fork_by(forker).into_iter().for_each(|number| self.end_run(number));
-        let is_lost =
-            |_: &u64, held: &mut Held| held.owner.is_some_and(|owner| !owner.survives_fork_by(forker));
+        let is_lost = |_: &u64, held: &mut Held| {
+            held.lease.store.is_some() || held.owner.is_some_and(|owner| !owner.survives_fork_by(forker))
+        };
         for (_, mut held) in self.held.extract_if(is_lost) {
             held.lease.abandon(&mut self.engine, self.now);
         }
+        self.return_batches();
+        self.forget_store_calls();
         wakes
     }
 }

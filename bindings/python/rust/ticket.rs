@@ -13,8 +13,10 @@ use crate::figures::Figures;
 use crate::handle::Handle;
 use crate::lease::{Act, Answered, Lease, end_all};
 use crate::owner::Owner;
+use crate::pending::PendingLease;
 use crate::request::OwnedRequest;
 use crate::runtime::{self, Runtime, host_of};
+use crate::shared::Call;
 use crate::values::seconds;
 use crate::waiters::Wake;
 use crate::{lock, partitions};
@@ -38,6 +40,7 @@ struct Progress {
     /// Its number among the runs, if it is one.
     run: Option<u64>,
     is_working: bool,
+    is_peek: bool,
 }
 
 /// Leaving its `with` block, or dropping it, gives back whatever the caller has not been given.
@@ -62,7 +65,7 @@ pub fn ask<'py>(
     let py = limiter.py();
     let (runtime, outcome) = partitions::call(limiter, &request, |state, id, request| {
         Ok(match state.engine.request(id, request, mode, state.now)? {
-            Acquired::Ready(lease) => Ok(Answered::new(state, id, lease, owner, request.key)),
+            Acquired::Ready(lease) => Ok(Answered::new(state, id, lease, (mode, owner), request.key)),
             Acquired::Waiting(ticket) => {
                 let place = (ticket.id(), state.now);
                 state.waiters.insert(ticket, id, owner);
@@ -74,7 +77,7 @@ pub fn ask<'py>(
         Ok(answered) => Turn::Ready(Bound::new(py, Lease::of(answered, &runtime, limiter, Vec::new()))?),
         Err((id, now)) => {
             let deadline = request.timeout.map(|timeout| now.saturating_add(timeout));
-            let progress = Progress { id: Some(id), ..Progress::default() };
+            let progress = Progress { id: Some(id), is_peek: mode == Mode::Peek, ..Progress::default() };
             Turn::Waiting(Bound::new(py, Ticket::new(limiter, request, deadline, progress))?)
         }
     };
@@ -102,14 +105,15 @@ impl Ticket {
         Self { runtime, limiter, limiter_id, request, deadline, progress: Mutex::new(progress) }
     }
 
-    /// A ticket for a request that waits, whether or not it has to.
+    /// A ticket for a request, whether or not it has to wait.
     pub fn open<'py>(
         limiter: &Bound<'py, Handle>,
         request: OwnedRequest,
+        mode: Mode,
         owner: Owner,
         is_run: bool,
     ) -> PyResult<Bound<'py, Self>> {
-        let ticket = match ask(limiter, request, Mode::Acquire, owner)? {
+        let ticket = match ask(limiter, request, mode, owner)? {
             Turn::Waiting(ticket) => ticket,
             Turn::Ready(lease) => {
                 let progress = Progress { lease: Some(lease.unbind()), ..Progress::default() };
@@ -145,9 +149,11 @@ impl Ticket {
         let lease = waiter.as_mut().and_then(|waiter| state.engine.collect(&mut waiter.ticket));
         let (members, refused_by) =
             lease.as_ref().map(|lease| (lease.members.clone(), lease.refused_by)).unzip();
+        let mode = if progress.is_peek { Mode::Peek } else { Mode::Acquire };
         let answered = lease.zip(waiter.as_ref()).map(|(lease, waiter)| {
-            self.request
-                .lend(|request| Answered::new(&mut state, self.limiter_id, lease, waiter.owner, request.key))
+            self.request.lend(|request| {
+                Answered::new(&mut state, self.limiter_id, lease, (mode, waiter.owner), request.key)
+            })
         });
         let (parts, refusal) = (mem::take(&mut progress.parts), progress.refusal.take());
         let is_run = progress.run.is_some();
@@ -180,6 +186,18 @@ impl Ticket {
     fn hand_back(&self, py: Python) -> PyResult<()> {
         let parts = mem::take(&mut lock(&self.progress).parts);
         end_all(py, &parts.into_iter().map(|(_, lease)| lease).collect::<Vec<_>>(), Act::Refund)
+    }
+
+    /// Ends the call as its block is left. Returns the lease if that has been ended too.
+    fn leave(&self, error: &Bound<PyAny>) -> PyResult<Option<Py<Lease>>> {
+        let progress = lock(&self.progress);
+        let outcome = match progress.is_working {
+            true => Some(Act::after(error)),
+            false => (!error.is_none()).then_some(Act::Refund),
+        };
+        let ended = outcome.and(progress.lease.as_ref()).map(|lease| lease.clone_ref(error.py()));
+        drop(progress);
+        self.close(error.py(), outcome).map(|()| ended)
     }
 
     /// Ends the call. `outcome` is what becomes of a grant, which otherwise the caller keeps.
@@ -243,7 +261,13 @@ impl Ticket {
         self.request.to_python(py, self.deadline.map(|deadline| deadline.saturating_sub(now)))
     }
 
-    /// What to do next: `ask` this member, `cancel-ask`, `wait` for at most these seconds, or nothing (`done`).
+    #[getter]
+    fn limiter(&self) -> &Py<Handle> {
+        &self.limiter
+    }
+
+    /// What to do next: `ask` this member, `cancel-ask`, `send` this call to its store, `wait` for at most these
+    /// seconds, or nothing (`done`).
     ///
     /// After `wait`, `wake` is called once when there is more to do. `group` is that of the caller's signal.
     fn step<'py>(
@@ -266,6 +290,15 @@ impl Ticket {
             let step = if state.waiters.get(id).is_some() { state.engine.next_step(id) } else { Step::Done };
             if step == Step::Wait {
                 let (deadline, now) = (state.engine.next_deadline(), state.now);
+                if let Some((link, call)) =
+                    state.engine.store_call_for(id, now).and_then(|it| state.links.address(it))
+                {
+                    state.waiters.leave_group(id);
+                    drop(state);
+                    let call = Bound::new(py, Call::new(runtime, link, call))?;
+                    runtime::serve(runtime)?;
+                    return say(intern!(py, "send"), call.into_any());
+                }
                 let group = runtime.get().has_system_clock().then_some(group);
                 let sleep = group.and_then(|group| state.waiters.join_group(id, group, deadline, now));
                 let _freed_unlocked = state.waiters.get(id).and_then(|waiter| waiter.wake.replace(wake));
@@ -376,9 +409,19 @@ impl Ticket {
         error: &Bound<PyAny>,
         _traceback: &Bound<PyAny>,
     ) -> PyResult<()> {
-        let is_working = lock(&self.progress).is_working;
-        let outcome =
-            if is_working { Some(Act::after(error)) } else { (!error.is_none()).then_some(Act::Refund) };
-        self.close(error.py(), outcome)
+        self.leave(error)?.map_or(Ok(()), |lease| lease.get().wait_for_stores(error.py()))
+    }
+
+    fn __aenter__(slf: Bound<Self>) -> PendingLease {
+        PendingLease::ready(slf.into_any().unbind())
+    }
+
+    fn __aexit__<'py>(
+        &self,
+        _type: &Bound<PyAny>,
+        error: &Bound<'py, PyAny>,
+        _traceback: &Bound<PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        Lease::after_block(self.leave(error)?.as_ref().map(Py::get), error)
     }
 }

@@ -35,6 +35,11 @@ pub struct Timer((Instant, u64));
 
 #[pymethods]
 impl Timer {
+    #[getter]
+    fn is_pending(&self) -> bool {
+        lock(&TIMERS).due.contains_key(&self.0)
+    }
+
     fn __call__(&self) {
         let _freed_unlocked = lock(&TIMERS).due.remove(&self.0);
     }

@@ -66,6 +66,10 @@ impl Waiters {
         self.by_ticket.get_mut(&id)
     }
 
+    pub fn is_asleep(&self, id: TicketId) -> bool {
+        self.by_ticket.get(&id).is_some_and(|waiter| waiter.wake.is_some())
+    }
+
     pub fn remove(&mut self, id: TicketId) -> Option<Waiter> {
         self.leave_group(id);
         self.by_ticket.remove(&id)

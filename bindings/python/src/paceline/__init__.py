@@ -6,12 +6,14 @@
 [True, True, True, False]
 """
 
+from typing import TYPE_CHECKING
+
 from . import presets
 from ._backoff import Backoff, BackoffOptions, backoff
 from ._base import BaseLimiter
 from ._chain import chain
 from ._clock import Clock, ManualClock
-from ._errors import ClosedError, InputError, LimitError
+from ._errors import ClosedError, InputError, LimitError, StoreError
 from ._events import CircuitState, Event, EventType, Sample
 from ._factories import (
     AdaptiveConcurrencyOptions,
@@ -41,11 +43,33 @@ from ._request import Cost, Count, Duration, Key, OwnRequest, Request
 from ._retry import BudgetOptions, RetryAttempt, RetryEvent, RetryPolicy, retry
 from ._statistics import LimitReading, Statistics
 
+if TYPE_CHECKING:
+    from ._shared.limiter import (
+        BatchOptions,
+        DistributedOptions,
+        SharedLimiter,
+        SharedMember,
+        SharedStatistics,
+        distributed,
+    )
+    from ._shared.store import Store
+else:
+
+    def __getattr__(name):
+        """Shared limiters are loaded on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._shared import limiter
+
+        return getattr(limiter, name)
+
+
 __all__ = [
     "AdaptiveConcurrencyOptions",
     "Backoff",
     "BackoffOptions",
     "BaseLimiter",
+    "BatchOptions",
     "BudgetOptions",
     "ChainOptions",
     "Changes",
@@ -56,6 +80,7 @@ __all__ = [
     "CommonOptions",
     "Cost",
     "Count",
+    "DistributedOptions",
     "Duration",
     "Event",
     "EventType",
@@ -80,13 +105,19 @@ __all__ = [
     "RetryEvent",
     "RetryPolicy",
     "Sample",
+    "SharedLimiter",
+    "SharedMember",
+    "SharedStatistics",
     "Statistics",
+    "Store",
+    "StoreError",
     "SyncOptions",
     "adaptive_concurrency",
     "backoff",
     "chain",
     "circuit_breaker",
     "concurrency",
+    "distributed",
     "dual_bucket",
     "fixed_window",
     "gcra",

@@ -17,6 +17,9 @@ from ._request import Cost, Duration, Key, Request
 from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, running_loop, wait_at_most
 from ._statistics import Statistics
 
+if TYPE_CHECKING:
+    from ._shared.link import Link
+
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
@@ -30,6 +33,8 @@ class BaseLimiter(Handle):
 
     # The limiters that it was chained from, at any depth, and those that `member` has made.
     _parts: dict[BaseLimiter, None]
+    # The link of each shared limiter that it is or has.
+    _stores: tuple[Link, ...] = ()
 
     @property
     def clock(self) -> Clock:
@@ -52,13 +57,19 @@ class BaseLimiter(Handle):
 
     def statistics(self, request: Request | None = None, *, key: Key | None = None) -> Statistics:
         """The limiter's counts, with the availability of `key`."""
-        if request is None:
-            request = Request(key=key)
-        elif not isinstance(request, Request):
-            raise bad_argument("the argument", "a Request; give a key as key=", request)
-        elif key is not None:
-            raise InputError("invalid-request", "give a Request or a key, but not both")
-        return Statistics(*self._statistics(request, self._ids()))
+        return Statistics(*self._statistics(self._request_for(request, key), self._ids()))
+
+    async def attempt_async(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
+        """`attempt`, without blocking the event loop while a store answers."""
+        with self._ticket_now(cost, key, priority, False, True) as ticket:
+            await drive_in_task(ticket, can_wait=False)
+            return ticket.lease()
+
+    async def peek_async(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
+        """`peek`, without blocking the event loop while a store answers."""
+        with self._ticket_now(cost, key, priority, True, True) as ticket:
+            await drive_in_task(ticket, can_wait=False)
+            return self._peek_own(cost if isinstance(cost, Request) else Request(cost, key, priority), ticket.lease())
 
     def acquire_blocking(
         self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
@@ -112,7 +123,10 @@ class BaseLimiter(Handle):
         Work that is cancelled while it runs has failed. A cancelled wait reports nothing.
         """
         check_work(fn)
-        with self._ticket(cost, key, priority, timeout, is_run=True, in_task=True) as ticket:
+        ticket = self._ticket(cost, key, priority, timeout, is_run=True, in_task=True)
+        if self._stores:
+            return await _run_with_stores(ticket, fn)
+        with ticket:
             if not ticket.is_answered:
                 await drive_in_task(ticket)
             result = fn(ticket.lease(must_be_granted=True))
@@ -179,11 +193,13 @@ class BaseLimiter(Handle):
         )
 
     async def idle(self) -> None:
-        """Returns when nothing waits or runs."""
+        """Returns when nothing waits or runs, and any store has heard all that was sent to it."""
         await self._idle(TaskSignal)
 
     def idle_blocking(self) -> None:
         """`idle`, blocking this thread."""
+        for link in self._stores:
+            link.check_can_block()
         block_on(self._idle(ThreadSignal))
 
     def _check_open(self) -> None:
@@ -193,8 +209,21 @@ class BaseLimiter(Handle):
     def _ids(self) -> list[int]:
         return [self._id, *(part._id for part in self._parts)]
 
+    @staticmethod
+    def _request_for(request: Request | None, key: Key | None) -> Request:
+        if request is None:
+            return Request(key=key)
+        if not isinstance(request, Request):
+            raise bad_argument("the argument", "a Request; give a key as key=", request)
+        if key is not None:
+            raise InputError("invalid-request", "give a Request or a key, but not both")
+        return request
+
+    def _peek_shared(self, request: Request) -> Lease:
+        return self._peek_own(request, self._finish_attempt(self._ticket_now(request, None, 0, True, False)))
+
     def _finish_attempt(self, ticket: Ticket) -> Lease:
-        """The rest of an attempt that has members of one's own to ask."""
+        """The rest of an attempt that has stores, or members of one's own, to ask."""
         with ticket:
             drive_blocking(ticket, can_wait=False)
             return ticket.lease()
@@ -221,7 +250,7 @@ class BaseLimiter(Handle):
     @asynccontextmanager
     async def _enter(self, call: Callable[[], Context], request: Request) -> AsyncIterator[Any]:
         """A run whose work is the block of the context manager that `call` returns."""
-        with self._ticket(request, None, 0, None, is_run=True, in_task=True) as ticket:
+        async with self._ticket(request, None, 0, None, is_run=True, in_task=True) as ticket:
             await drive_in_task(ticket)
             ticket.lease(must_be_granted=True)
             async with call() as value:
@@ -247,13 +276,26 @@ class BaseLimiter(Handle):
             signal = new_signal()
             wake = signal.set
             if (busy := self._watch_idle(self._ids(), wake)) is None:
-                return
+                break
             try:
+                self._serve()
                 await wait_at_most(signal, self._runtime, busy[1])
             finally:
                 self._unwatch_idle(busy[0], wake)
+        # Batches have just been given back.
+        self._serve()
+        for link in self._stores:
+            await link.drained(new_signal)
+
+
+async def _run_with_stores(ticket: Ticket, fn: Callable[[Lease], Any]) -> Any:
+    """`run`, which then waits until the stores have heard its end. A plain `with` is quicker for the others."""
+    async with ticket:
+        await drive_in_task(ticket)
+        result = fn(ticket.lease(must_be_granted=True))
+        return await result if isawaitable(result) else result
 
 
 async def _finish_run(ticket: Ticket, work: Awaitable[T]) -> T:
-    with ticket:
+    async with ticket:
         return await work

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
-from ._native import Lease, Ticket
+from ._native import Call, Lease, Ticket
 from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, run_on_own_loop
 
 if TYPE_CHECKING:
@@ -25,12 +25,14 @@ GivesUp = Callable[[Lease | None], bool]
 _RECHECK_SECONDS = 0.05
 
 
-def drive_in_task(ticket: Ticket) -> Coroutine[Any, Any, None]:
-    return _drive(ticket, TaskSignal, "acquire")
+def drive_in_task(ticket: Ticket, *, can_wait: bool = True) -> Coroutine[Any, Any, None]:
+    return _drive(ticket, TaskSignal, "acquire" if can_wait else "attempt")
 
 
 def drive_blocking(ticket: Ticket, *, can_wait: bool = True, gives_up: GivesUp | None = None) -> None:
     if not ticket.is_answered:
+        for link in ticket.limiter._stores:
+            link.check_can_block()
         block_on(_drive(ticket, ThreadSignal, "acquire_blocking" if can_wait else "attempt", gives_up=gives_up))
 
 
@@ -44,6 +46,7 @@ async def _drive(
     """`method` is the one to call on members of one's own. `asked` is one that has yet to answer."""
     pending: asyncio.Future[Lease] | None = None
     is_stuck = False
+    sent: Call | None = None
     try:
         while True:
             if asked:
@@ -65,7 +68,7 @@ async def _drive(
             # Once a member is asked, a peek at the whole chain would count what the ticket has reserved.
             if gives_up and step == "ask" and gives_up(detail._peek_record(ticket.request())):
                 return
-            if gives_up and step == "wait":
+            if gives_up and step == "wait" and (sent is None or sent.is_heard):
                 if is_stuck:
                     return
                 # One more step shows that the slot which seems lacking was not just given to this ticket.
@@ -77,6 +80,9 @@ async def _drive(
                 await signal.wait(detail)
             elif step == "done":
                 return
+            elif step == "send":
+                sent = detail
+                detail.link.send(detail, new_signal is ThreadSignal)
             elif step == "cancel-ask":
                 _give_up(pending)
                 pending = None

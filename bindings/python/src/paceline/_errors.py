@@ -39,6 +39,20 @@ class ClosedError(RuntimeError):
         return "the limiter is closed"
 
 
+class StoreError(Exception):
+    """Why a store gave no answer. It never holds a key, a command or a connection string."""
+
+    code: str
+    """`store-timeout`, `store-failed`, `store-overloaded`, `store-unusable`, `store-damaged` or `store-newer`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
 class LimitError(Exception):
     """Raised by `wait`, `run` and wrapped functions when the request is refused."""
 

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from ._clock import MILLISECOND
+from ._errors import StoreError
 
-EventType = Literal["grant", "denial", "wait", "queue", "overflow", "timeout", "eviction", "change", "circuit"]
+EventType = Literal[
+    "grant", "denial", "wait", "queue", "overflow", "timeout", "eviction", "change", "circuit", "store-error"
+]
 CircuitState = Literal["closed", "half-open", "open"]
 
 
@@ -26,6 +29,8 @@ class Event:
     """For `change`: the new limit."""
     state: CircuitState | None = None
     """For `circuit`: the breaker's new state."""
+    error: StoreError | None = None
+    """For `store-error`: what went wrong."""
 
 
 @dataclass(frozen=True, slots=True)

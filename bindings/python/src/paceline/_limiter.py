@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack, get_args
 
 from ._base import BaseLimiter
-from ._errors import ClosedError, bad_argument
+from ._errors import ClosedError, InputError, bad_argument
 from ._events import Event, EventType, event_detail
 from ._functions import log_failure, refuse_async
 from ._options import KeysOptions, QueueOptions
@@ -78,6 +78,10 @@ class Limiter(BaseLimiter):
         if not callable(listener):
             raise bad_argument("the listener", "a function", listener)
         refuse_async(listener, "the listener", "invalid-request")
+        if type == "store-error" and not self._stores:
+            raise InputError("invalid-request", 'only a shared limiter, or a chain that has one, has "store-error"')
+        for link in self._stores:
+            link.audience.add(self)
         token = object()
         self._listeners.setdefault(type, {})[token] = listener
         self._update_watch()
@@ -91,15 +95,20 @@ class Limiter(BaseLimiter):
 
     def _set_parts(self, parts: Iterable[Limiter]) -> None:
         self._parts = dict.fromkeys(inner for part in parts for inner in (part, *part._parts))
+        self._stores = tuple(dict.fromkeys(link for part in self._parts for link in part._stores))
 
     def _update_watch(self) -> None:
         self._runtime.watched[self._id] = self
-        self._watch(any(self._listeners.values()))
+        self._watch(any(listeners for kind, listeners in self._listeners.items() if kind != "store-error"))
 
     def _emit(self, kind: EventType, value: int, reason: str | None) -> None:
+        if self._listeners.get(kind):
+            self._tell(kind, reason=reason, **event_detail(kind, value))
+
+    def _tell(self, kind: EventType, **detail: Any) -> None:
         for listener in list(self._listeners.get(kind, {}).values()):
             try:
-                listener(Event(kind, self.name, reason, **event_detail(kind, value)))
+                listener(Event(kind, self.name, **detail))
             except Exception:
                 # The request that caused the event has been charged, and must still get its lease.
                 log_failure(f'a "{kind}" listener failed')

@@ -104,7 +104,7 @@ class StandIn(Limiter):
         counts = self._record.statistics(request)
         try:
             fields = astuple(counts if isinstance(counts, Statistics) else Statistics(**counts))
-            return tuple(int(min(max(field, 0), MAX_COUNT)) for field in fields)
+            return tuple(int(min(max(field, 0), MAX_COUNT)) for field in fields[:8])
         except (TypeError, ValueError):
             raise bad_argument("a member's statistics", "a Statistics, or a dict of its counts", counts) from None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary, ref
 
@@ -18,6 +19,8 @@ from ._signals import loop_threads, running_loop
 _runtimes: dict[int, ref[Runtime]] = {}
 # The `id` of the task that last forked, if a task did.
 _forking_task: int | None = None
+# Called in a forked child, before the runtimes end what it has not inherited.
+fork_hooks: list[Callable[[], None]] = []
 
 
 class Runtime(_native.Runtime):
@@ -78,8 +81,11 @@ def _before_fork() -> None:
 
 
 def _after_fork_in_child() -> None:
+    _native.note_fork()
     _native.forget_timers()
     loop_threads.clear()
+    for hook in fork_hooks:
+        hook()
     for runtime in [SYSTEM_RUNTIME, *(weak() for weak in list(_runtimes.values()))]:
         if runtime is not None:
             runtime.after_fork(_forking_task)

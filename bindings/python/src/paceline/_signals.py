@@ -66,8 +66,12 @@ class ThreadSignal:
         return True
 
     async def wait(self, timeout: float | None) -> None:
+        self.block(timeout)
+
+    def block(self, timeout: float | None) -> bool:
+        """Returns whether it was set."""
         with _relays[self.group] if self.group else nullcontext():
-            self._unset.acquire(True, -1 if timeout is None else timeout)
+            return self._unset.acquire(True, -1 if timeout is None else timeout)
 
 
 class _Relay:

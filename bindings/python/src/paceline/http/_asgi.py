@@ -13,7 +13,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
-_BODY = b"Too Many Requests"
+_BODIES = {429: b"Too Many Requests", 503: b"Service Unavailable"}
 _REMAINING = b"x-ratelimit-remaining"
 
 
@@ -35,13 +35,14 @@ async def resolved(value: T | Awaitable[T]) -> T:
     return await value if inspect.isawaitable(value) else value
 
 
-async def refuse(scope: Scope, send: Send, headers: Mapping[str, str]) -> None:
+async def refuse(scope: Scope, send: Send, headers: Mapping[str, str], status: int = 429) -> None:
     if scope["type"] == "websocket":
         # Before the handshake, servers turn this into a 403.
         return await send({"type": "websocket.close", "code": 1013})
-    fields = _encoded({**headers, "content-type": "text/plain; charset=utf-8", "content-length": str(len(_BODY))})
-    await send({"type": "http.response.start", "status": 429, "headers": fields})
-    await send({"type": "http.response.body", "body": _BODY})
+    body = _BODIES[status]
+    fields = _encoded({**headers, "content-type": "text/plain; charset=utf-8", "content-length": str(len(body))})
+    await send({"type": "http.response.start", "status": status, "headers": fields})
+    await send({"type": "http.response.body", "body": body})
 
 
 def with_headers(start: Message, headers: Mapping[str, str]) -> Message:

@@ -17,7 +17,7 @@ class RateLimitMiddleware:
 
     `request(scope)` gives a `Request`, or None to let it by. One with a `timeout` waits up to that long for
     its turn. By default the cost is 1, and the key of a limiter that has keys is the client's address.
-    `response(scope, lease)` replaces the 429.
+    `response(scope, lease)` replaces the 429. If a shared limiter's store fails and it refuses, the answer is 503.
     """
 
     def __init__(
@@ -53,8 +53,15 @@ class RateLimitMiddleware:
             # A key such as 42 would pass for a cost.
             raise bad_argument('what "request" returns', "a paceline.Request, or None", request)
 
-        lease = self._limiter.attempt(request) if request.timeout is None else await self._limiter.acquire(request)
+        if request.timeout is not None:
+            lease = await self._limiter.acquire(request)
+        else:
+            lease = (
+                await self._limiter.attempt_async(request) if self._limiter._stores else self._limiter.attempt(request)
+            )
         if not lease:
+            if lease.reason == "store-error":
+                return await refuse(scope, send, self._headers(lease, clock=self._limiter.clock), 503)
             if self._respond:
                 response: App = await resolved(self._respond(scope, lease))
                 return await response(scope, receive, send)
