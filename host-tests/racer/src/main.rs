@@ -45,7 +45,7 @@ fn build(store: &str, name: &str) -> paceline::Result<SharedLimiter> {
     let rate = |limit: u64, per: &str| Options::new().with("limit", limit).with("per", per);
     let members = [
         Limiter::new(Kind::SlidingLog, rate(200, "1h").with("by", "user"))?,
-        Limiter::new(Kind::TokenBucket, rate(1, "30d").with("burst", 100_000).with("unit", "tokens"))?,
+        Limiter::new(Kind::TokenBucket, rate(100, "30d").with("burst", 100_000).with("unit", "tokens"))?,
         Limiter::new(Kind::FixedWindow, rate(1000, "1h").with("align", "first-hit"))?,
     ];
     let options = Options::new().with("name", name).with("timeout", "30s");
