@@ -160,6 +160,8 @@ pub struct StoreOutcome {
     pub grants: Vec<StoreGrant>,
     /// Set if a store failed, so that `onError` gave the answer.
     pub error: Option<StoreError>,
+    /// If not 0, all outcomes with this number are the same: they are of one batch.
+    pub batch: u64,
 }
 
 /// One shared limiter's part of a grant.

@@ -10,7 +10,7 @@ use alloc::{boxed::Box, string::String};
 
 pub(crate) use buckets::{BucketOptions, DUAL_UNITS, FOR_ALL};
 pub(crate) use queue::{Order, Overflow, QueueRules};
-pub(crate) use sharing::{Batching, OnError, Sharing};
+pub(crate) use sharing::{OnError, Sharing};
 
 use crate::error::{Result, error};
 use crate::keys::KeyCap;

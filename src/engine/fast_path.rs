@@ -84,8 +84,12 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Option<()> {
-        if self.chains.get(limiter.0)?.limits.len() > 1 {
-            return self.grant_unopposed(limiter, request, now);
+        let chain = self.chains.get(limiter.0)?;
+        if chain.limits.len() > 1 {
+            return match chain.has_links {
+                true => self.decide_shared_quickly(limiter, request, mode, now),
+                false => self.grant_unopposed(limiter, request, now),
+            };
         }
         let (cost, key) = match (request.cost, request.key) {
             (Cost::Permits(cost), Key::None) => (cost, None),
@@ -101,7 +105,7 @@ impl Engine {
 
     /// Grants a chain's request if every member has the permits. Anything else is decided in full.
     fn grant_unopposed(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Option<()> {
-        let chain = self.chains.get(limiter.0).filter(|chain| !chain.is_routed && !chain.has_links)?;
+        let chain = self.chains.get(limiter.0).filter(|chain| !chain.is_routed)?;
         chain.check_cost(&self.limits, request.cost).ok()?;
         chain.check_request_key(&self.limits, request.key).ok()?;
         self.demands.clear();

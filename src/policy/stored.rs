@@ -67,6 +67,21 @@ impl Known {
         self.hint.filter(|hint| cost >= hint.cost)
     }
 
+    /// Counts one more, and returns about how many it has within `span`.
+    pub fn count_request(&mut self, span: Nanos, now: Nanos) -> u32 {
+        let (since, current, previous) = &mut self.traffic;
+        if now >= *since + span {
+            (*previous, *current, *since) = (if now < *since + 2 * span { *current } else { 0 }, 0, now);
+        }
+        *current = current.saturating_add(1);
+        (*current).max(*previous)
+    }
+
+    /// The last answer counts a batch's permits as left, until they are granted or sent back.
+    pub fn note_batch_use(&mut self, permits: u64) {
+        self.answer.iter_mut().for_each(|last| last.remaining = last.remaining.saturating_sub(permits));
+    }
+
     pub fn paused_until(&self) -> Nanos {
         self.hint.filter(|hint| hint.cause == Cause::Pause).map_or(0, |hint| hint.until)
     }

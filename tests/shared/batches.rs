@@ -75,3 +75,30 @@ fn this_processs_pause_ends_its_batches() {
     world.control(0, |engine, id, now| engine.pause(id, SECOND, Key::None, now));
     assert_eq!(world.attempt(0, Request::new()).status.reason(), Some(Reason::Paused));
 }
+
+#[test]
+fn the_fast_path_answers_as_the_full_one_does() {
+    for (seed, kind) in (0..20).zip([Kind::TokenBucket, Kind::FixedWindow].into_iter().cycle()) {
+        let [fast, full] = [false, true].map(|is_watched| {
+            let mut world = World::new(seed, Network { delay: MS, ..Network::default() });
+            batched(&mut world, kind, rate(300, "1s").with("by", "user"));
+            // A listener keeps every request off the fast path.
+            world.control(0, |engine, id, _| engine.watch(id, is_watched));
+            for _ in 0..3_000 {
+                let random = &mut world.random;
+                let (key, cost, time) =
+                    (random.pick(&["a", "b"]), random.pick(&[1, 1, 1, 2]), random.below(MS));
+                world.ask(0, Mode::Attempt, Request::new().key(key).cost(cost));
+                world.pass(time);
+            }
+            world.pass(SECOND);
+            let figures = |index| {
+                let lease = world.lease(index);
+                (lease.status, lease.retry_after, lease.readings.clone())
+            };
+            ((0..3_000).map(figures).collect::<Vec<_>>(), world.calls.clone())
+        });
+        assert!(fast == full, "seed {seed}");
+        assert!(fast.1.len() < 1_500, "{} calls", fast.1.len());
+    }
+}

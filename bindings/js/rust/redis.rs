@@ -2,17 +2,20 @@
 
 use js_sys::Array;
 use paceline::store::redis::{self, Driver, Finished, RedisOptions};
-use paceline::store::{Json, SharedDefinition, ToJson};
+use paceline::store::{Json, SharedDefinition, StoreReply, ToJson};
 use paceline::{Error, ErrorKind, StoreError, StoreErrorKind};
 use wasm_bindgen::prelude::*;
 
 use crate::convert::{JsResult, millis, nanos};
+use crate::sharing::StoreCall;
 
 #[wasm_bindgen]
 pub struct RedisDriver {
     core: Driver,
     /// By the numbers that JavaScript gave them.
     definitions: Vec<SharedDefinition>,
+    /// That of the operation that `nextResult` last named.
+    result: Option<Result<Finished, StoreError>>,
 }
 
 #[wasm_bindgen]
@@ -20,7 +23,7 @@ impl RedisDriver {
     #[wasm_bindgen(constructor)]
     pub fn new(prefix: Option<String>, shards: Option<u32>, is_cluster: bool) -> JsResult<Self> {
         let core = Driver::new(&RedisOptions { prefix, shards, is_cluster }, 0)?;
-        Ok(Self { core, definitions: Vec::new() })
+        Ok(Self { core, definitions: Vec::new(), result: None })
     }
 
     pub fn seed(&mut self, seed: u64) {
@@ -47,6 +50,13 @@ impl RedisDriver {
             self.definitions.get(definition).zip(operation).ok_or_else(malformed)?;
         self.core.run(id.into(), definition, operation);
         Ok(self.core.has_full_command())
+    }
+
+    /// The same for a call of the core's own client.
+    #[wasm_bindgen(js_name = runCall)]
+    pub fn run_call(&mut self, id: u32, call: &StoreCall) -> bool {
+        self.core.run(id.into(), &call.0.definition, call.0.operation.clone());
+        self.core.has_full_command()
     }
 
     pub fn count(&mut self, id: u32, name: &str, call: &str) -> JsResult<bool> {
@@ -81,20 +91,32 @@ impl RedisDriver {
         }
     }
 
-    /// A list of the id and then the reply or the error of each operation that has ended.
-    pub fn results(&mut self) -> String {
-        let mut out = String::from("[");
-        while let Some((id, result)) = self.core.next_result() {
-            out.push_str(if out.len() > 1 { "," } else { "" });
-            id.write_json(&mut out);
-            out.push(',');
-            match result {
-                Ok(Finished::Run(reply)) => reply.write_json(&mut out),
-                Ok(Finished::Count(reply)) => reply.write_json(&mut out),
-                Err(error) => error.write_json(&mut out),
-            }
+    /// The id of the next operation that has ended, or −1.
+    #[wasm_bindgen(js_name = nextResult)]
+    pub fn next_result(&mut self) -> i32 {
+        let (id, result) = self.core.next_result().unzip();
+        self.result = result;
+        id.map_or(-1, |id| id as i32)
+    }
+
+    /// Its reply or its error, as JSON.
+    pub fn result(&self) -> String {
+        match &self.result {
+            Some(Ok(Finished::Run(reply))) => reply.to_json(),
+            Some(Ok(Finished::Count(reply))) => reply.to_json(),
+            Some(Err(error)) => error.to_json(),
+            None => String::new(),
         }
-        out + "]"
+    }
+}
+
+impl RedisDriver {
+    pub fn take_reply(&mut self) -> Option<Result<StoreReply, StoreError>> {
+        match self.result.take()? {
+            Ok(Finished::Run(reply)) => Some(Ok(reply)),
+            Ok(Finished::Count(_)) => None,
+            Err(error) => Some(Err(error)),
+        }
     }
 }
 

@@ -6,7 +6,6 @@ use super::sending::State;
 use super::{Purpose, StoreCall, costs_of};
 use crate::answer::{StoreOutcome, Token};
 use crate::collections::Place;
-use crate::definition::Batching;
 use crate::engine::{Engine, TicketId};
 use crate::keys::ABSENT;
 use crate::limit::Demand;
@@ -24,11 +23,20 @@ pub(crate) struct Batch {
     left: Vec<Demand>,
     keys: Vec<Option<StoreKey>>,
     /// Unset while its call is under way.
-    grant: Option<Arc<str>>,
+    grant: Option<Arc<StoreOutcome>>,
     /// The requests that wait for that call, and how many more it has room for.
     followers: Vec<TicketId>,
     room: u64,
     until: Nanos,
+}
+
+impl Batch {
+    /// Takes permits of a batch whose limiter has one member.
+    pub(super) fn take_alone(&mut self, cost: u64, now: Nanos) -> Option<Arc<StoreOutcome>> {
+        let grant = self.grant.as_ref().filter(|_| now < self.until)?;
+        self.left[0].cost = self.left[0].cost.checked_sub(cost)?;
+        Some(grant.clone())
+    }
 }
 
 impl Engine {
@@ -37,23 +45,22 @@ impl Engine {
         let mut links = self.links_in(demands);
         let (Some(link), None) = (links.next(), links.next()) else { return false };
         drop(links);
-        let Some(token) = self.take_from_batch(link, demands, now) else { return false };
+        let Some(outcome) = self.take_from_batch(link, demands, now) else { return false };
         self.grant(demands, 0, now);
-        let grants = alloc::vec![self.store_grant(link, token)];
-        self.answer.store = Some(Arc::new(StoreOutcome { grants, error: None }));
+        self.answer.store = Some(outcome);
         true
     }
 
     /// Has a waiter draw on a batch, wait for one or ask for one. Returns false if it must go to the store alone.
     pub(super) fn use_batch(&mut self, index: u32, demands: &mut [Demand], link: u32, now: Nanos) -> bool {
         let Some(batching) = self.links[link].options.batching else { return false };
-        if let Some(token) = self.take_from_batch(link, demands, now) {
-            self.pass(index, demands, (link, Some(token)), now);
+        if let Some(outcome) = self.take_from_batch(link, demands, now) {
+            self.pass(index, demands, (link, Some(outcome.grants[0].token.clone())), now);
             return true;
         }
         let own = self.demands_on(link, demands);
         let (limit, row) = self.anchor(link, demands);
-        let traffic = self.count_request(limit, row, batching, now);
+        let traffic = self.known(limit, row).count_request(batching.keep, now);
         if core::mem::take(&mut self.sending(index).skips_batches)
             || own.iter().any(|it| it.applies && it.cost == 0)
         {
@@ -120,7 +127,10 @@ impl Engine {
                 until = until.min(call.sent_at.saturating_add(reading.reset).saturating_sub(MILLISECOND));
             }
         }
-        self.batches[index].grant = reply.grant.map(Arc::from);
+        let (grant, batch) =
+            (reply.grant.map(|grant| self.store_grant(link, Token::Store(grant.into()))), self.next_serial());
+        self.batches[index].grant =
+            grant.map(|grant| Arc::new(StoreOutcome { grants: alloc::vec![grant], error: None, batch }));
         if self.batches[index].grant.is_none()
             || until <= now
             || call.definition != self.links[link].definition
@@ -131,12 +141,12 @@ impl Engine {
         self.resume_followers(index, false);
     }
 
-    fn take_from_batch(&mut self, link: u32, demands: &[Demand], now: Nanos) -> Option<Token> {
+    fn take_from_batch(&mut self, link: u32, demands: &[Demand], now: Nanos) -> Option<Arc<StoreOutcome>> {
         let batching = self.links[link].options.batching?;
         let (limit, row) = self.anchor(link, demands);
         let index = self.limits[limit].known(row)?.batch?;
         let batch = &mut self.batches[index];
-        let token = Token::Store(batch.grant.clone().filter(|_| now < batch.until)?);
+        let outcome = batch.grant.clone().filter(|_| now < batch.until)?;
         let demand_for = |left: &Demand| demands.iter().find(|demand| demand.limit == left.limit);
         let fits = |left: &Demand| {
             demand_for(left)
@@ -149,13 +159,10 @@ impl Engine {
             let left = &mut self.batches[index].left[at];
             let Demand { limit, row, cost, .. } = *demand_for(left)?;
             left.cost -= cost;
-            self.known(limit, row)
-                .answer
-                .iter_mut()
-                .for_each(|last| last.remaining = last.remaining.saturating_sub(cost));
+            self.known(limit, row).note_batch_use(cost);
         }
-        self.count_request(limit, row, batching, now);
-        Some(token)
+        self.known(limit, row).count_request(batching.keep, now);
+        Some(outcome)
     }
 
     /// The member and row under which a request's batch is found.
@@ -163,16 +170,6 @@ impl Engine {
         let members = &self.links[link].members;
         let limit = *members.iter().find(|&&member| self.limits[member].is_keyed()).unwrap_or(&members[0]);
         (limit, demands.iter().find(|demand| demand.limit == limit).map_or(ABSENT, |demand| demand.row))
-    }
-
-    /// Counts one more, and returns about how many the key has within `keep`.
-    fn count_request(&mut self, limit: u32, row: u32, Batching { keep, .. }: Batching, now: Nanos) -> u32 {
-        let (since, current, previous) = &mut self.known(limit, row).traffic;
-        if now >= *since + keep {
-            (*previous, *current, *since) = (if now < *since + 2 * keep { *current } else { 0 }, 0, now);
-        }
-        *current = current.saturating_add(1);
-        (*current).max(*previous)
     }
 
     /// Refunds what a batch has left. Those that wait for it ask again, alone if it `has_failed`.
@@ -184,13 +181,11 @@ impl Engine {
         let (limit, row) = self.anchor(link, &left);
         self.known(limit, row).batch = None;
         left.iter().for_each(|demand| self.limits[demand.limit].unpin(demand.row));
-        if let Some(grant) = grant.filter(|_| left.iter().any(|demand| demand.cost > 0)) {
-            for demand in &left {
-                // They are counted again when the store has them back.
-                let last = &mut self.known(demand.limit, demand.row).answer;
-                last.iter_mut().for_each(|last| last.remaining = last.remaining.saturating_sub(demand.cost));
-            }
-            let action = Action::Refund { grant: String::from(&*grant), charged: costs_of(&left) };
+        if let Some(Token::Store(grant)) = grant.as_ref().map(|outcome| &outcome.grants[0].token)
+            && left.iter().any(|demand| demand.cost > 0)
+        {
+            left.iter().for_each(|demand| self.known(demand.limit, demand.row).note_batch_use(demand.cost));
+            let action = Action::Refund { grant: String::from(&**grant), charged: costs_of(&left) };
             self.tell_store(link, Operation { action, keys });
         }
     }

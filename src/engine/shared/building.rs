@@ -73,6 +73,7 @@ impl Engine {
             copies,
             is_lone,
             shards: vec![Shard::default(); shards as usize],
+            any_paused_until: 0,
             round_trip: None,
             can_reserve: false,
             contended_until: 0,

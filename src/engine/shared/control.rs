@@ -62,8 +62,9 @@ impl Engine {
                 targets.iter().for_each(|(member, key)| self.note_key_pause(*member, key, pause, now));
             }
             Action::Pause { duration: pause } | Action::Sync { pause, .. } => {
-                for shard in &mut self.links[link].shards {
-                    shard.note_pause(pause.max(shard.paused_until.saturating_sub(now)), now);
+                let link = &mut self.links[link];
+                for at in 0..link.shards.len() {
+                    link.note_pause(at, pause.max(link.shards[at].paused_until.saturating_sub(now)), now);
                 }
             }
             _ => {}
@@ -114,7 +115,9 @@ impl Engine {
     pub(super) fn note_change(&mut self, link: u32, operation: &Operation, is_done: bool) {
         let (action, gate) = (&operation.action, self.links[link].gate);
         if operation.keys.is_empty() && matches!(action, Action::Reset | Action::Resume) {
-            self.links[link].shards.iter_mut().for_each(|shard| shard.note_pause(0, 0));
+            let link = &mut self.links[link];
+            (0..link.shards.len()).for_each(|at| link.note_pause(at, 0, 0));
+            link.any_paused_until = 0;
             self.wake_limits(&[gate]);
         }
         for (at, member) in self.links[link].members.clone().into_iter().enumerate() {

@@ -2,8 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::replies::RECHECK_PAUSE;
-use super::{Purpose, Shard, StoreCall, local_key};
+use super::{Purpose, StoreCall, local_key};
 use crate::answer::{Reason, Status, Token};
 use crate::collections::Inlined;
 use crate::definition::{OnError, Role, Sharing};
@@ -19,15 +18,6 @@ use crate::units::{MILLISECOND, NEVER, Nanos, SECOND};
 
 /// How often a store that has failed is tried again. For an overloaded one that doubles, up to the second figure.
 const RETRY: [Nanos; 2] = [250 * MILLISECOND, 4 * SECOND];
-
-impl Shard {
-    pub(super) fn note_pause(&mut self, left: Nanos, now: Nanos) {
-        (self.paused_until, self.recheck_pause_at) = match left {
-            0 => (0, 0),
-            _ => (now.saturating_add(left), now + left.min(RECHECK_PAUSE)),
-        };
-    }
-}
 
 impl Engine {
     /// Notes that the store has answered, which ends an outage.

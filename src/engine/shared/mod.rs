@@ -18,6 +18,7 @@ mod batches;
 mod building;
 mod control;
 mod fallback;
+mod fast_path;
 mod readiness;
 mod replies;
 mod sending;
@@ -80,6 +81,8 @@ pub(crate) struct Link {
     /// Whether it was made from a lone limiter, whose options are then its one member's.
     is_lone: bool,
     shards: Vec<Shard>,
+    /// No shard is known to be paused after this.
+    any_paused_until: Nanos,
     round_trip: Option<Nanos>,
     /// Whether the store reserves turns for this definition.
     can_reserve: bool,

@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use super::readiness::cost_to_pass;
 use super::sending::State;
-use super::{Purpose, StoreCall};
+use super::{Link, Purpose, StoreCall};
 use crate::answer::{Reason, Status, Token};
 use crate::engine::Engine;
 use crate::engine::bottleneck::Bottleneck;
@@ -150,7 +150,7 @@ impl Engine {
             return self.deny_as_impossible(index, demands, now);
         }
         let at = self.shard_at(link, demands);
-        self.links[link].shards[at].note_pause(reply.paused, now);
+        self.links[link].note_pause(at, reply.paused, now);
         if let Some(token) = token {
             let overtaken = self.overtaken(&own, rank).filter(|_| demands[0].stage.may_wait());
             let sending = self.sending(index);
@@ -275,6 +275,17 @@ impl Engine {
         };
         let available = call.definition.limits.iter().enumerate().map(left).min().unwrap_or(0);
         Heard { error: None, grant: reply.grant, available, keys: reply.keys }
+    }
+}
+
+impl Link {
+    pub(super) fn note_pause(&mut self, shard: usize, left: Nanos, now: Nanos) {
+        let shard = &mut self.shards[shard];
+        (shard.paused_until, shard.recheck_pause_at) = match left {
+            0 => (0, 0),
+            _ => (now.saturating_add(left), now + left.min(RECHECK_PAUSE)),
+        };
+        self.any_paused_until = self.any_paused_until.max(shard.paused_until);
     }
 }
 

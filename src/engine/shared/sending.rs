@@ -225,7 +225,7 @@ impl Engine {
         let passed = mem::take(&mut self.sending(index).passed);
         let grants =
             passed.into_iter().filter_map(|(link, token)| Some(self.store_grant(link, token?))).collect();
-        self.answer.store = Some(Arc::new(StoreOutcome { grants, error }));
+        self.answer.store = Some(Arc::new(StoreOutcome { grants, error, batch: 0 }));
     }
 
     pub(super) fn store_grant(&self, link: u32, token: Token) -> StoreGrant {

@@ -2,6 +2,7 @@
 
 import { enqueue } from "../engine/decide.js";
 import type { LimiterHandle } from "../engine/handle.js";
+import type { Stores } from "../engine/runtime.js";
 import { CoreWaiter } from "../engine/waiter.js";
 import { checkKey, checkPriority, checkSignal, checkTimeout, requestCost } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
@@ -34,6 +35,7 @@ export function ask(
   way: Way,
 ): Lease | Promise<Lease> {
   const { mode, canAwait = false } = way;
+  if (handle.isAllBuiltIn) return (handle.open().runtime.stores as Stores).ask(handle, mode, given);
   const [key, cost] = [checkKey(given.key), requestCost(given)];
   // Its functions are called later, by when the caller may have changed its own objects.
   const request = { ...given };

@@ -122,7 +122,7 @@ export function readPartitions(runtime: Runtime, from: number, to: number): Kept
 export function readRoutedLease(routed: Routed, code: number, own: readonly OwnAnswer[] = NO_ANSWERS): Lease {
   const { handle, key, cost } = routed;
   if (handle.links.length === 0) return readLocalLease(routed, code, own);
-  const local = handle.isAllBuiltIn ? readLease(handle, code, key, cost) : readLocalLease(routed, code, own);
+  const local = readLocalLease(routed, code, own);
   const lease = (handle.runtime.stores as Stores).withOutcome(local, handle, key, cost);
   const route = handle.hasPartitions && routeOf(local);
   if (route) combinedRoutes.set(lease, route);
@@ -131,8 +131,9 @@ export function readRoutedLease(routed: Routed, code: number, own: readonly OwnA
 
 /** The lease of a request that the core has no answer for. */
 export function abandoned({ handle, name }: Routed, reason: "aborted" | "closed"): Lease {
-  const lease = new CombinedLease({ reason, name });
-  return handle.links.length === 0 ? lease : (handle.runtime.stores as Stores).withoutOutcome(lease);
+  return handle.links.length === 0
+    ? new CombinedLease({ reason, name })
+    : (handle.runtime.stores as Stores).abandoned(reason);
 }
 
 function readLocalLease(routed: Routed, code: number, own: readonly OwnAnswer[]): Lease {

@@ -1,8 +1,9 @@
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { parseFlag, toMillis } from "../input/values.js";
-import { afterTimeout, asStoreError, checkStore } from "../shared/calling.js";
+import { asStoreError, checkStore } from "../shared/calling.js";
 import { withKeyTexts } from "../shared/key-texts.js";
 import { type CountOperation, type CountReply, type Store, StoreError } from "../shared/store.js";
+import { Timeouts } from "../shared/timeouts.js";
 import type { OnError, StoreOptions } from "../shared/types.js";
 import type { Clock } from "../types/clock.js";
 import { wasm } from "../wasm/instance.js";
@@ -22,6 +23,7 @@ export class CounterCalls {
   readonly #store: Store;
   readonly #hasReadableKeys: boolean;
   readonly #timeoutMs: number;
+  readonly #timeouts: Timeouts;
   readonly #clock: Clock;
   /** For each shard, from when a call times out or finds it overloaded until any call is answered. */
   readonly #outages = new Map<number, { readonly error: StoreError; nextTry: number }>();
@@ -44,6 +46,7 @@ export class CounterCalls {
     if (this.#timeoutMs === 0 || this.#timeoutMs > MAX_TIMEOUT_MS) {
       throw badInput("invalid-option", '"timeout" must be above zero and at most a day');
     }
+    this.#timeouts = new Timeouts(clock, this.#timeoutMs);
     this.#clock = clock;
   }
 
@@ -63,18 +66,16 @@ export class CounterCalls {
         if ((error.code === "store-timeout" || error.code === "store-overloaded") && !this.#outages.has(shard)) {
           this.#outages.set(shard, { error, nextTry: this.#clock.now() + RETRY_MS });
         }
-        cancel();
         reject(error);
       };
-      const cancel = afterTimeout(this.#clock, this.#timeoutMs, () => {
+      const cancel = this.#timeouts.add(this.#clock.now(), () => {
         fail(new StoreError("store-timeout", `the store did not answer within ${this.#timeoutMs} ms`));
       });
       const send = async (): Promise<void> => {
         resolve(await this.#store.count(this.name, operation));
         this.#outages.delete(shard);
-        cancel();
       };
-      send().catch(fail);
+      send().catch(fail).finally(cancel);
     });
   }
 }

@@ -1,7 +1,6 @@
 import type { RequestWatch, WatchedWaiter } from "../time/request-watch.js";
 import type { Lease } from "../types/lease.js";
 import { NONE, NOTHING, WAITING } from "../wasm/frame.js";
-import { CombinedLease } from "./combined-lease.js";
 import type { CoreWaiter } from "./waiter.js";
 
 /** Stands between a new waiter of the core and its caller. */
@@ -31,6 +30,7 @@ export function watchWaiter(
     },
   };
   const registration = watch.enter(watched, since);
+  waiter.inOwnRequest = registration.post;
   waiter.resolve = (lease) => {
     answer = lease;
     registration.post((now) => {
@@ -43,10 +43,10 @@ export function watchWaiter(
 
 /** Returns the answer, unless the waiter has to wait again. */
 function askAgain(waiter: CoreWaiter, priority: number, timeout: number, now: number): Lease | undefined {
-  if (waiter.signal?.aborted) return new CombinedLease({ reason: "aborted" });
+  if (waiter.signal?.aborted) return waiter.abandoned("aborted");
   const code = waiter.askAgain(priority, timeout, now);
   // The request was good before, so an error can only mean that the limiter has closed.
-  if (code === NOTHING) return new CombinedLease({ reason: "closed" });
+  if (code === NOTHING) return waiter.abandoned("closed");
   if (code !== WAITING) return waiter.read(code);
   waiter.handle.runtime.register(waiter);
   return undefined;

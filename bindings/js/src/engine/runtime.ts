@@ -2,6 +2,7 @@ import { DeadlineTimer } from "../time/deadline-timer.js";
 import { RequestWatch, timersDieWithRequests } from "../time/request-watch.js";
 import type { Clock } from "../types/clock.js";
 import type { Lease } from "../types/lease.js";
+import type { RequestOptions } from "../types/request.js";
 import {
   type CheckedCost,
   type CheckedKey,
@@ -23,7 +24,7 @@ export interface Waiter {
   generation: number;
   /** Takes the answer that is in the frame. */
   answer(code: number): void;
-  /** Hears that it has steps to take, if it has own members. */
+  /** Hears that it has steps to take, if it has own or shared members. */
   wake?(): void;
 }
 
@@ -35,14 +36,16 @@ export interface Partition {
 
 /** Carries the core's calls to stores. A runtime has none until it has a shared limiter. */
 export interface Stores {
+  /** Puts a request to a limiter that has shared members, and no partitioned or own ones. */
+  ask(handle: object, mode: number, options: RequestOptions): Lease | Promise<Lease>;
   /** Sends the calls that are no ticket's. */
   sendAll(): void;
   /** Sends a ticket's call, if it has one. */
   sendFor(index: number, generation: number): void;
   /** Adds what stores said of the core's last answer to its lease. */
   withOutcome(lease: Lease, handle: { readonly links: readonly object[] }, key: CheckedKey, cost: CheckedCost): Lease;
-  /** The same kind of lease, for a request that no store has seen. */
-  withoutOutcome(lease: Lease): Lease;
+  /** The same kind of lease, for a request that the core has no answer for. */
+  abandoned(reason: "aborted" | "closed"): Lease;
 }
 
 /** The waiters that share a signal share one listener, so that none is granted while they abort. */
@@ -120,7 +123,7 @@ export class Runtime {
     for (let code = engine.collect(now); code !== NOTHING; code = engine.collect(now)) {
       const waiter = this.#waiters[numbers()[TICKET_INDEX] as number];
       if (code === HAS_STEPS) waiter?.wake?.();
-      else this.#settle(waiter as Waiter, code);
+      else this.settle(waiter as Waiter, code);
     }
     this.stores?.sendAll();
     this.takeNotices();
@@ -156,7 +159,8 @@ export class Runtime {
     this.#isEmitting = false;
   }
 
-  #settle(waiter: Waiter, code: number): void {
+  /** Gives a waiter the answer that is in the frame. */
+  settle(waiter: Waiter, code: number): void {
     waiter.answer(code);
     this.forget(waiter);
   }
@@ -180,7 +184,7 @@ export class Runtime {
     const waiters = new Set<Waiter>();
     const abort = (): void => {
       const now = this.clock.now();
-      for (const waiter of waiters) this.#settle(waiter, this.engine.withdraw(waiter.index, waiter.generation, now));
+      for (const waiter of waiters) this.settle(waiter, this.engine.withdraw(waiter.index, waiter.generation, now));
       this.poll(now);
     };
     this.#abortGroups.set(signal, { waiters, abort });

@@ -1,5 +1,6 @@
 import type { Lease } from "../types/lease.js";
 import { ACQUIRE, type CheckedCost, type CheckedKey, NEEDS_POLL, writeCost, writeKey } from "../wasm/frame.js";
+import { CombinedLease } from "./combined-lease.js";
 import type { LimiterHandle } from "./handle.js";
 import { readLease } from "./lease.js";
 import type { Waiter } from "./runtime.js";
@@ -15,12 +16,23 @@ export class CoreWaiter implements Waiter {
   index = 0;
   generation = 0;
   resolve: (lease: Lease) => void = nobody;
+  // Most waiters have neither of these, and do without the fields.
+  declare mode?: number;
+  /** Runs a task in its own request, on a host where that matters. */
+  declare inOwnRequest?: (task: () => void) => void;
 
-  constructor(handle: LimiterHandle, key: CheckedKey, cost: CheckedCost, signal: AbortSignal | undefined) {
+  constructor(
+    handle: LimiterHandle,
+    key: CheckedKey,
+    cost: CheckedCost,
+    signal: AbortSignal | undefined,
+    mode = ACQUIRE,
+  ) {
     this.handle = handle;
     this.key = key;
     this.cost = cost;
     this.signal = signal;
+    if (mode !== ACQUIRE) this.mode = mode;
   }
 
   answer(code: number): void {
@@ -32,10 +44,17 @@ export class CoreWaiter implements Waiter {
     return readLease(this.handle, code, this.key, this.cost);
   }
 
+  abandoned(reason: "aborted" | "closed"): Lease {
+    return new CombinedLease({ reason });
+  }
+
   /** Puts the request to the core once more, and returns the code of the result. */
   askAgain(priority: number, timeout: number, now: number): number {
     const { runtime, id } = this.handle;
     const keyCode = writeKey(this.key);
-    return runtime.engine.decide(id, ACQUIRE, writeCost(this.cost), keyCode, priority, timeout, now) & ~NEEDS_POLL;
+    return (
+      runtime.engine.decide(id, this.mode ?? ACQUIRE, writeCost(this.cost), keyCode, priority, timeout, now) &
+      ~NEEDS_POLL
+    );
   }
 }

@@ -3,18 +3,13 @@ import { StoreError } from "../shared/store.js";
 import type { Clock } from "../types/clock.js";
 import { afterPromises, type Defer, type RunScript } from "./clients.js";
 
-interface Caller {
-  resolve(reply: unknown): void;
-  reject(error: unknown): void;
-}
-
 /** Sends the commands of the core's driver, and hands its results to those who wait for them. */
 export class Connection {
   readonly #driver: RedisDriver;
   readonly #run: RunScript;
   readonly #gather: Defer;
   readonly #clock: Clock | undefined;
-  readonly #callers = new Map<number, Caller>();
+  readonly #callers = new Map<number, (driver: RedisDriver) => void>();
   #lastId = 0;
   #unanswered = 0;
   #isScheduled = false;
@@ -28,13 +23,22 @@ export class Connection {
   }
 
   /** `start` gives the driver an operation under an id, and returns whether a command is full. */
+  start(start: (id: number) => boolean, onResult: (driver: RedisDriver) => void): void {
+    this.#lastId = (this.#lastId + 1) % 2 ** 30;
+    const isFull = start(this.#lastId);
+    this.#callers.set(this.#lastId, onResult);
+    if (isFull) this.#flush();
+    else this.#schedule();
+  }
+
+  /** The same, with the result as a promise. */
   call<Reply>(start: (id: number) => boolean): Promise<Reply> {
     return new Promise((resolve, reject) => {
-      this.#lastId = (this.#lastId + 1) % 2 ** 30;
-      const isFull = start(this.#lastId);
-      this.#callers.set(this.#lastId, { resolve, reject });
-      if (isFull) this.#flush();
-      else this.#schedule();
+      this.start(start, (driver) => {
+        const result = JSON.parse(driver.result());
+        if (result.code === undefined) resolve(result);
+        else reject(new StoreError(result.code, result.message));
+      });
     });
   }
 
@@ -45,6 +49,7 @@ export class Connection {
     (this.#unanswered === 0 ? afterPromises : this.#gather)(() => {
       this.#isScheduled = false;
       this.#flush();
+      this.#deliver();
     });
   }
 
@@ -55,7 +60,6 @@ export class Connection {
       const command = this.#driver.nextCommand(Date.now(), this.#clock?.now());
       void this.#send(...(command as [number, number, string]));
     }
-    this.#deliver();
   }
 
   async #send(command: number, delayMs: number, lists: string): Promise<void> {
@@ -75,12 +79,10 @@ export class Connection {
   }
 
   #deliver(): void {
-    const results = JSON.parse(this.#driver.results());
-    for (let at = 0; at < results.length; at += 2) {
-      const [caller, result] = [this.#callers.get(results[at]), results[at + 1]];
-      this.#callers.delete(results[at]);
-      if (result.code === undefined) caller?.resolve(result);
-      else caller?.reject(new StoreError(result.code, result.message));
+    for (let id = this.#driver.nextResult(); id >= 0; id = this.#driver.nextResult()) {
+      const onResult = this.#callers.get(id);
+      this.#callers.delete(id);
+      onResult?.(this.#driver);
     }
   }
 }

@@ -52,7 +52,7 @@ export class StoreGrant {
 
   renew(): Promise<boolean> {
     const renewal = this.#act(GrantAct.Renew, this.#serial).then((heard) => {
-      const grant = heard.find(({ type }) => type === "renew")?.grant;
+      const grant = heard[0]?.grant;
       this.#token = grant ?? this.#token;
       if (this.#renewal === renewal) this.#renewal = undefined;
       return grant !== undefined;

@@ -2,12 +2,14 @@ import type { StoreCall } from "../../wasm/paceline.js";
 import type { LimiterHandle } from "../engine/handle.js";
 import { keepAlive } from "../time/keep-alive.js";
 import { tagOfId } from "../wasm/frame.js";
-import { afterTimeout, asStoreError } from "./calling.js";
-import { type SharedDefinition, type Store, StoreError, type StoreOperation } from "./store.js";
+import { asStoreError } from "./calling.js";
+import { directSenders } from "./direct.js";
+import { withKeyTexts } from "./key-texts.js";
+import { type PerLimit, type SharedDefinition, type Store, StoreError, type StoreOperation } from "./store.js";
+import { Timeouts } from "./timeouts.js";
 
 /** What a call's result means, as the core has worked out. */
 export interface Heard {
-  readonly type: StoreOperation["type"];
   readonly error?: StoreError | undefined;
   readonly grant?: string | undefined;
   readonly available: number;
@@ -27,6 +29,7 @@ export class StoreLink {
   readonly #report: (error: StoreError) => void;
   /** So that a lease and an event have the very error that the store gave. */
   #lastError: StoreError | undefined;
+  #timeouts: Timeouts | undefined;
   #unheard = 0;
   #onAllHeard: (() => void)[] = [];
 
@@ -40,25 +43,37 @@ export class StoreLink {
   }
 
   /** `onHeard` is called once, at the reply or the timeout. */
-  send(call: StoreCall, operation: StoreOperation, timeoutMs: number, onHeard?: (heard: Heard) => void): void {
+  send(call: StoreCall, now: number, onHeard?: (heard: Heard) => void): void {
     const { runtime } = this.handle;
     const { engine, clock } = runtime;
     let isLate = false;
     const take = (text: string | undefined, now: number): void => {
+      if (!isLate) cancel();
       if (!isLate && (text !== undefined || onHeard !== undefined)) {
-        const heard = this.#read(operation.type, text);
+        const heard = this.#read(text);
         if (heard.error !== undefined && heard.error.code !== "unknown-member") this.#report(heard.error);
         onHeard?.(heard);
       }
+      isLate = true;
       runtime.poll(now);
     };
-    const cancel = afterTimeout(clock, timeoutMs, () => {
-      const now = clock.now();
-      take(engine.storeTimeout(call, now), now);
-      isLate = true;
-    });
+    this.#timeouts ??= new Timeouts(clock, call.timeout());
+    const cancel = this.#timeouts.add(now, (now) => take(engine.storeTimeout(call, now), now));
+    // Only a promise can keep a request alive.
+    const direct = runtime.watch === undefined ? directSenders.get(this.#store.run) : undefined;
+    if (direct === undefined) this.#run(call, take);
+    else {
+      direct(call, (driver) => {
+        const now = clock.now();
+        take(engine.storeReplyFrom(call, driver, now), now);
+      });
+    }
+  }
+
+  #run(call: StoreCall, take: (heard: string | undefined, now: number) => void): void {
+    const { engine, clock } = this.handle.runtime;
+    const [operation, texts] = JSON.parse(call.describe()) as [StoreOperation, PerLimit<string>];
     const answer = (code: string | undefined, text: string): void => {
-      cancel();
       const now = clock.now();
       take(engine.storeReply(call, code, text, now), now);
     };
@@ -68,7 +83,7 @@ export class StoreLink {
     };
     let reply: Promise<unknown>;
     try {
-      reply = Promise.resolve(this.#store.run(this.definition, operation));
+      reply = Promise.resolve(this.#store.run(this.definition, withKeyTexts(operation, texts)));
     } catch (cause) {
       reply = Promise.reject(cause);
     }
@@ -76,9 +91,9 @@ export class StoreLink {
   }
 
   /** Sends a call that no request waits for. It never rejects. */
-  tell(call: StoreCall, operation: StoreOperation, timeoutMs: number): Promise<Heard> {
+  tell(call: StoreCall): Promise<Heard> {
     return new Promise((resolve) => {
-      this.send(call, operation, timeoutMs, (heard) => {
+      this.send(call, this.handle.runtime.clock.now(), (heard) => {
         resolve(heard);
         if (--this.#unheard === 0) for (const wake of this.#onAllHeard.splice(0)) wake();
       });
@@ -96,9 +111,9 @@ export class StoreLink {
     return this.#lastError;
   }
 
-  #read(type: Heard["type"], text = "[]"): Heard {
+  #read(text = "[]"): Heard {
     const [error, grant, available = 0, keys = []] = JSON.parse(text) as [ErrorFields?, string?, number?, string[]?];
-    return { type, error: error ? this.errorOf(error) : undefined, grant: grant ?? undefined, available, keys };
+    return { error: error ? this.errorOf(error) : undefined, grant: grant ?? undefined, available, keys };
   }
 }
 
