@@ -35,8 +35,8 @@ test("a store gets a different well-formed key for each, and its list is given b
       return down();
     },
   };
-  const shared = distributed(bucket(), { store, name: "a", onError: "local" });
-  const hits = counter({ store, name: "a", onError: "local", clock });
+  const shared = distributed(bucket(), { store, name: "a", onError: "local", readableKeys: true });
+  const hits = counter({ store, name: "a", onError: "local", readableKeys: true, clock });
   for (const key of KEYS) {
     assert.ok((await shared.attempt({ key })).granted);
     assert.equal(await hits.hit(key), 1);

@@ -2,7 +2,7 @@
 
 use alloc::{borrow::Cow, vec::Vec};
 
-use super::replies::RECHECK_PAUSE;
+use super::learning::RECHECK_PAUSE;
 use super::{Purpose, local_key};
 use crate::engine::{Engine, LimiterId};
 use crate::error::Result;

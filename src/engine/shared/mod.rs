@@ -19,6 +19,8 @@ mod building;
 mod control;
 mod fallback;
 mod fast_path;
+mod learning;
+mod overtaking;
 mod readiness;
 mod replies;
 mod sending;

@@ -1,26 +1,16 @@
-//! Taking a store's reply: learning from it, and moving on whoever waits for it.
+//! Taking a store's reply to whoever waits for it.
 
 use alloc::{string::String, vec::Vec};
 
-use super::readiness::cost_to_pass;
+use super::learning::RECHECK_SLOTS;
 use super::sending::State;
-use super::{Link, Purpose, StoreCall};
+use super::{Purpose, StoreCall};
 use crate::answer::{Reason, Status, Token};
 use crate::engine::Engine;
-use crate::engine::bottleneck::Bottleneck;
 use crate::limit::{Demand, Rank, Stage};
-use crate::policy::{Cause, Hint, LastAnswer};
-use crate::store::{Action, Millis, Operation, StoreReading, StoreReply};
+use crate::store::{Action, Millis, Operation, StoreReply};
 use crate::store_error::{StoreError, StoreErrorKind};
-use crate::units::{MILLISECOND, Nanos, SECOND};
-
-// A store cannot call back, so a waiter asks again after this long at most.
-const RECHECK_RATE: Nanos = 5 * SECOND;
-pub(super) const RECHECK_PAUSE: Nanos = SECOND;
-/// It doubles while the slots stay taken.
-const RECHECK_SLOTS: [Nanos; 2] = [10 * MILLISECOND, 500 * MILLISECOND];
-/// How long one lost race counts as a sign of other processes.
-const CONTENTION_LASTS: Nanos = 10 * SECOND;
+use crate::units::Nanos;
 
 /// What a call's result means to whoever made it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -114,8 +104,9 @@ impl Engine {
     /// The waiter that still awaits a call, and the link that it asked.
     fn waiter_of(&self, call: &StoreCall) -> Option<(u32, u32)> {
         let Purpose::Request(ticket, sent) = call.purpose else { return None };
-        match self.waiters.get(ticket.0)?.sending()?.state {
-            State::Asking { link, serial } if serial == sent => Some((ticket.0.index, link)),
+        let sending = self.waiters.get(ticket.0)?.sending()?;
+        match sending.state {
+            State::Asking(link) if sending.asked_as == sent => Some((ticket.0.index, link)),
             _ => None,
         }
     }
@@ -136,15 +127,13 @@ impl Engine {
         let (is_peek, is_impossible, is_local) = (sending.is_peek, sending.is_impossible, within.is_none());
         let within = within.unwrap_or(0);
         let readings = || own.iter().zip(reply.readings.iter().flatten());
+        // A granted peek reads as if it had been charged, so its waits hold for nobody.
+        let has_hints = !is_impossible && (!is_peek || token.is_none());
         for (demand, reading) in readings() {
-            if token.is_none() && reading.wait > 0 && self.was_expected_to_pass(link, demand, now) {
-                self.links[link].contended_until = now + CONTENTION_LASTS;
-            }
-            self.note_reading(demand, reading, is_local, now);
-            let is_preview = is_peek && token.is_some();
-            if !is_impossible && !is_preview {
+            if has_hints {
                 self.note_hint(link, demand, reading, (token.is_none(), within, is_local), now);
             }
+            self.note_reading(demand, reading, is_local, now);
         }
         if is_impossible {
             return self.deny_as_impossible(index, demands, now);
@@ -152,20 +141,16 @@ impl Engine {
         let at = self.shard_at(link, demands);
         self.links[link].note_pause(at, reply.paused, now);
         if let Some(token) = token {
-            let overtaken = self.overtaken(&own, rank).filter(|_| demands[0].stage.may_wait());
             let sending = self.sending(index);
             sending.passed.push((link, Some(token).filter(|_| !is_peek)));
             sending.turn_at =
                 reply.delay.filter(|&delay| delay > 0).map_or(0, |delay| now + delay.min(within));
-            let bottleneck = overtaken.and_then(|_| self.bottleneck_at(Stage::Queued, demands, rank, now));
-            let Some((ahead, bottleneck)) = overtaken.zip(bottleneck) else {
-                return self.ask_store(index, demands, now);
+            return match !is_local && self.has_overtaken(index, &own) {
+                true => self.give_way(index, demands, link, now),
+                false => self.ask_store(index, demands, now),
             };
-            self.hand_over(index, ahead, &own, now);
-            // It looks again at once, as the waiter that it was behind may be gone.
-            return self.step_back(index, demands, Bottleneck { wake_at: now, ..bottleneck }, now);
         }
-        self.sending(index).was_refused = true;
+        readings().filter(|(_, it)| it.wait > 0).for_each(|(demand, _)| self.note_refused(index, demand));
         self.set_reserving(index, demands, false);
         let full = readings().find(|(_, reading)| reading.reason == Some(Reason::KeysFull));
         let bottleneck = match (full, self.bottleneck_at(Stage::Refused, demands, rank, now)) {
@@ -183,73 +168,6 @@ impl Engine {
     pub(super) fn deny_as_impossible(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let bottleneck = self.bottleneck(demands, Rank::FIRST, now);
         self.finish(index, demands, Status::Denied(Reason::Impossible), bottleneck, now);
-    }
-
-    /// A waiter that ranks before this one, and that the store refused while both were with it.
-    fn overtaken(&self, own: &[Demand], rank: Rank) -> Option<u32> {
-        let heads = own.iter().filter(|demand| demand.applies);
-        let heads = heads.filter_map(|demand| self.limits[demand.limit].claims.head(demand.row.into()));
-        let was_refused = |&waiter: &u32| self.waiters[waiter].sending().is_some_and(|it| it.was_refused);
-        heads.filter(|&head| Rank::of(head) < rank).map(|head| head.occupant).find(was_refused)
-    }
-
-    pub(super) fn note_reading(
-        &mut self,
-        demand: &Demand,
-        reading: &StoreReading,
-        is_copied: bool,
-        now: Nanos,
-    ) {
-        let (remaining, fresh_at) = (reading.remaining, now.saturating_add(reading.reset));
-        self.known(demand.limit, demand.row).answer =
-            Some(LastAnswer { at: now, remaining, fresh_at, is_copied });
-    }
-
-    fn note_hint(
-        &mut self,
-        link: u32,
-        demand: &Demand,
-        reading: &StoreReading,
-        (is_refusal, within, is_local): (bool, Nanos, bool),
-        now: Nanos,
-    ) {
-        let (profile, cost) = (self.limits[demand.limit].profile, cost_to_pass(demand));
-        let remembered = self.links[link].options.remember_denials;
-        let known = self.known(demand.limit, demand.row);
-        let earlier = known.hint;
-        known.times_full = if reading.wait > 0 { known.times_full.saturating_add(1) } else { 0 };
-        if reading.wait == 0 {
-            // That a small cost passes says nothing of a large one.
-            known.hint = earlier.filter(|hint| cost < hint.cost);
-            return;
-        }
-        let (cause, recheck) = if reading.reason == Some(Reason::Paused) {
-            (Cause::Pause, RECHECK_PAUSE)
-        } else if profile.holds {
-            let poll = (RECHECK_SLOTS[0] << (known.times_full - 1).min(6)).min(RECHECK_SLOTS[1]);
-            (Cause::Slots, poll.max(profile.period.unwrap_or(0)).min(RECHECK_RATE))
-        } else {
-            (Cause::Rate, RECHECK_RATE)
-        };
-        let until = now.saturating_add(reading.wait);
-        known.hint = Some(Hint {
-            cause,
-            // A ration reads as a pause, but lets smaller costs through.
-            cost: if cause == Cause::Pause && reading.remaining >= cost { 0 } else { cost },
-            until,
-            recheck_at: if cause == Cause::Rate { now + recheck } else { until.min(now + recheck) },
-            trusted_until: if cause == Cause::Rate && !is_local { until.min(now + remembered) } else { 0 },
-            is_refusal,
-            can_reserve: cause == Cause::Rate && !is_local && !(is_refusal && reading.wait <= within),
-        });
-    }
-
-    /// Whether only another process can have taken the permits that a waiter came for.
-    fn was_expected_to_pass(&self, link: u32, demand: &Demand, now: Nanos) -> bool {
-        let (limit, cost) = (&self.limits[demand.limit], cost_to_pass(demand));
-        let is_due = |hint: Hint| hint.cost >= cost && hint.until <= now + self.links[link].lead();
-        let hint = limit.known(demand.row).and_then(|known| known.hint_for(cost));
-        demand.stage == Stage::Queued && hint.map_or(limit.usage(demand.row, now).remaining >= cost, is_due)
     }
 
     /// Hands back a grant that came when nobody wanted it. A request that went ahead keeps its rate permits.
@@ -275,17 +193,6 @@ impl Engine {
         };
         let available = call.definition.limits.iter().enumerate().map(left).min().unwrap_or(0);
         Heard { error: None, grant: reply.grant, available, keys: reply.keys }
-    }
-}
-
-impl Link {
-    pub(super) fn note_pause(&mut self, shard: usize, left: Nanos, now: Nanos) {
-        let shard = &mut self.shards[shard];
-        (shard.paused_until, shard.recheck_pause_at) = match left {
-            0 => (0, 0),
-            _ => (now.saturating_add(left), now + left.min(RECHECK_PAUSE)),
-        };
-        self.any_paused_until = self.any_paused_until.max(shard.paused_until);
     }
 }
 

@@ -23,7 +23,8 @@ pub(crate) struct Sending {
     pub(super) error: Option<StoreError>,
     /// When its reserved turn comes.
     pub(super) turn_at: Nanos,
-    pub(super) was_refused: bool,
+    /// The serial of its latest call.
+    pub(super) asked_as: u64,
     pub(super) skips_batches: bool,
     pub is_peek: bool,
     /// Whether its cost is too large, so that it goes to the store only for the readings.
@@ -34,11 +35,8 @@ pub(crate) struct Sending {
 pub(super) enum State {
     #[default]
     Idle,
-    /// The call with this serial is under way.
-    Asking {
-        link: u32,
-        serial: u64,
-    },
+    /// Its call to this link is under way.
+    Asking(u32),
     /// A batch is on its way. If the flag is set it has come, or will not.
     Following(bool),
     AwaitingTurn,
@@ -102,7 +100,8 @@ impl Engine {
         };
         let purpose = Purpose::Request(TicketId(self.waiters.handle(index)), serial);
         let call = self.new_call(link, Operation { action, keys: self.store_keys(link, &own) }, purpose);
-        (self.sending(index).state, self.sending(index).call) = (State::Asking { link, serial }, Some(call));
+        let sending = self.sending(index);
+        (sending.state, sending.asked_as, sending.call) = (State::Asking(link), serial, Some(call));
         self.count_as_asking(demands, link, true);
         self.announce_ticket(index);
     }
@@ -120,7 +119,7 @@ impl Engine {
     }
 
     /// Grants a waiter that every store has let through, unless something has come in its way meanwhile.
-    fn pass_stores(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+    pub(super) fn pass_stores(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let turn_at = self.sending(index).turn_at;
         if turn_at > now {
             (self.sending(index).state, self.waiters[index].wake_at) = (State::AwaitingTurn, turn_at);
@@ -151,36 +150,6 @@ impl Engine {
         self.wait_for(index, demands, Bottleneck { wake_at: bottleneck.wake_at.max(now), ..bottleneck }, now);
     }
 
-    /// Gives a waiter's grant to one that it has overtaken, if that needs just the same. A refund would lose the turn.
-    pub(super) fn hand_over(&mut self, index: u32, ahead: u32, own: &[Demand], now: Nanos) {
-        let (theirs, rank) = (&self.waiters[ahead].demands, self.waiters[ahead].rank);
-        let need = |it: &Demand| (it.limit, it.row, it.cost);
-        let is_same = own.iter().all(|demand| theirs.iter().any(|it| need(it) == need(demand)));
-        let can_take = is_same
-            && self.links_in(theirs).count() == 1
-            && self.count_outside(theirs) == 0
-            && self.waiters[ahead].sending().is_some_and(|sending| !sending.is_under_way())
-            && self.waiters[index]
-                .sending()
-                .is_some_and(|it| it.passed.len() == 1 && it.turn_at <= self.waiters[ahead].deadline)
-            && self.bottleneck_at(Stage::Granted, theirs, rank, now).is_none();
-        self.sending(index).was_refused = true;
-        if !can_take {
-            return;
-        }
-        let giver = self.sending(index);
-        let (passed, turn_at, error) = (mem::take(&mut giver.passed), giver.turn_at, giver.error.clone());
-        self.clear_timer(ahead);
-        let taker = self.sending(ahead);
-        (taker.passed, taker.turn_at, taker.error) = (passed, turn_at, error);
-        self.with_demands(ahead, |engine, demands| {
-            (0..demands.len()).for_each(|at| engine.drop_claim(ahead, demands, at));
-            engine.pass_turn(ahead);
-            engine.set_reserving(ahead, demands, true);
-            engine.pass_stores(ahead, demands, now);
-        });
-    }
-
     /// Looks at a waiter that is with a store.
     pub(in crate::engine) fn visit_while_sending(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let refusal = self.bottleneck_at(Stage::Granted, demands, Rank::FIRST, now);
@@ -196,7 +165,7 @@ impl Engine {
     pub(in crate::engine) fn stop_sending(&mut self, index: u32, demands: &[Demand]) {
         let sending = self.sending(index);
         let (state, unsent) = (mem::take(&mut sending.state), sending.call.take());
-        if let State::Asking { link, .. } = state {
+        if let State::Asking(link) = state {
             self.count_as_asking(demands, link, false);
         }
         if let Some(StoreCall { purpose: Purpose::Batch(batch), .. }) = unsent {

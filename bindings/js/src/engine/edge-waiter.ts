@@ -30,7 +30,7 @@ export function watchWaiter(
     },
   };
   const registration = watch.enter(watched, since);
-  waiter.inOwnRequest = registration.post;
+  waiter.registration = registration;
   waiter.resolve = (lease) => {
     answer = lease;
     registration.post((now) => {

@@ -40,8 +40,8 @@ export interface Stores {
   ask(handle: object, mode: number, options: RequestOptions): Lease | Promise<Lease>;
   /** Sends the calls that are no ticket's. */
   sendAll(): void;
-  /** Sends a ticket's call, if it has one. */
-  sendFor(index: number, generation: number): void;
+  /** Sends a ticket's call, if it has one. `then` is called in the same request, once the result is taken. */
+  sendFor(index: number, generation: number, then?: () => void): void;
   /** Adds what stores said of the core's last answer to its lease. */
   withOutcome(lease: Lease, handle: { readonly links: readonly object[] }, key: CheckedKey, cost: CheckedCost): Lease;
   /** The same kind of lease, for a request that the core has no answer for. */

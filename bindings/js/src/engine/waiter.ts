@@ -1,3 +1,4 @@
+import type { Registration } from "../time/request-watch.js";
 import type { Lease } from "../types/lease.js";
 import { ACQUIRE, type CheckedCost, type CheckedKey, NEEDS_POLL, writeCost, writeKey } from "../wasm/frame.js";
 import { CombinedLease } from "./combined-lease.js";
@@ -18,8 +19,8 @@ export class CoreWaiter implements Waiter {
   resolve: (lease: Lease) => void = nobody;
   // Most waiters have neither of these, and do without the fields.
   declare mode?: number;
-  /** Runs a task in its own request, on a host where that matters. */
-  declare inOwnRequest?: (task: () => void) => void;
+  /** The way to its own request, on a host where that matters. */
+  declare registration?: Registration;
 
   constructor(
     handle: LimiterHandle,

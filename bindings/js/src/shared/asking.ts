@@ -46,12 +46,12 @@ class StoreWaiter extends CoreWaiter {
     const { runtime } = this.handle;
     const code = runtime.engine.takeAnswer(this.index, this.generation);
     if (code !== undefined) runtime.settle(this, code);
-    else if (this.inOwnRequest === undefined) this.#send();
-    else this.inOwnRequest(() => this.#send());
+    else if (this.registration === undefined) this.#send();
+    else this.registration.post(() => this.#send());
   }
 
   #send(): void {
-    this.#stores.sendFor(this.index, this.generation);
+    this.#stores.sendFor(this.index, this.generation, this.registration?.visit);
   }
 
   get #stores(): Stores {

@@ -48,14 +48,13 @@ export class StoreLink {
     const { engine, clock } = runtime;
     let isLate = false;
     const take = (text: string | undefined, now: number): void => {
-      if (!isLate) cancel();
-      if (!isLate && (text !== undefined || onHeard !== undefined)) {
-        const heard = this.#read(text);
-        if (heard.error !== undefined && heard.error.code !== "unknown-member") this.#report(heard.error);
-        onHeard?.(heard);
-      }
+      const isFirst = !isLate;
       isLate = true;
+      if (isFirst) cancel();
+      const heard = isFirst && (text !== undefined || onHeard !== undefined) ? this.#read(text) : undefined;
+      if (heard?.error !== undefined && heard.error.code !== "unknown-member") this.#report(heard.error);
       runtime.poll(now);
+      if (heard !== undefined) onHeard?.(heard);
     };
     this.#timeouts ??= new Timeouts(clock, call.timeout());
     const cancel = this.#timeouts.add(now, (now) => take(engine.storeTimeout(call, now), now));

@@ -61,10 +61,10 @@ export class Links implements Stores {
     }
   }
 
-  sendFor(index: number, generation: number): void {
+  sendFor(index: number, generation: number, then?: () => void): void {
     const now = this.#runtime.clock.now();
     const call = this.#runtime.engine.storeCallFor(index, generation, now);
-    if (call !== undefined) this.#linkOf(call)?.send(call, now);
+    if (call !== undefined) this.#linkOf(call)?.send(call, now, then);
   }
 
   withOutcome(lease: Lease, handle: Pick<LimiterHandle, "links">, key: CheckedKey, cost: CheckedCost): Lease {

@@ -36,6 +36,8 @@ export interface WatchedWaiter {
 export interface Registration {
   /** Has a task run in the waiter's own request. Any request may call it. */
   post(task: (now: number) => void): void;
+  /** Runs those tasks now. Only the waiter's own request may call it. */
+  visit(): void;
   /** To be called from a task, once the waiter has its answer. */
   end(): void;
 }
@@ -83,6 +85,7 @@ export class RequestWatch {
         batch.tasks.push(task);
         this.#wake(batch);
       },
+      visit: () => this.#visit(batch),
       end: () => batch.waiters.delete(waiter),
     };
   }
