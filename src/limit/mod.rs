@@ -74,7 +74,8 @@ pub(crate) struct Limit {
     pub claims: Lines,
     /// For each key, its waiters' claims on limits that have no keys.
     pub shared_claims: Lines,
-    /// For each row of a breaker or a partition table, the waiters that need it, wherever they wait.
+    /// For each row of a breaker or a partition table, the waiters that need it, wherever they wait. For each row
+    /// of a stored limit, those that are with the store, by rank.
     pub dependents: Lines,
     /// For each row, as a place's turn, the permits kept for requests that an outside member is deciding on.
     reserved: Lines,

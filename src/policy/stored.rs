@@ -5,7 +5,6 @@ use super::{Policy, Profile, Running, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::collections::{Lines, Place};
 use crate::error::Result;
-use crate::ids::TicketId;
 use crate::units::{Nanos, saturate, wide};
 
 pub(crate) struct Stored {
@@ -25,8 +24,6 @@ pub(crate) struct Known {
     pub asked: u64,
     /// How many answers in a row have said that it has no room.
     pub times_full: u8,
-    /// The waiter that was last refused it, and the serial of that moment.
-    pub refused: Option<(TicketId, u64)>,
     /// The engine's index of the batch that it draws on.
     pub batch: Option<u32>,
     /// When the present span of a batch's `keep` began, and the requests in it and in the one before.

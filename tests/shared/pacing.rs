@@ -107,16 +107,20 @@ fn a_timeout_bounds_only_the_wait_in_the_queue() {
 #[test]
 fn each_process_keeps_its_order_when_a_window_turns_between_two_calls() {
     for seed in 0..10 {
-        let mut world = World::new(seed, away(3 + seed, 0));
+        let mut world = World::new(seed, away(3 + 5 * seed, 0));
         (0..4).for_each(|_| _ = world.start(&[(Kind::FixedWindow, rate(150, "100ms"))], Options::new()));
         for turn in 0..4_000 {
             world.ask(turn % 4, Mode::Acquire, Request::new());
             world.pass(MS / 3);
         }
-        world.pass(5 * SECOND);
+        world.pass(30 * SECOND);
         for process in 0..4 {
             let order: Vec<_> = world.answered.iter().filter(|&&index| index % 4 == process).collect();
-            assert!(order.len() == 1_000 && order.is_sorted(), "seed {seed}: {order:?}");
+            assert!(
+                order.len() == 1_000 && order.is_sorted(),
+                "seed {seed}: {:?}",
+                order.windows(3).find(|it| !it.is_sorted())
+            );
         }
     }
 }

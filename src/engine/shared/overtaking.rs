@@ -4,44 +4,39 @@
 use core::mem;
 
 use crate::answer::Reason;
-use crate::engine::{Engine, TicketId};
-use crate::limit::{Demand, Stage};
+use crate::collections::Place;
+use crate::engine::Engine;
+use crate::limit::{Demand, Rank, Stage};
 use crate::units::Nanos;
 
 impl Engine {
-    pub(super) fn note_refused(&mut self, index: u32, demand: &Demand) {
-        if demand.stage.may_wait() {
-            let refused = (TicketId(self.waiters.handle(index)), self.next_serial());
-            self.known(demand.limit, demand.row).refused = Some(refused);
-        }
+    /// Whether a waiter that ranks before this one was refused while this one's call was under way, and is in line
+    /// for one of its limits or with the store again.
+    pub(super) fn has_overtaken(&self, index: u32, own: &[Demand]) -> bool {
+        let asked_as = self.waiters[index].sending().map_or(0, |sending| sending.asked_as);
+        let was_refused =
+            |other: u32| self.waiters[other].sending().is_some_and(|it| it.refused_as > asked_as);
+        own[0].stage.may_wait() && self.heads_before(index, own).any(|head| was_refused(head.occupant))
     }
 
-    /// Whether a waiter that ranks before this one was refused while this one's call was under way, and still waits.
-    pub(super) fn has_overtaken(&self, index: u32, own: &[Demand]) -> bool {
-        let waiter = &self.waiters[index];
-        let is_ahead = |(ticket, serial): (TicketId, u64)| {
-            waiter.sending().is_some_and(|sending| sending.asked_as < serial)
-                && self
-                    .waiters
-                    .get(ticket.0)
-                    .is_some_and(|other| other.answer.is_none() && other.rank < waiter.rank)
-        };
-        let mut charged = own.iter().filter(|demand| demand.applies && demand.stage.may_wait());
-        charged.any(|demand| {
-            self.limits[demand.limit].known(demand.row).and_then(|it| it.refused).is_some_and(is_ahead)
-        })
+    /// For each of a waiter's limits, the first in line and the first that is with the store, if they rank before it.
+    fn heads_before(&self, index: u32, own: &[Demand]) -> impl Iterator<Item = Place> {
+        let heads = own.iter().filter(|demand| demand.applies).flat_map(|demand| {
+            let limit = &self.limits[demand.limit];
+            [&limit.claims, &limit.dependents].map(|lines| lines.head(demand.row.into()))
+        });
+        heads.flatten().filter(move |&head| Rank::of(head) < self.waiters[index].rank)
     }
 
     /// Sends a waiter that has overtaken back into line. A refund can lose a turn, so its grant goes to the first
     /// in line if that needs just the same.
     pub(super) fn give_way(&mut self, index: u32, demands: &mut [Demand], link: u32, now: Nanos) {
         let own = self.demands_on(link, demands);
-        let mut heads =
-            own.iter().filter_map(|demand| self.limits[demand.limit].claims.head(demand.row.into()));
-        if let Some(head) = heads.find(|head| self.can_take_over(head.occupant, index, &own, now)) {
-            self.hand_over(index, head.occupant, now);
+        let first = self.heads_before(index, &own).min_by_key(|&head| Rank::of(head));
+        if let Some(first) = first.filter(|first| self.can_take_over(first.occupant, index, &own, now)) {
+            self.hand_over(index, first.occupant, now);
         }
-        own.iter().for_each(|demand| self.note_refused(index, demand));
+        self.sending(index).refused_as = self.next_serial();
         let behind = self.bottleneck_at(Stage::Queued, demands, self.waiters[index].rank, now);
         self.step_back(
             index,
@@ -54,8 +49,7 @@ impl Engine {
     fn can_take_over(&self, taker: u32, giver: u32, own: &[Demand], now: Nanos) -> bool {
         let (taker, giver) = (&self.waiters[taker], &self.waiters[giver]);
         let need = |it: &Demand| (it.limit, it.row, it.cost);
-        taker.rank < giver.rank
-            && own.iter().all(|demand| taker.demands.iter().any(|it| need(it) == need(demand)))
+        own.iter().all(|demand| taker.demands.iter().any(|it| need(it) == need(demand)))
             && self.links_in(&taker.demands).count() == 1
             && self.count_outside(&taker.demands) == 0
             && taker.sending().is_some_and(|sending| !sending.is_under_way())

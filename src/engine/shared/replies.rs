@@ -150,7 +150,7 @@ impl Engine {
                 false => self.ask_store(index, demands, now),
             };
         }
-        readings().filter(|(_, it)| it.wait > 0).for_each(|(demand, _)| self.note_refused(index, demand));
+        self.sending(index).refused_as = self.next_serial();
         self.set_reserving(index, demands, false);
         let full = readings().find(|(_, reading)| reading.reason == Some(Reason::KeysFull));
         let bottleneck = match (full, self.bottleneck_at(Stage::Refused, demands, rank, now)) {

@@ -5,6 +5,7 @@ use core::mem;
 
 use super::{Purpose, StoreAct, StoreCall, costs_of};
 use crate::answer::{Reason, Status, StoreGrant, StoreOutcome, Token};
+use crate::collections::Lines;
 use crate::engine::bottleneck::Bottleneck;
 use crate::engine::{Engine, Mode, TicketId};
 use crate::limit::{Demand, Rank, Stage};
@@ -23,8 +24,9 @@ pub(crate) struct Sending {
     pub(super) error: Option<StoreError>,
     /// When its reserved turn comes.
     pub(super) turn_at: Nanos,
-    /// The serial of its latest call.
+    /// The serials of its latest call, and of the moment at which it was last refused.
     pub(super) asked_as: u64,
+    pub(super) refused_as: u64,
     pub(super) skips_batches: bool,
     pub is_peek: bool,
     /// Whether its cost is too large, so that it goes to the store only for the readings.
@@ -102,7 +104,7 @@ impl Engine {
         let call = self.new_call(link, Operation { action, keys: self.store_keys(link, &own) }, purpose);
         let sending = self.sending(index);
         (sending.state, sending.asked_as, sending.call) = (State::Asking(link), serial, Some(call));
-        self.count_as_asking(demands, link, true);
+        self.count_as_asking(index, demands, link, true);
         self.announce_ticket(index);
     }
 
@@ -166,7 +168,7 @@ impl Engine {
         let sending = self.sending(index);
         let (state, unsent) = (mem::take(&mut sending.state), sending.call.take());
         if let State::Asking(link) = state {
-            self.count_as_asking(demands, link, false);
+            self.count_as_asking(index, demands, link, false);
         }
         if let Some(StoreCall { purpose: Purpose::Batch(batch), .. }) = unsent {
             self.end_batch(batch.index, false);
@@ -218,7 +220,7 @@ impl Engine {
     }
 
     /// Counts a waiter's permits as being with the store, or stops doing so and lets the next waiter go.
-    fn count_as_asking(&mut self, demands: &[Demand], link: u32, is_asking: bool) {
+    fn count_as_asking(&mut self, index: u32, demands: &[Demand], link: u32, is_asking: bool) {
         for demand in demands {
             let limit = &mut self.limits[demand.limit];
             if limit.link != Some(link) {
@@ -232,6 +234,8 @@ impl Engine {
                 limit.counts.asking = limit.counts.asking.saturating_add_signed(step);
                 shard.asking = shard.asking.saturating_add_signed(if waits { step } else { 0 });
             } else if waits {
+                let note = if is_asking { Lines::insert } else { Lines::remove };
+                note(&mut limit.dependents, self.waiters[index].rank.place(demand.row.into(), index));
                 let asked = &mut self.known(demand.limit, demand.row).asked;
                 *asked = if is_asking {
                     asked.saturating_add(demand.cost)
