@@ -84,6 +84,6 @@ pub use parse::read_number;
 pub use store::{Position, SavedRecord, Transaction};
 
 /// The manual's samples.
-#[cfg(all(doctest, feature = "tokio", feature = "smol"))]
+#[cfg(all(doctest, feature = "tokio", feature = "smol", feature = "redis", feature = "sqlite"))]
 #[doc = include_str!("../docs/rust.md")]
 mod manual {}

@@ -5,12 +5,14 @@
 lint: lint-native
 lint-native: setup
 	cargo clippy --locked -p paceline --all-features --all-targets -- -D warnings
+	cargo clippy --locked -q -p paceline-racer -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked -q -p paceline --all-features --no-deps
-	for feature in std tokio smol metrics tracing; do \
+	for feature in std tokio smol metrics tracing redis sqlite; do \
 	  cargo clippy --locked -q -p paceline --features $$feature -- -D warnings; \
 	done
 
 # The library's unit tests include loom's models, and its doctests the samples of docs/rust.md.
+# The tests of shared limits start their own Valkey servers.
 test: test-native test-crate
 test-native: setup
 	cargo test --locked -p paceline --all-features --lib --test native

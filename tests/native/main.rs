@@ -6,6 +6,7 @@ mod memory;
 mod resilience;
 mod runtimes;
 mod shared;
+mod stores;
 mod telemetry;
 mod threads;
 

@@ -63,7 +63,7 @@ impl Limiter {
 
 #[allow(missing_docs)]
 impl SharedLimiter {
-    /// It as a [`Limiter`], to be a member of a chain or a partition, or to go to a [`Retry`](crate::native::Retry).
+    /// It as a [`Limiter`], to be a member of a chain, or to go to a [`Retry`](crate::native::Retry).
     pub fn as_limiter(&self) -> &Limiter {
         &self.limiter
     }
