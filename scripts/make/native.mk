@@ -5,7 +5,6 @@
 lint: lint-native
 lint-native: setup
 	cargo clippy --locked -p paceline --all-features --all-targets -- -D warnings
-	cargo clippy --locked -q -p paceline-racer -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked -q -p paceline --all-features --no-deps
 	for feature in std tokio smol metrics tracing redis sqlite; do \
 	  cargo clippy --locked -q -p paceline --features $$feature -- -D warnings; \

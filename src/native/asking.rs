@@ -33,7 +33,11 @@ impl Limiter {
 
     /// [`attempt`](Self::attempt), without blocking while the store of a shared member answers.
     pub async fn attempt_async<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
-        self.ask_async(request.into(), Mode::Attempt).await
+        let request = request.into();
+        Ok(match self.0.cache.decide(&request, false, || self.0.now()) {
+            Some(decision) => Lease::cached(self, decision, request.key),
+            None => Lease::held(self, self.ask_async(request, Mode::Attempt).await?),
+        })
     }
 
     /// Waits its turn, then answers. It joins the queue when it is first polled; dropping it frees the
@@ -41,18 +45,14 @@ impl Limiter {
     ///
     /// With the feature `tokio`, an answer counts against the task's budget, so a loop of them yields.
     pub async fn acquire<'r>(&self, request: impl Into<Request<'r>>) -> Result<Lease<'_>> {
-        self.ask_async(request.into(), Mode::Acquire).await
-    }
-
-    #[inline(always)]
-    async fn ask_async(&self, request: Request<'_>, mode: Mode) -> Result<Lease<'_>> {
+        let request = request.into();
         let waiter = {
             let budget = budget::take().await;
-            if let Some(decision) = self.0.cache.decide(&request, mode == Mode::Acquire, || self.0.now()) {
+            if let Some(decision) = self.0.cache.decide(&request, true, || self.0.now()) {
                 budget.made_progress();
                 return Ok(Lease::cached(self, decision, request.key));
             }
-            match self.ask(request, mode)? {
+            match self.ask(request, Mode::Acquire)? {
                 Asked::Ready(decision) => {
                     budget.made_progress();
                     return Ok(Lease::held(self, decision));
@@ -82,10 +82,7 @@ impl Limiter {
     /// [`peek`](Self::peek), without blocking while the store of a shared member answers.
     pub async fn peek_async<'r>(&self, request: impl Into<Request<'r>>) -> Result<Answer> {
         let request = request.into();
-        let held = match self.ask(request, Mode::Peek)? {
-            Asked::Ready(held) => held,
-            Asked::Waiting(waiter) => waiter.finish().await?,
-        };
+        let held = self.ask_async(request, Mode::Peek).await?;
         Ok(self.judge_own_members(held, request)?.answer)
     }
 
@@ -112,6 +109,15 @@ impl Limiter {
         match self.ask(request, mode)? {
             Asked::Ready(held) => Ok(held),
             Asked::Waiting(waiter) => block_on(waiter.finish()),
+        }
+    }
+
+    async fn ask_async(&self, request: Request<'_>, mode: Mode) -> Result<Box<Decision>> {
+        // An answer from a batch, or a remembered denial, would else never yield.
+        budget::take().await.made_progress();
+        match self.ask(request, mode)? {
+            Asked::Ready(held) => Ok(held),
+            Asked::Waiting(waiter) => waiter.finish().await,
         }
     }
 

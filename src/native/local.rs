@@ -96,8 +96,9 @@ impl Backend for Local {
         now: Nanos,
     ) -> Result<Requested> {
         Ok(match self.engine.request(limiter, request, mode, now)? {
-            Acquired::Ready(lease) if mode == Mode::Peek => {
-                Requested::Ready(self.decision(lease.clone(), None))
+            Acquired::Ready(mut lease) if mode == Mode::Peek => {
+                let readings = lease.take_readings();
+                Requested::Ready(self.decision(Answer { readings, ..lease.clone() }, None))
             }
             Acquired::Ready(lease) if lease.store.is_some() => {
                 Requested::Ready(self.decision_from_store(lease, now))

@@ -103,3 +103,21 @@ fn use_at_the_extremes(limiter: &Limiter) {
     _ = [limiter.adjust(i64::MIN, ()), limiter.adjust(i64::MAX, ()), limiter.pause(Duration::MAX, ())];
     _ = limiter.snapshot().and_then(|snapshot| limiter.restore(&snapshot));
 }
+
+#[test]
+fn a_limiter_in_the_component_cannot_be_shared() {
+    use paceline::native::{Connection, Round, Store};
+
+    struct Unused;
+
+    impl Connection for Unused {
+        fn run(&mut self, _: Round) -> Vec<Result<paceline::store::StoreReply, paceline::StoreError>> {
+            unreachable!()
+        }
+    }
+
+    let (limiter, store) = (log(&manual().0, 1), Store::new([Unused], 1, |_| Ok(())));
+    let error = limiter.distributed(&store, Options::new().with("name", "api")).unwrap_err();
+    assert!(error.message().contains("paceline::native"), "{error}");
+    assert_eq!(available(&limiter), 1);
+}
