@@ -9,7 +9,7 @@ use paceline::{Circuit, Cost, ErrorKind, EventKind, Options, Reason, Request};
 
 use super::valkey::Valkey;
 use super::{Folder, granted, left, share, share_in};
-use crate::shared::{SECOND, available, build, chain, options, waiting};
+use crate::shared::{SECOND, available, build, chain, options, poll, waiting};
 
 /// Makes a test for each store of a function that is given a way to connect.
 macro_rules! in_each_store {
@@ -33,6 +33,7 @@ macro_rules! in_each_store {
 in_each_store!(
     threads_of_many_runtimes_admit_exactly_the_limit,
     tasks_share_slots_under_any_executor,
+    futures_dropped_at_any_point_lose_no_slot,
     leases_settle_and_refund,
     control_calls_reach_other_processes,
     a_control_call_on_an_unknown_member_is_bad_input,
@@ -78,6 +79,29 @@ fn tasks_share_slots_under_any_executor(connect: Connect) {
     limiter.idle_blocking();
     assert_eq!(left(&share(&connect(), "concurrency limit=2")), 2);
     assert_eq!(limiter.statistics_blocking(()).unwrap().succeeded, 40);
+}
+
+fn futures_dropped_at_any_point_lose_no_slot(connect: Connect) {
+    let limiters = [(); 2].map(|()| share(&connect(), "concurrency limit=3"));
+    let churn = |limiter: &SharedLimiter| {
+        for round in 0..300 {
+            let mut futures = [(); 3].map(|()| Box::pin(limiter.acquire(())));
+            let mut leases = Vec::new();
+            for (at, future) in futures.iter_mut().enumerate() {
+                for _ in 0..(round + at) % 4 {
+                    if let Some(lease) = poll(future) {
+                        leases.push(lease.unwrap());
+                        break;
+                    }
+                    if round % 3 == 0 { limiter.flush_blocking() } else { thread::yield_now() }
+                }
+            }
+        }
+    };
+    thread::scope(|scope| limiters.iter().cycle().take(4).for_each(|it| drop(scope.spawn(|| churn(it)))));
+    limiters.iter().for_each(SharedLimiter::idle_blocking);
+    assert!(limiters.iter().any(|it| it.statistics_blocking(()).unwrap().succeeded > 0));
+    assert_eq!(left(&limiters[0]), 3);
 }
 
 fn leases_settle_and_refund(connect: Connect) {
