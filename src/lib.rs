@@ -80,8 +80,6 @@ pub use answer::{StoreGrant, StoreOutcome, Token};
 pub use engine::{FastAnswer, Heard, LeaseTable, Share, StoreAct, StoreCall};
 #[doc(hidden)]
 pub use parse::read_number;
-#[doc(hidden)]
-pub use store::{Position, SavedRecord, Transaction};
 
 /// The manual's samples.
 #[cfg(all(doctest, feature = "tokio", feature = "smol", feature = "redis", feature = "sqlite"))]

@@ -5,11 +5,9 @@ mod definition;
 mod json;
 mod key;
 mod operation;
-mod record;
 #[cfg(feature = "json")]
 pub mod redis;
 pub mod table;
-mod transaction;
 
 pub(crate) use definition::Millis;
 pub use definition::{Rule, SharedDefinition, SharedLimit, escape_name, plain_name};
@@ -21,4 +19,3 @@ pub use operation::{
     Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreReading,
     StoreReply,
 };
-pub use transaction::{Position, SavedRecord, Transaction};

@@ -6,7 +6,7 @@ use super::key_row::KeyRow;
 use super::matching::Owners;
 use super::member::Member;
 use super::name_row::NameRow;
-use super::record::Record;
+use super::record::{Record, Saved};
 use super::{Result, Row, Write};
 use crate::units::{Nanos, SECOND, Stamp};
 
@@ -26,7 +26,8 @@ pub(super) fn live_key(members: &[Member], row: &Row, digest: &str, now: Nanos) 
 pub(super) fn reset(members: &[Member], row: &Row, name: &mut NameRow, now: Nanos) -> Result<Option<Write>> {
     let id = row.id.clone();
     let Ok(mut row) = KeyRow::read(Some(&row.state)) else { return Ok(Some(Write::Delete { id })) };
-    if !row.states.iter().any(|state| members.iter().any(|member| member.counts_like(&state.member))) {
+    let is_concerned = |state: &Saved| members.iter().any(|member| member.counts_like(&state.member));
+    if !row.states.is_empty() && !row.states.iter().any(is_concerned) {
         return Ok(None);
     }
     let stamp = Stamp { now: now.max(row.stamp.now), serial: now.max(row.stamp.serial + 1) };

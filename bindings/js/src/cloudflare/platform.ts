@@ -2,7 +2,10 @@
 
 export interface ObjectNamespace {
   idFromName(name: string): unknown;
-  get(id: never): { fetch(url: string, init: { method: string; body: string }): Promise<ObjectResponse> };
+  get(
+    id: never,
+    options?: never,
+  ): { fetch(url: string, init: { method: string; body: string }): Promise<ObjectResponse> };
 }
 
 export interface ObjectResponse {

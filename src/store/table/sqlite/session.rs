@@ -169,7 +169,7 @@ impl Session {
     }
 
     fn step(&mut self, rows: Vec<Vec<Value>>) -> Next {
-        let rows: Vec<Row> = rows.into_iter().filter_map(row_of).collect();
+        let rows: Vec<Row> = rows.into_iter().filter_map(Value::row).collect();
         let result = self.calls[0].step(&rows, self.now).map(|outcome| {
             self.written += outcome.writes.len() as u64;
             self.queue.extend(outcome.writes.into_iter().map(Statement::from));
@@ -208,14 +208,5 @@ impl Session {
         self.phase = phase;
         self.queue.extend(statements.iter().copied().map(Statement::from));
         Next::Run(self.queue[0].clone())
-    }
-}
-
-/// A state of the wrong type reads as empty, which is damaged.
-fn row_of(columns: Vec<Value>) -> Option<Row> {
-    match <[Value; 2]>::try_from(columns).ok()? {
-        [Value::Text(id), Value::Blob(state)] => Some(Row { id, state }),
-        [Value::Text(id), _] => Some(Row { id, state: Vec::new() }),
-        _ => None,
     }
 }

@@ -2,7 +2,7 @@
 
 use alloc::{string::String, vec, vec::Vec};
 
-use crate::store::table::{PAGE_ROWS, Read, Write};
+use crate::store::table::{PAGE_ROWS, Read, Row, Write};
 
 /// A parameter, or a column of a result. Read any other type as `Null`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +13,17 @@ pub enum Value {
     Integer(i64),
     Text(String),
     Blob(Vec<u8>),
+}
+
+impl Value {
+    /// The row that has these columns, an id and a state. A state of another type reads as empty, which is damaged.
+    pub fn row(columns: Vec<Self>) -> Option<Row> {
+        match <[Self; 2]>::try_from(columns).ok()? {
+            [Self::Text(id), Self::Blob(state)] => Some(Row { id, state }),
+            [Self::Text(id), _] => Some(Row { id, state: Vec::new() }),
+            _ => None,
+        }
+    }
 }
 
 /// One statement.

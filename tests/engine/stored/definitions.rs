@@ -1,0 +1,101 @@
+//! Definitions that take turns on one name.
+
+use paceline::Nanos;
+use paceline::store::{Rule, SharedLimit};
+
+use super::rig::*;
+
+/// At each time, the definitions with these numbers take all that they can, in that order.
+fn flood(definitions: &[Vec<SharedLimit>; 2], ticks: &[(Nanos, Vec<usize>)]) -> u64 {
+    let (mut store, mut granted) = (Store::default(), 0);
+    for (now, order) in ticks {
+        store.now = *now;
+        for &at in order {
+            while store.take(&definitions[at], 1).is_some() {
+                granted += 1;
+            }
+        }
+    }
+    granted
+}
+
+#[test]
+fn two_definitions_admit_no_more_than_apart_and_no_less_than_the_stricter() {
+    for seed in 0..400 {
+        let mut random = Random(seed);
+        let definitions = [0, 1].map(|_| {
+            let policies = every_policy(1 + random.below(12), random.pick(&[1, 2, 10, 60]) * SECOND);
+            vec![named(random.pick(&["", "rate"]), policies[seed as usize % 8].clone())]
+        });
+        let mut now = DAY;
+        let ticks: Vec<_> = (0..100)
+            .map(|_| {
+                now += random.pick(&[SECOND / 3, SECOND, 3 * SECOND]);
+                (now, random.pick(&[vec![0, 1], vec![1, 0]]))
+            })
+            .collect();
+        let alone =
+            |at| flood(&definitions, &ticks.iter().map(|tick| (tick.0, vec![at])).collect::<Vec<_>>());
+        let (first, second, together) = (alone(0), alone(1), flood(&definitions, &ticks));
+        assert!(
+            (first.min(second)..=first + second).contains(&together),
+            "seed {seed}: {together} together, {first} and {second} apart, of {definitions:?}"
+        );
+    }
+}
+
+#[test]
+fn adding_naming_and_reordering_members_keeps_the_others_usage() {
+    for (day, second) in every_policy(100, DAY).into_iter().zip(every_policy(500, SECOND)) {
+        let mut store = Store::default();
+        store.take(std::slice::from_ref(&day), 60).unwrap();
+        assert_eq!(store.remaining(&[named("daily", day.clone())]), [40]);
+        assert_eq!(store.remaining(&[second.clone(), day.clone()]), [500, 40]);
+        store.take(&[named("burst", second.clone()), named("quota", day.clone())], 1).unwrap();
+        assert_eq!(store.remaining(&[named("renamed", day), second]), [39, 499]);
+    }
+}
+
+#[test]
+fn a_changed_period_starts_once_from_the_usage_under_its_name() {
+    let mut store = Store::default();
+    store.take(&[named("b", limit(WINDOW, 100, DAY))], 30).unwrap();
+    store.take(&[named("a", limit(WINDOW, 100, MINUTE)), named("b", limit(WINDOW, 100, DAY))], 10).unwrap();
+    let changed = [named("b", limit(WINDOW, 40, SECOND))];
+    assert_eq!(store.take(&changed, 1), None);
+    for _ in 0..3 {
+        store.now += 2 * SECOND;
+        assert!(store.take(&changed, 40).is_some());
+    }
+}
+
+#[test]
+fn a_hold_lasts_as_long_as_the_definition_that_granted_it_says() {
+    let log = |permits, expire_after| limit(Rule::ReleaseLog { expire_after }, permits, 1);
+    for policy in [slots, log] {
+        let (mut store, long, short) = (Store::default(), [policy(3, MINUTE)], [policy(3, SECOND)]);
+        let lasting = store.take(&long, 1).unwrap();
+        let [brief, renewed] = [0, 1].map(|_| store.take(&short, 1).unwrap());
+        store.now = SECOND / 2;
+        assert!(store.renew(&short, &renewed));
+        store.now = SECOND + 1;
+        assert!(!store.renew(&short, &brief));
+        assert_eq!([store.remaining(&short), store.remaining(&long)], [[1], [1]]);
+        store.now = MINUTE - SECOND;
+        assert_eq!([store.remaining(&short), store.remaining(&long)], [[2], [2]]);
+        store.release(&short, &lasting);
+        store.now += 1;
+        assert_eq!(store.remaining(&long), [3]);
+    }
+}
+
+#[test]
+fn a_release_reaches_the_copy_of_its_hold() {
+    let [old, new] = [SECOND, 2 * SECOND].map(|per| [limit(Rule::ReleaseLog { expire_after: DAY }, 1, per)]);
+    let mut store = Store::default();
+    let grant = store.take(&old, 1).unwrap();
+    assert_eq!(store.take(&new, 1), None);
+    store.release(&old, &grant);
+    store.now = 2 * SECOND;
+    assert!(store.take(&new, 1).is_some());
+}
