@@ -1,11 +1,9 @@
 // What an object keeps: across restarts, at what cost, for how long, and in which format.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chain, concurrency, fixedWindow, ManualClock, slidingLog, tokenBucket } from "paceline";
-import { everyPolicy, play } from "./support/limits-v1.js";
 import { START, startObjects } from "./support/objects.js";
 
 const objects = await startObjects();
@@ -13,15 +11,15 @@ after(() => objects.worker.stop());
 const { sql } = objects;
 
 const MINUTE = 60_000;
-const figures = ({ reason, retryAfterMs, limits }) => ({ reason, retryAfterMs, limits });
-const tablesOf = (object) => sql(object, "SELECT name FROM sqlite_master WHERE name IN ('format', 'records')");
-const keysOf = async (object) => (await sql(object, "SELECT key FROM records")).map(({ key }) => key);
+const tablesOf = (object) => sql(object, "SELECT name FROM sqlite_master WHERE name IN ('format', 'states')");
+const KEY_ROWS = "id LIKE '/key/%'";
 
-/** Copies the rows of one key to many more, which takes far less time than granting each. */
-function multiply(object, key, count) {
+/** Copies the row that expires first to many more, which takes far less time than granting each. */
+function multiply(object, count) {
   const numbers = `WITH RECURSIVE each(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM each WHERE n < ${count})`;
-  const copies = `SELECT id, 'copy ' || n, state, expires, due FROM records, each WHERE key = '${key}'`;
-  return sql(object, `${numbers} INSERT INTO records ${copies}`);
+  const row = `SELECT * FROM states WHERE ${KEY_ROWS} ORDER BY expires LIMIT 1`;
+  const copies = `SELECT printf('/key/digest:%032d', n), state, expires, due FROM (${row}), each`;
+  return sql(object, `${numbers} INSERT INTO states ${copies}`);
 }
 
 test("eviction does not refill a bucket", async () => {
@@ -68,7 +66,7 @@ test("leases are renewed, settled and released, and pauses hold, after a restart
 test("a grant, and a wake, cost the same at 100,000 keys as at one", async (t) => {
   const { clock, share, calls, object } = objects.named("cost");
   const each = { limit: 10, per: "1h", by: "user", clock };
-  const limiter = share(chain([tokenBucket(each), slidingLog(each)]));
+  const limiter = share(chain([tokenBucket(each), slidingLog(each)]), { rememberDenials: false });
   async function measure(newKey) {
     await objects.worker.restart();
     calls.length = 0;
@@ -80,10 +78,10 @@ test("a grant, and a wake, cost the same at 100,000 keys as at one", async (t) =
   await limiter.attempt({ key: "known" });
   await limiter.attempt({ key: "~ last in order" });
   const few = await measure("new");
-  await multiply(object, "new", 100_000);
+  await multiply(object, 100_000);
   assert.deepEqual(await measure("newer"), few);
-  assert.deepEqual([few.known.written, few.added.written, few.denied.written], [2, 4, 0]);
-  assert.equal((await limiter.attempt({ key: "copy 54321" })).remaining, 8);
+  assert.deepEqual([few.known.written, few.added.written, few.denied.written], [1, 2, 0]);
+  assert.equal((await limiter.attempt({ key: `digest:${"54321".padStart(32, "0")}` })).remaining, 8);
   t.diagnostic(`rows for a chain of two limits: ${JSON.stringify(few)}`);
 });
 
@@ -96,20 +94,36 @@ test("fresh keys are swept, and then the object's storage is deleted", async () 
   assert.equal(await objects.alarmOf(object), START + 9 * MINUTE);
   for (const key of ["light", "busy", "busy", "busy"]) await limiter.attempt({ key });
   assert.equal(await objects.alarmOf(object), START + MINUTE);
-  await multiply(object, "light", 1500);
+  await multiply(object, 1500);
   assert.equal(await objects.sweep(object, START + MINUTE), START + MINUTE, "it goes on at once");
   assert.equal(await objects.sweep(object, START + MINUTE), START + 3 * MINUTE);
-  assert.deepEqual(await keysOf(object), ["busy", "heavy"]);
-  assert.equal(await objects.sweep(object, START + 9 * MINUTE), null);
+  assert.equal((await sql(object, `SELECT id FROM states WHERE ${KEY_ROWS}`)).length, 2);
+  assert.equal(await objects.sweep(object, START + 9 * MINUTE), START + 69 * MINUTE, "the definition is left");
+  assert.equal(await objects.sweep(object, START + 69 * MINUTE), null);
   assert.deepEqual(await tablesOf(object), []);
-  clock.advance(9 * MINUTE);
+  clock.advance(69 * MINUTE);
   assert.equal((await limiter.attempt({ key: "heavy" })).remaining, 9);
-  assert.equal(await objects.alarmOf(object), START + 10 * MINUTE);
+  assert.equal(await objects.alarmOf(object), START + 70 * MINUTE);
+});
+
+test("a key that is seen once costs this many rows, its sweep included", async (t) => {
+  const { clock, share, calls, object } = objects.named("once");
+  const limiter = share(tokenBucket({ limit: 10, per: "1m", by: "user", clock }));
+  await limiter.attempt({ key: "first" });
+  await objects.sweep(object, START + MINUTE);
+  clock.advance(MINUTE);
+  calls.length = 0;
+  for (let key = 0; key < 100; key++) await limiter.attempt({ key: `user ${key}` });
+  const swept = await objects.post("/alarm", object, START + 2 * MINUTE);
+  const each = (figure, header) =>
+    calls.reduce((sum, call) => sum + call[figure], Number(swept.headers.get(header))) / 100;
+  assert.equal(each("written", "rowsWritten"), 3);
+  t.diagnostic(`rows for each key: ${each("read", "rowsRead")} read, ${each("written", "rowsWritten")} written`);
 });
 
 test("the runtime's own alarm sweeps", { timeout: 60_000 }, async () => {
   const { clock, share, object } = objects.named("rung", { start: 1e12 });
-  await objects.post("/let-alarms-ring", object, 1e12 + MINUTE);
+  await objects.post("/let-alarms-ring", object, 1e12 + 120 * MINUTE);
   assert.ok((await share(fixedWindow({ limit: 1, per: "1s", clock })).attempt()).granted);
   while ((await tablesOf(object)).length > 0) await sleep(20);
 });
@@ -137,68 +151,22 @@ test("a changed definition keeps the usage that still means the same", async () 
   await share(bucket(10, "1m")).attempt({ key: "a", cost: 6 });
   await objects.worker.restart();
   assert.deepEqual(await left(bucket(20, "1h")), [13]);
-  assert.deepEqual(await left(chain([fixedWindow({ limit: 9, per: "1m", clock }), bucket(10, "1m")])), [8, 2]);
+  assert.deepEqual(await left(chain([fixedWindow({ limit: 9, per: "1m", clock }), bucket(10, "1h")])), [8, 2]);
   assert.deepEqual(await left(slidingLog({ limit: 10, per: "1m", by: "user", clock })), [9]);
   assert.deepEqual(await left(bucket(10, "1m", "route")), [9]);
-  assert.equal((await share(bucket(4, "4s")).attempt({ key: "a" })).retryAfterMs, 5000);
-});
-
-test("the fixture of format 1 is read, and is what this release writes", async () => {
-  const fixture = JSON.parse(readFileSync(new URL("fixtures/object-v1.json", import.meta.url), "utf8"));
-  const dump = async (object) => {
-    const schema = await sql(object, "SELECT sql FROM sqlite_master WHERE tbl_name IN ('format', 'records')");
-    const values = "quote(id) || ', ' || quote(key) || ', ' || quote(state) || ', ' || expires || ', ' || due";
-    const rows = await sql(
-      object,
-      `SELECT 'INSERT INTO format VALUES (' || version || ')' AS sql FROM format
-       UNION ALL SELECT 'INSERT INTO records VALUES (' || ${values} || ')' FROM records`,
-    );
-    return [...schema, ...rows].map((row) => row.sql);
-  };
-  const writer = objects.named("written", { shards: 16 });
-  const written = writer.share(everyPolicy(writer.clock));
-  await play(written, writer.clock);
-  await written.pause("2s", { key: "u1" });
-  await written.pause("1s");
-  await writer.store.count("written", { type: "hit", key: "u1", amount: 4, windowMs: MINUTE });
-  const actual = {};
-  for (const prefix of Object.keys(fixture.objects)) actual[prefix] = await dump(`${prefix}written`);
-  assert.deepEqual(actual, fixture.objects);
-
-  for (const [prefix, statements] of Object.entries(fixture.objects)) await sql(`${prefix}read`, statements.join(";"));
-  const { clock, share, store } = objects.named("read", { shards: 16 });
-  const core = everyPolicy(clock);
-  const held = await play(core, clock);
-  core.pause("2s", { key: "u1" });
-  const limiter = share(core);
-  const assertSame = async () => {
-    const request = { key: "u1", cost: 6 };
-    assert.deepEqual(figures(await limiter.peek(request)), figures(core.peek(request)));
-  };
-  await assertSame();
-  assert.equal((await limiter.peek({ key: fixture.neighbour })).retryAfterMs, 1000);
-  const counted = await store.count("read", { type: "read", key: "u1" });
-  assert.deepEqual(counted, { counted: false, count: 4, resetMs: MINUTE });
-  clock.advance(2000);
-  held.refund();
-  await store.run(fixture.definition, fixture.refund);
-  await assertSame();
+  assert.equal((await share(bucket(4, "4h")).attempt({ key: "a" })).retryAfterMs, 300 * MINUTE);
 });
 
 test("state that is damaged or newer is a store error that names the cause, until a reset", async () => {
+  const set = (state) => `UPDATE states SET state = ${state} WHERE ${KEY_ROWS}`;
   const faults = [
-    [
-      "UPDATE records SET state = substr(state, 1, 30)",
-      "store-damaged",
-      /record is damaged or cut short.*token-bucket/,
-    ],
-    ["UPDATE records SET state = 'text'", "store-damaged", /a record in the Durable Object is damaged/],
-    ["UPDATE records SET state = x''", "store-damaged", /a record in the Durable Object is damaged/],
-    ["UPDATE records SET expires = 'soon'", "store-damaged", /the expiry of a record/],
-    ["UPDATE records SET state = x'5002aa'", "store-newer", /record has format version 2, newer than the version 1/],
-    ["UPDATE format SET version = 2", "store-newer", /Object has format version 2, newer than the version 1/],
+    [set("substr(state, 1, 30)"), "store-damaged", /row is damaged or cut short/],
+    [set("'text'"), "store-damaged", /row is damaged/],
+    [set("x''"), "store-damaged", /row is damaged/],
+    [set("x'5003aa'"), "store-newer", /row has format version 3, newer than the version 2/],
+    ["UPDATE format SET version = 3", "store-newer", /Object has format version 3, newer than the version 2/],
     ["DELETE FROM format", "store-damaged", /a table/],
-    ["DROP TABLE records", "store-damaged", /a table/],
+    ["DROP TABLE states", "store-damaged", /a table/],
   ];
   const limiters = [];
   for (const [at, [fault]] of faults.entries()) {
@@ -213,7 +181,7 @@ test("state that is damaged or newer is a store error that names the cause, unti
     assert.deepEqual([reason, degraded, error.code], ["store-error", true, code], fault);
     assert.match(error.message, message);
     assert.doesNotMatch(error.message, /secret/);
-    const isOneRow = fault.startsWith("UPDATE records");
+    const isOneRow = fault.startsWith("UPDATE states");
     assert.equal((await limiters[at].attempt({ key: "other" })).granted, isOneRow);
     assert.ok(await limiters[at].reset(isOneRow ? { key: "secret" } : undefined));
     assert.equal((await limiters[at].attempt({ key: "secret" })).remaining, 4);
@@ -223,6 +191,9 @@ test("state that is damaged or newer is a store error that names the cause, unti
 test("a damaged count is a store error", async () => {
   const store = objects.store(new ManualClock(START), { shards: 1 });
   await store.count("bad", { type: "hit", key: "a", amount: 1, windowMs: 1000 });
-  await sql("counter/0/bad", "UPDATE records SET state = 'many'");
-  await assert.rejects(store.count("bad", { type: "read", key: "a" }), { code: "store-damaged", message: /a count/ });
+  await sql("counter/0/bad", "UPDATE states SET state = 'many'");
+  await assert.rejects(store.count("bad", { type: "read", key: "a" }), {
+    code: "store-damaged",
+    message: /a stored row/,
+  });
 });

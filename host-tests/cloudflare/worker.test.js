@@ -65,7 +65,7 @@ test("an object that hangs or is wrongly bound gives a degraded answer that name
     ["to=OTHER&timeout=2m", /is no LimiterObject \(it gave status 404\)/],
   ]) {
     const { status, degraded, error } = await call(`/bound?${query}`);
-    assert.deepEqual([status, degraded], ["granted", true]);
+    assert.deepEqual([status, degraded], ["denied", true]);
     assert.match(error, cause);
   }
 });

@@ -9,7 +9,7 @@ import { pages } from "./pages.js";
 const OFFLINE =
   'globalThis.fetch = async (_, init) => Response.json(init?.body ? { usage: { total_tokens: 9 }, choices: [{ message: {} }] } : { data: [] }); process.env.OPENAI_API_KEY = "none";';
 /** These need workerd or a store, and the tests of those run them. */
-const RUN_ELSEWHERE = /paceline\/(cloudflare|redis)/;
+const RUN_ELSEWHERE = /paceline\/(cloudflare|redis|sqlite)/;
 
 for (const { path, text } of pages) {
   const samples = Array.from(text.matchAll(/```js\n(.*?)```/gs), ([, code]) => code);

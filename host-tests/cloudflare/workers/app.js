@@ -104,7 +104,11 @@ const routes = {
     return { status, checks: await counter(sharing).attempts("checks") };
   },
   async bound({ env, query }) {
-    const options = { store: durableObjectStore(env[query.get("to")]), name: "bound", timeout: query.get("timeout") };
+    const options = {
+      store: durableObjectStore(env[query.get("to")], { locationHint: "weur" }),
+      name: "bound",
+      timeout: query.get("timeout"),
+    };
     return figures(await distributed(definitions.log(), options).attempt());
   },
 };

@@ -27,8 +27,10 @@ export class ObservedObject extends LimiterObject {
     if (pathname === "/sql") return Response.json(this.#storage.sql.exec(body).toArray());
     if (pathname === "/let-alarms-ring") this.#alarmReads = Date.now();
     if (pathname === "/alarm") await super.alarm();
-    if (pathname !== "/call") return Response.json(await this.#storage.getAlarm());
-    const response = await super.fetch({ json: async () => body });
+    const response =
+      pathname === "/call"
+        ? await super.fetch({ json: async () => body })
+        : Response.json(await this.#storage.getAlarm());
     for (const figure of ["rowsRead", "rowsWritten"]) {
       response.headers.set(
         figure,

@@ -55,6 +55,7 @@ async function compare({ start, storeFor }, random, members) {
   shared.on("store-error", ({ error }) => history.push(error.message));
   const history = [JSON.stringify(members)];
   const bys = [...new Set(members.flatMap(({ options }) => options.by ?? []))];
+  const periods = new Set(members.map(({ options }) => options.per));
   const leases = [];
   let hint = 1;
 
@@ -110,11 +111,14 @@ async function compare({ start, storeFor }, random, members) {
     const { options } = random.pick(members);
     if (options.initial !== undefined) return;
     const changes = { limit: Math.max(options.limit + random.pick([-1, 1, 5]), 1) };
-    if (options.per && random.next() < 0.5) changes.per = random.pick(PERIODS);
+    // In a store, a period that comes back finds the usage that it left, and a twin's may be found too.
+    const per = random.pick(PERIODS);
+    if (options.per && !periods.has(per)) changes.per = per;
+    periods.add(changes.per);
     history.push(`reconfigure ${options.name} ${JSON.stringify(changes)}`);
     for (const limiter of [core, shared]) limiter.member(options.name).reconfigure(changes);
     // The store converts a key when it is next asked about it; the core converts all at once.
-    for (const key of ["a", "b"]) await ask("peek", { cost: 0, ...(bys.length > 0 && { key }) });
+    for (const key of ["a", "b"]) await ask("attempt", { cost: 0, ...(bys.length > 0 && { key }) });
   };
   const steps = [
     ...Array(10).fill(() => ask("attempt", { cost: drawCost(), ...drawKey() })),

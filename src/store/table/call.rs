@@ -195,7 +195,7 @@ impl LimiterCall {
         let reply = keyed.act(action, name, now)?;
         if let Some(json) = &self.json {
             (0..members.len()).for_each(|at| name.remember(&members[at], keyed.needed_until(at), now));
-            name.register(json, members.len());
+            name.register(json, members);
         }
         keyed.finish(writes);
         Ok(reply)

@@ -3,7 +3,7 @@
 use alloc::{string::String, vec::Vec};
 
 use super::member::Member;
-use super::record::Saved;
+use super::record::{Saved, Source};
 use super::{Result, Write, envelope};
 use crate::codec::damaged;
 use crate::units::{MAX_TIME, Nanos, Stamp};
@@ -33,7 +33,11 @@ impl KeyRow {
                 let member = Member::read(input)?;
                 let then = Stamp { now: now.saturating_sub(input.number()?), serial: input.serial(stamp)? };
                 let (needed_until, bytes) = (input.instant(now)?, input.bytes()?.into());
-                row.states.push(Saved { member, stamp: then, needed_until, bytes });
+                let mut sources = Vec::new();
+                for _ in 0..input.number()? {
+                    sources.push(Source { member: Member::read(input)?, serial: input.serial(stamp)? });
+                }
+                row.states.push(Saved { member, stamp: then, needed_until, bytes, sources });
             }
             if stamp.serial > MAX_TIME { Err(damaged()) } else { Ok(row) }
         })
@@ -73,6 +77,11 @@ impl KeyRow {
             out.number(serial.saturating_sub(state.stamp.serial));
             out.instant(state.needed_until, now);
             out.bytes(&state.bytes);
+            out.number(state.sources.len() as u64);
+            for source in &state.sources {
+                source.member.write(&mut out);
+                out.number(serial.saturating_sub(source.serial));
+            }
             expires = expires.max(state.needed_until);
         }
         Write::put(id, out.finish(), expires)

@@ -73,40 +73,49 @@ impl<'a> Keyed<'a> {
     }
 
     fn open_records(&mut self, action: &Action) -> Result<()> {
-        let (costs, is_on_grant) = match action {
-            Action::Decide { costs, .. } | Action::Peek { costs } => (&costs[..], false),
-            Action::Settle { charged, .. }
-            | Action::Refund { charged, .. }
-            | Action::Release { charged, .. }
-            | Action::Renew { charged, .. } => (&charged[..], true),
-            _ => (&[][..], false),
+        let (costs, grant) = match action {
+            Action::Decide { costs, .. } | Action::Peek { costs } => (&costs[..], None),
+            Action::Settle { grant, charged, .. }
+            | Action::Refund { grant, charged }
+            | Action::Release { grant, charged }
+            | Action::Renew { grant, charged } => (&charged[..], Some(serial_of(grant)?)),
+            _ => (&[][..], None),
         };
-        let cost_of = |member: usize| Some((*costs.get(member)?)?.min(MAX_COUNT + 1));
         let Transaction { records, stamp } = &mut self.transaction;
         for origin in &mut self.origins {
             let (member, OpenRow { row, owners, .. }) =
                 (&self.members[origin.member], &self.rows[origin.row]);
             let own = origin.state.map(|state| &row.states[state]);
-            let saved = own.or_else(|| owners.source(member, &row.states, stamp.now));
+            let saved = own.or_else(|| owners.source(member, &row.states));
             let mut record = match Record::open(member, saved, *stamp) {
                 Err(_) if *action == Action::Reset => Record::open(member, None, *stamp)?,
                 record => record?,
             };
-            // A copy is saved at once, so that it is taken only once.
-            record.is_changed |= own.is_none() && saved.is_some();
-            (record.cost, origin.has_usage) = (cost_of(origin.member), saved.is_some());
+            if let (None, Some(source)) = (own, saved) {
+                record.mark_as_copy(source, stamp.serial);
+            }
+            record.cost = costs.get(origin.member).and_then(|cost| Some((*cost)?.min(MAX_COUNT + 1)));
+            origin.has_usage = saved.is_some();
             records.push(record);
         }
-        // A hold may have been copied for another definition. Its serial finds it there, and finds nothing else.
-        for at in 0..if is_on_grant && !matches!(action, Action::Settle { .. }) { self.own } else { 0 } {
+        grant.map_or(Ok(()), |grant| self.open_copies(grant, matches!(action, Action::Settle { .. })))
+    }
+
+    /// Adds the states of other definitions that have a copy of a grant, so that what becomes of it reaches them.
+    fn open_copies(&mut self, grant: u64, is_settled: bool) -> Result<()> {
+        let Transaction { records, stamp } = &mut self.transaction;
+        for at in 0..self.own {
             let origin = self.origins[at];
             let (member, OpenRow { row, owners, .. }) =
                 (&self.members[origin.member], &self.rows[origin.row]);
+            // A serial finds only its own hold, so one can be looked for anywhere.
+            let is_hold = member.lifetime() > 0 && !is_settled;
             for (state, saved) in owners.unowned(&row.states) {
+                let is_copy = origin.state.is_some_and(|own| saved.has_copy_of(grant, &row.states[own]));
                 let is_open = self.origins.iter().any(|it| (it.row, it.state) == (origin.row, Some(state)));
-                if member.lifetime() > 0 && saved.member.counts_like(member) && !is_open {
+                if !is_open && (is_copy || (is_hold && saved.member.counts_like(member))) {
                     let mut record = Record::open(&saved.member, Some(saved), *stamp)?;
-                    record.cost = cost_of(origin.member);
+                    record.cost = records[at].cost;
                     records.push(record);
                     self.origins.push(Origin { state: Some(state), has_usage: true, ..origin });
                 }

@@ -4,7 +4,6 @@ use alloc::{vec, vec::Vec};
 
 use super::member::Member;
 use super::record::Saved;
-use crate::units::Nanos;
 
 /// For each member, the place of its own state.
 pub(super) struct Owners(Vec<Option<usize>>);
@@ -37,12 +36,17 @@ impl Owners {
     }
 
     /// The usage from which a member with no state starts: that under its name, or else of the nearest period.
-    pub fn source<'a>(&self, member: &Member, states: &'a [Saved], now: Nanos) -> Option<&'a Saved> {
+    pub fn source<'a>(&self, member: &Member, states: &'a [Saved]) -> Option<&'a Saved> {
         let distance = |state: &&Saved| {
             let [own, other] = [member, &state.member].map(|member| member.0.per.unwrap_or(1).max(1));
             (!member.has_name_of(&state.member), own.max(other) / own.min(other), !state.stamp.serial)
         };
-        let unowned = self.unowned(states).map(|(_, state)| state);
-        unowned.filter(|state| state.is_live(now) && state.member.counts_like(member)).min_by_key(distance)
+        let unowned =
+            || self.unowned(states).map(|(_, state)| state).filter(|it| it.member.counts_like(member));
+        // After two changes of period, it is the copy that is up to date.
+        let is_current = |state: &Saved| {
+            !unowned().any(|copy| copy.has_copy_of(0, state) && copy.stamp.serial >= state.stamp.serial)
+        };
+        unowned().filter(|state| is_current(state)).min_by_key(distance)
     }
 }

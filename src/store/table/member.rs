@@ -35,6 +35,11 @@ impl Member {
         self.counts_like(other) && self.0.per == other.0.per && segments(self) == segments(other)
     }
 
+    /// Whether they differ at most in numbers that do not give a state its meaning.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.shares_state_with(other) && self.0.name == other.0.name
+    }
+
     pub fn has_name_of(&self, other: &Self) -> bool {
         !self.0.name.is_empty() && self.0.name == other.0.name
     }

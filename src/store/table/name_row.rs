@@ -60,20 +60,30 @@ impl NameRow {
         self.is_changed |= core::mem::take(&mut self.paused_until) > 0;
     }
 
-    /// Notes a definition that has decided, and has so many members.
-    pub fn register(&mut self, json: &str, members: usize) {
+    /// Notes a definition that has decided, once its members are remembered. They outlast all others.
+    pub fn register(&mut self, json: &str, members: &[Member]) {
         if self.definition != json {
             (self.definition, self.is_changed) = (json.into(), true);
         }
-        self.members.drain(..self.members.len().saturating_sub(members + MAX_OTHERS));
+        let last = self.members.iter().fold(0, |last, &(_, until)| last.max(until));
+        let is_current = |known: &Member| members.iter().any(|member| known.is_same(member));
+        let mut excess = self.members.len().saturating_sub(members.len() + MAX_OTHERS);
+        self.members.retain_mut(|(known, until)| {
+            if is_current(known) {
+                self.is_changed |= core::mem::replace(until, last) != last;
+            } else if excess > 0 {
+                excess -= 1;
+                return false;
+            }
+            true
+        });
     }
 
     /// Remembers a member for well beyond its usage, so that few decisions write this row.
     pub fn remember(&mut self, member: &Member, needed_until: Nanos, now: Nanos) {
         let needed_for = if needed_until == NEVER { 0 } else { needed_until.saturating_sub(now) };
-        let is_same = |known: &Member| known.shares_state_with(member) && known.0.name == member.0.name;
-        if !self.members.iter().any(|(known, until)| is_same(known) && *until - now >= needed_for) {
-            self.members.retain(|(known, _)| !is_same(known));
+        if !self.members.iter().any(|(known, until)| known.is_same(member) && *until - now >= needed_for) {
+            self.members.retain(|(known, _)| !known.is_same(member));
             self.members
                 .push((member.clone(), now.saturating_add(needed_for).saturating_add(needed_for.max(HOUR))));
             self.is_changed = true;

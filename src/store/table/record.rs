@@ -11,6 +11,8 @@ use crate::store::Rule;
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{NEVER, Nanos, Stamp};
 
+const MAX_SOURCES: usize = 4;
+
 /// A state as its row has it. Only a call that concerns it reads its bytes.
 #[derive(Clone)]
 pub(super) struct Saved {
@@ -20,6 +22,14 @@ pub(super) struct Saved {
     /// When it is fresh, and has no pause or ration.
     pub needed_until: Nanos,
     pub bytes: Vec<u8>,
+    pub sources: Vec<Source>,
+}
+
+/// A state of which another began as a copy, or as a copy of a copy. That has its grants from before `serial`.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub member: Member,
+    pub serial: u64,
 }
 
 pub(super) struct Record {
@@ -30,9 +40,15 @@ pub(super) struct Record {
     /// How much sooner than `limit` would have it this member's holds expire.
     pub earlier: Nanos,
     member: Member,
+    sources: Vec<Source>,
 }
 
 impl Saved {
+    /// Whether it took this grant over from that state.
+    pub fn has_copy_of(&self, grant: u64, other: &Self) -> bool {
+        self.sources.iter().any(|source| grant < source.serial && source.member.is_same(&other.member))
+    }
+
     pub fn is_live(&self, now: Nanos) -> bool {
         self.needed_until > now
     }
@@ -74,7 +90,15 @@ impl Record {
             }
         };
         limit.touch(stamp.now, stamp.serial);
-        Ok(Self { limit, cost: None, is_changed, earlier: member.lifetime() - lifetime, member })
+        let sources = saved.map(|saved| saved.sources.clone()).unwrap_or_default();
+        Ok(Self { limit, cost: None, is_changed, earlier: member.lifetime() - lifetime, member, sources })
+    }
+
+    /// Notes that it was opened from another member's state. It is saved at once, so that the copy is taken only once.
+    pub fn mark_as_copy(&mut self, source: &Saved, serial: u64) {
+        self.sources.insert(0, Source { member: source.member.clone(), serial });
+        self.sources.truncate(MAX_SOURCES);
+        self.is_changed = true;
     }
 
     pub fn save(&self, stamp @ Stamp { now, serial }: Stamp) -> Saved {
@@ -88,6 +112,12 @@ impl Record {
         out.number(ration);
         meter.save(0, now, &mut out);
         let needed_until = fresh_at.max(paused_until).max(ration_until);
-        Saved { member: self.member.clone(), stamp, needed_until, bytes: out.into_bytes() }
+        Saved {
+            member: self.member.clone(),
+            stamp,
+            needed_until,
+            bytes: out.into_bytes(),
+            sources: self.sources.clone(),
+        }
     }
 }

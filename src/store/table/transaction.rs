@@ -58,7 +58,7 @@ impl Transaction {
         self.change_one(at, &|limit, charged, stamp| {
             let real = real.min(MAX_COUNT);
             if real > charged {
-                limit.meter.debit(0, real - charged, grant, stamp);
+                limit.meter.debit(0, real - charged, if charged > 0 { grant } else { 0 }, stamp);
             } else {
                 limit.meter.refund(0, charged - real, grant, stamp.now);
             }

@@ -136,5 +136,5 @@ fn read(id: &str, mut input: Reader, needed_until: Nanos) -> error::Result<Saved
         per: profile.period,
         keys: (0, false),
     });
-    Ok(Saved { member, stamp, needed_until, bytes: input.rest().into() })
+    Ok(Saved { member, stamp, needed_until, bytes: input.rest().into(), sources: Vec::new() })
 }

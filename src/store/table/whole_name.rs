@@ -1,6 +1,6 @@
 //! The two operations that visit every key of a name, a row at a time.
 
-use alloc::{string::String, vec::Vec};
+use alloc::string::String;
 
 use super::key_row::KeyRow;
 use super::matching::Owners;
@@ -15,9 +15,9 @@ pub(super) fn live_key(members: &[Member], row: &Row, digest: &str, now: Nanos) 
     // A row that cannot be read is listed, so that it can be reset.
     let Ok(row) = KeyRow::read(Some(&row.state)) else { return Some(digest.into()) };
     let (owners, now) = (Owners::new(members, &row.states), now.max(row.stamp.now));
-    let is_live = |(at, member)| match owners.own(at) {
-        Some(state) => row.states[state].is_live(now),
-        None => owners.source(member, &row.states, now).is_some(),
+    let is_live = |(at, member)| {
+        let own = owners.own(at).map(|state| &row.states[state]);
+        own.or_else(|| owners.source(member, &row.states)).is_some_and(|state| state.is_live(now))
     };
     members.iter().enumerate().any(is_live).then(|| row.text.unwrap_or_else(|| digest.into()))
 }
@@ -31,13 +31,14 @@ pub(super) fn reset(members: &[Member], row: &Row, name: &mut NameRow, now: Nano
         return Ok(None);
     }
     let stamp = Stamp { now: now.max(row.stamp.now), serial: now.max(row.stamp.serial + 1) };
-    let others: Vec<_> =
-        Owners::new(members, &row.states).unowned(&row.states).map(|(_, it)| it.clone()).collect();
-    row.states = others;
-    for member in members {
+    let owners = Owners::new(members, &row.states);
+    let others = owners.unowned(&row.states).map(|(_, state)| state.clone()).collect();
+    let before = core::mem::replace(&mut row.states, others);
+    for (at, member) in members.iter().enumerate() {
         // With no state at all, it would start from a copy of another definition's.
         if row.has_usage_like(member, stamp.now) {
-            row.states.push(Record::open(member, None, stamp)?.save(stamp));
+            let sources = owners.own(at).map(|own| before[own].sources.clone()).unwrap_or_default();
+            row.states.push(Saved { sources, ..Record::open(member, None, stamp)?.save(stamp) });
         }
     }
     row.drop_unneeded(stamp.now);

@@ -103,3 +103,12 @@ fn a_release_from_before_a_reset_frees_nothing_though_no_time_has_passed() {
         assert_eq!(store.remaining(&limits), [0]);
     }
 }
+
+#[test]
+fn the_latest_definition_stays_known_while_any_is() {
+    let (mut store, latest) = (Store::default(), [bucket(1, SECOND, 1)]);
+    store.take(&[limit(WINDOW, 5, 30 * DAY)], 1).unwrap();
+    store.take(&latest, 1).unwrap();
+    store.now = 20 * DAY;
+    assert!(store.call(&latest, Action::Reset, None).is_ok());
+}

@@ -99,3 +99,25 @@ fn a_release_reaches_the_copy_of_its_hold() {
     store.now = 2 * SECOND;
     assert!(store.take(&new, 1).is_some());
 }
+
+#[test]
+fn a_refund_reaches_only_the_copies_that_have_its_grant() {
+    let [first, second, third] = [DAY, 2 * DAY, 3 * DAY].map(|per| [limit(WINDOW, 100, per)]);
+    let mut store = Store::default();
+    let copied = store.take(&first, 10).unwrap();
+    store.take(&second, 20).unwrap();
+    store.take(&third, 30).unwrap();
+    let later = store.take(&first, 5).unwrap();
+    store.refund(&first, &later, 5);
+    assert_eq!([&first, &second, &third].map(|limits| store.remaining(limits)[0]), [90, 70, 40]);
+    store.refund(&first, &copied, 10);
+    assert_eq!([&first, &second, &third].map(|limits| store.remaining(limits)[0]), [100, 80, 50]);
+}
+
+#[test]
+fn a_second_change_of_period_goes_on_from_the_first() {
+    let mut store = Store::default();
+    store.take(&[limit(WINDOW, 100, DAY)], 10).unwrap();
+    store.take(&[limit(WINDOW, 100, MINUTE)], 20).unwrap();
+    assert_eq!(store.remaining(&[limit(WINDOW, 100, 2 * DAY)]), [70]);
+}
