@@ -4,7 +4,7 @@ import { startWorker } from "../runtimes/support/workerd.js";
 import { startRestFront } from "./support/fronts.js";
 import { startValkey } from "./support/valkey.js";
 
-test("a Worker's requests share a limit over HTTP, across a restart", async (context) => {
+async function start(context) {
   const valkey = await startValkey();
   context.after(() => valkey.stop());
   const front = await startRestFront(await valkey.connect());
@@ -12,6 +12,19 @@ test("a Worker's requests share a limit over HTTP, across a restart", async (con
   const config = new URL("fixtures/worker/wrangler.jsonc", import.meta.url);
   const worker = await startWorker(config, { bindings: { REDIS_URL: front.url } });
   context.after(() => worker.stop());
+  return worker;
+}
+
+test("a release that nobody awaits outlives the response", { timeout: 60_000 }, async (context) => {
+  const worker = await start(context);
+  // Each waits for the one slot, which would otherwise stay taken for an hour.
+  for (const path of ["/lease", "/chain", "/fetch", "/lease"]) {
+    assert.equal(await (await worker.fetch(path)).text(), "granted");
+  }
+});
+
+test("a Worker's requests share a limit over HTTP, across a restart", async (context) => {
+  const worker = await start(context);
   const ask = (length) => Promise.all(Array.from({ length }, async () => (await worker.fetch("/")).text()));
 
   assert.deepEqual(await ask(20), Array(20).fill("granted"));

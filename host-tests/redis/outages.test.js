@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { after, test } from "node:test";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { chain, concurrency, distributed, ManualClock, slidingLog, tokenBucket } from "paceline";
+import { counter } from "paceline/http";
 import { redisStore } from "paceline/redis";
 import { createClient } from "redis";
 import { startLossyProxy } from "./support/fronts.js";
@@ -232,4 +233,35 @@ test("a refund that arrives after its mark would have expired is dropped", async
   stopped.mock.restore();
   await refunded;
   assert.equal((await shared.statistics()).available, 4);
+});
+
+test("a stall of this process uses up only a part of the store's time", async () => {
+  const rig = createRig(client);
+  let stalled = 0;
+  const clock = { now: () => rig.clock.now() + stalled, setTimer: (ms, fire) => rig.clock.setTimer(ms, fire) };
+  const shared = rig.share(slidingLog({ limit: 5, per: "1h", clock }));
+  const reply = Promise.withResolvers();
+  rig.fault = (send) => reply.promise.then(send);
+  const attempt = shared.attempt();
+  // After a stall, the timer that is overdue fires before the socket is read.
+  stalled = 60_000;
+  rig.clock.advance(250);
+  reply.resolve();
+  assert.deepEqual([(await attempt).granted, (await attempt).degraded], [true, false]);
+});
+
+test("a server that may not run scripts denies even waiters at once, and that is logged once", async (context) => {
+  const server = await startValkey();
+  context.after(() => server.stop());
+  const own = await server.connect();
+  await own.call("acl", "setuser", "default", "-@scripting");
+  const logged = context.mock.method(console, "error", () => {});
+  const options = { store: redisStore(own), name: "api", timeout: "1m" };
+  const shared = distributed(slidingLog({ limit: 5, per: "1h", by: "user" }), options);
+  for (const lease of [await shared.acquire({ key: "secret" }), await shared.attempt({ key: "secret" })]) {
+    assert.deepEqual([lease.reason, lease.error.code], ["store-error", "store-unusable"]);
+  }
+  await assert.rejects(counter(options).hit("secret", "1m"), { code: "store-unusable" });
+  assert.equal(logged.mock.callCount(), 2, "once for the limiter, and once for the counter");
+  assert.ok(logged.mock.calls.every(({ arguments: [text] }) => /NOPERM/.test(text) && !text.includes("secret")));
 });

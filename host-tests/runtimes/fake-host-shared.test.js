@@ -16,7 +16,11 @@ for (const wakesAcrossRequests of [true, false]) {
       calls.push(host.currentRequest);
       return new Promise((_, reject) => local.clock.setTimer(CALL_MS, () => reject(new Error("down"))));
     };
-    return { host, calls, limiter: host.paceline.distributed(local, { name: "n", store: { run, count: run }, onError: "local" }) };
+    return {
+      host,
+      calls,
+      limiter: host.paceline.distributed(local, { name: "n", store: { run, count: run }, onError: "local" }),
+    };
   }
 
   async function spent(policy = "slidingLog", options = { per: "1s" }) {
