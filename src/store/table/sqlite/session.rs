@@ -13,6 +13,7 @@ use crate::units::{MILLISECOND, Nanos, SECOND};
 const MAX_WAIT: Nanos = 5 * SECOND;
 /// So that no process keeps the lock, or its own event loop, for long.
 const CALLS_PER_TRANSACTION: usize = 128;
+const ROWS_PER_CHECKPOINT: u64 = 1000;
 /// A sweep looks at this many rows, and at two more for each that was written, so that it keeps up.
 const SWEEP_ROWS: u64 = 100;
 /// Rows are left this long, so that a busy key with a short period causes few sweeps.
@@ -33,6 +34,7 @@ pub enum Next {
 #[derive(Default)]
 pub struct Session {
     is_set_up: bool,
+    written_since_checkpoint: u64,
     /// What the statements in `queue` are for. They add their rows to `rows`.
     phase: Phase,
     queue: VecDeque<Statement>,
@@ -53,7 +55,8 @@ pub struct Session {
 enum Phase {
     #[default]
     Idle,
-    RollingBack,
+    /// A rollback or a checkpoint, whose failure changes no result.
+    Tidying,
     Identifying,
     Creating,
     Beginning,
@@ -72,8 +75,13 @@ impl Session {
     pub fn start(&mut self, calls: Vec<Call>) -> Next {
         let was_idle = self.phase == Phase::Idle;
         let is_set_up = self.is_set_up && was_idle;
-        *self = Self { calls: calls.into(), is_set_up, ..Self::default() };
-        if was_idle { self.begin() } else { self.run(Phase::RollingBack, &[sql::ROLLBACK]) }
+        *self = Self {
+            calls: calls.into(),
+            is_set_up,
+            written_since_checkpoint: self.written_since_checkpoint,
+            ..Self::default()
+        };
+        if was_idle { self.begin() } else { self.run(Phase::Tidying, &[sql::ROLLBACK]) }
     }
 
     /// Takes the rows of the statement that has run, and the wall clock's time after it.
@@ -90,8 +98,7 @@ impl Session {
 
     /// Takes the result code, primary or extended, and the message of a statement that has failed.
     pub fn fail(&mut self, code: i32, message: &str) -> Next {
-        if self.phase == Phase::RollingBack {
-            // There was nothing to roll back.
+        if self.phase == Phase::Tidying {
             self.queue.clear();
             return self.begin();
         }
@@ -113,7 +120,7 @@ impl Session {
         };
         let [first, second, third] = [0, 1, 2].map(|column| number(column).unwrap_or(-1));
         Ok(match self.phase {
-            Phase::Idle | Phase::RollingBack => self.begin(),
+            Phase::Idle | Phase::Tidying => self.begin(),
             Phase::Identifying => {
                 // Nothing is changed in a file that is not ours. Another process may be first to fill an empty one.
                 let is_empty = is_empty(first, second, third)?;
@@ -145,6 +152,11 @@ impl Session {
             Phase::Reading => self.step(rows),
             Phase::Committing => {
                 self.committed = self.results.len();
+                self.written_since_checkpoint += self.written;
+                if self.written_since_checkpoint >= ROWS_PER_CHECKPOINT {
+                    self.written_since_checkpoint = 0;
+                    return Ok(self.run(Phase::Tidying, &[sql::CHECKPOINT]));
+                }
                 match self.begin() {
                     // Other processes get their turn.
                     Next::Run(_) => {
@@ -201,7 +213,7 @@ impl Session {
         self.results.resize(total, Err(error.clone()));
         self.queue.clear();
         self.is_set_up = false;
-        self.run(Phase::RollingBack, &[sql::ROLLBACK])
+        self.run(Phase::Tidying, &[sql::ROLLBACK])
     }
 
     fn run(&mut self, phase: Phase, statements: &[&'static str]) -> Next {

@@ -44,7 +44,8 @@ pub(super) const NO_WAITING: &str = "PRAGMA busy_timeout = 0";
 pub(super) const IDENTIFY: &str = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) \
     FROM pragma_application_id, pragma_user_version";
 /// A commit then outlasts its process, and waits for no disk.
-pub(super) const SETTINGS: [&str; 2] = ["PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL"];
+pub(super) const SETTINGS: [&str; 3] =
+    ["PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL", "PRAGMA wal_autocheckpoint = 8000"];
 /// `due` follows `expires` only when a sweep finds the row still needed, which spares most writes the index.
 pub(super) const SCHEMA: [&str; 6] = [
     "CREATE TABLE states (id TEXT PRIMARY KEY, state BLOB, expires INTEGER, due INTEGER) WITHOUT ROWID",
@@ -58,6 +59,9 @@ pub(super) const SCHEMA: [&str; 6] = [
 pub(super) const BEGIN: &str = "BEGIN IMMEDIATE";
 pub(super) const COMMIT: &str = "COMMIT";
 pub(super) const ROLLBACK: &str = "ROLLBACK";
+/// SQLite's own checkpoints let other processes write meanwhile, so that a busy file's log never starts over. They
+/// are left for processes that end before they have made one of these.
+pub(super) const CHECKPOINT: &str = "PRAGMA wal_checkpoint(FULL)";
 pub(super) const VERSION: &str = "PRAGMA user_version";
 pub(super) const SWEEP_TIMES: &str = "SELECT time, (SELECT min(due) FROM states) FROM sweep";
 pub(super) const FORGET_SWEEP_TIME: &str = "UPDATE sweep SET time = 0";
