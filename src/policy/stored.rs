@@ -24,6 +24,8 @@ pub(crate) struct Known {
     pub asked: u64,
     /// How many answers in a row have said that it has no room.
     pub times_full: u8,
+    /// When a bucket of its limit would be full again, had it been charged only this process's reserved turns.
+    pub spaced_until: Nanos,
     /// The engine's index of the batch that it draws on.
     pub batch: Option<u32>,
     /// When the present span of a batch's `keep` began, and the requests in it and in the one before.

@@ -124,3 +124,23 @@ fn each_process_keeps_its_order_when_a_window_turns_between_two_calls() {
         }
     }
 }
+
+#[test]
+fn reserved_turns_do_not_leave_in_a_bunch_after_a_stall_or_through_jitter() {
+    for (kind, options) in [(Kind::LeakyBucket, rate(50, "1s")), (Kind::SlidingLog, rate(1, "20ms"))] {
+        for jitter in [0, 30] {
+            let mut world = World::new(1, away(40, jitter));
+            world.start(&[(kind, options.clone())], Options::new());
+            (0..600).for_each(|_| _ = world.ask(0, Mode::Acquire, Request::new()));
+            for stall in [30, 90, 300, 900] {
+                world.pass(2 * SECOND);
+                world.stall(stall * MS);
+            }
+            world.pass(5 * SECOND);
+            let mut times: Vec<_> = (0..600).map(|index| world.granted_at(index).expect("a grant")).collect();
+            times.sort_unstable();
+            let bunch = times.windows(3).find(|three| three[2] - three[0] < 35);
+            assert_eq!(bunch, None, "{kind:?}, {jitter} ms of jitter");
+        }
+    }
+}

@@ -217,6 +217,22 @@ impl World {
         self.now = end;
     }
 
+    /// Lets time pass in which no process runs, so that their timers and replies pile up.
+    pub fn stall(&mut self, time: Nanos) {
+        let end = self.now + time;
+        while let Some(&key) = self
+            .messages
+            .iter()
+            .find(|(key, it)| key.0 <= end && matches!(it, Message::ToStore { .. }))
+            .map(|it| it.0)
+        {
+            self.now = self.now.max(key.0);
+            let message = self.messages.remove(&key).unwrap();
+            self.deliver(message);
+        }
+        self.now = end;
+    }
+
     fn answer(&mut self, index: usize, lease: Lease) {
         self.asked[index].answer = Some((self.now, lease));
         self.answered.push(index);

@@ -66,6 +66,11 @@ impl Engine {
         {
             return false;
         }
+        if self.shard(link, demands).failure.is_some()
+            || demands.iter().any(|it| self.is_known_paused(it, now))
+        {
+            return false;
+        }
         let current = self.known(limit, row).batch;
         let batch = match current {
             Some(batch) if self.batches[batch].grant.is_none() => batch,

@@ -164,7 +164,7 @@ impl Engine {
 
     fn note_return(&mut self, member: u32, row: Row, action: &Action, permits: u64, is_done: bool) {
         let capacity = self.limits[member].profile.capacity;
-        let Known { answer, hint, .. } = self.known(member, row);
+        let Known { answer, hint, spaced_until, .. } = self.known(member, row);
         let is_control = matches!(action, Action::Reset | Action::Resume);
         if !is_done && !is_control {
             return hint.iter_mut().for_each(|hint| hint.trusted_until = 0);
@@ -172,7 +172,7 @@ impl Engine {
         *hint = hint.filter(|hint| (hint.cause == Cause::Pause) != (*action == Action::Resume));
         match action {
             Action::Resume => {}
-            Action::Reset => *answer = None,
+            Action::Reset => (*answer, *spaced_until) = (None, 0),
             _ => answer
                 .iter_mut()
                 .for_each(|last| last.remaining = capacity.min(last.remaining.saturating_add(permits))),
@@ -184,7 +184,7 @@ impl Engine {
     pub(super) fn forget_answers(&mut self, member: u32, ends_pauses: bool) {
         for row in self.limits[member].rows().collect::<Vec<_>>() {
             let known = self.known(member, row);
-            known.answer = None;
+            (known.answer, known.spaced_until) = (None, 0);
             known.hint = known.hint.filter(|hint| hint.cause == Cause::Pause && !ends_pauses);
         }
         self.wake_limits(&[member]);

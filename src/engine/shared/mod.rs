@@ -24,6 +24,7 @@ mod overtaking;
 mod readiness;
 mod replies;
 mod sending;
+mod spacing;
 
 use alloc::{sync::Arc, vec::Vec};
 

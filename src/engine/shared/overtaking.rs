@@ -59,10 +59,10 @@ impl Engine {
 
     fn hand_over(&mut self, giver: u32, taker: u32, now: Nanos) {
         let given = self.sending(giver);
-        let (passed, turn_at) = (mem::take(&mut given.passed), given.turn_at);
+        let (passed, turn) = (mem::take(&mut given.passed), (given.turn_at, given.needs_spacing));
         self.clear_timer(taker);
         let taken = self.sending(taker);
-        (taken.passed, taken.turn_at, taken.error) = (passed, turn_at, None);
+        (taken.passed, (taken.turn_at, taken.needs_spacing), taken.error) = (passed, turn, None);
         self.with_demands(taker, |engine, demands| {
             (0..demands.len()).for_each(|at| engine.drop_claim(taker, demands, at));
             engine.pass_turn(taker);

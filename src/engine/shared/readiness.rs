@@ -222,6 +222,6 @@ pub(super) fn cost_to_pass(demand: &Demand) -> u64 {
 }
 
 /// How long so many permits take at the limit's average rate.
-fn time_for(profile: &Profile, permits: u64) -> Nanos {
+pub(super) fn time_for(profile: &Profile, permits: u64) -> Nanos {
     div_up(wide(permits, profile.period.unwrap_or(0)), profile.limit)
 }

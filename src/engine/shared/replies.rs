@@ -143,8 +143,8 @@ impl Engine {
         if let Some(token) = token {
             let sending = self.sending(index);
             sending.passed.push((link, Some(token).filter(|_| !is_peek)));
-            sending.turn_at =
-                reply.delay.filter(|&delay| delay > 0).map_or(0, |delay| now + delay.min(within));
+            sending.turn_at = now + reply.delay.unwrap_or(0).min(within);
+            sending.needs_spacing = within > 0;
             return match !is_local && self.has_overtaken(index, &own) {
                 true => self.give_way(index, demands, link, now),
                 false => self.ask_store(index, demands, now),

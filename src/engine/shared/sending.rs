@@ -27,6 +27,8 @@ pub(crate) struct Sending {
     /// The serials of its latest call, and of the moment at which it was last refused.
     pub(super) asked_as: u64,
     pub(super) refused_as: u64,
+    /// Whether it asked ahead of its turn, and so must be kept apart from the others that did.
+    pub(super) needs_spacing: bool,
     pub(super) skips_batches: bool,
     pub is_peek: bool,
     /// Whether its cost is too large, so that it goes to the store only for the readings.
@@ -122,15 +124,24 @@ impl Engine {
 
     /// Grants a waiter that every store has let through, unless something has come in its way meanwhile.
     pub(super) fn pass_stores(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
-        let turn_at = self.sending(index).turn_at;
-        if turn_at > now {
-            (self.sending(index).state, self.waiters[index].wake_at) = (State::AwaitingTurn, turn_at);
+        let Sending { turn_at, needs_spacing, .. } = *self.sending(index);
+        let go_at = if needs_spacing && turn_at <= now {
+            self.space_out(demands, turn_at, now)
+        } else {
+            Some(turn_at)
+        };
+        let Some(go_at) = go_at else {
+            let link = self.sending(index).passed[0].0;
+            return self.step_back(index, demands, self.at_gate(link, demands, Reason::Limited, now), now);
+        };
+        if go_at > now {
+            (self.sending(index).state, self.waiters[index].wake_at) = (State::AwaitingTurn, go_at);
             return self.set_timer(index);
         }
         self.set_reserving(index, demands, false);
         self.touch(demands, now);
         // A pause that began while it waited for its turn holds it too.
-        let is_paused = |demand: &Demand| turn_at > 0 && self.is_known_paused(demand, now);
+        let is_paused = |demand: &Demand| needs_spacing && self.is_known_paused(demand, now);
         let stage = if demands.iter().any(is_paused) { Stage::Refused } else { Stage::Granted };
         match self.bottleneck_at(stage, demands, Rank::FIRST, now) {
             None => self.finish(index, demands, Status::Granted, None, now),
@@ -204,7 +215,7 @@ impl Engine {
     }
 
     fn return_grants(&mut self, index: u32, demands: &[Demand], now: Nanos) {
-        self.sending(index).turn_at = 0;
+        (self.sending(index).turn_at, self.sending(index).needs_spacing) = (0, false);
         for (link, token) in mem::take(&mut self.sending(index).passed) {
             let grant = token.map(|token| self.store_grant(link, token));
             grant.iter().for_each(|grant| self.refund_demands(grant, demands, now));

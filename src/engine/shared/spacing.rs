@@ -1,0 +1,41 @@
+//! Keeping reserved turns apart. The store spaces them, but a stall or a slow network can deliver several at once.
+
+use super::readiness::time_for;
+use crate::engine::Engine;
+use crate::limit::Demand;
+use crate::units::{MILLISECOND, Nanos, SECOND};
+
+/// A timer may be this late without delaying the turns after it.
+const SLACK: Nanos = 5 * MILLISECOND;
+/// A turn that would have to be put off for longer is given back, as a stall costs permits in memory too.
+const LONGEST_DELAY: Nanos = 100 * MILLISECOND;
+/// A limit with a longer burst has room for all the turns that one process can have reserved.
+const LONGEST_BURST: Nanos = SECOND;
+
+impl Engine {
+    /// When a turn that came at `due` can be taken without crowding this process's earlier ones, unless that is too
+    /// late. If it can be now, it counts as taken.
+    pub(super) fn space_out(&mut self, demands: &[Demand], due: Nanos, now: Nanos) -> Option<Nanos> {
+        let is_spaced = |demand: &&Demand| {
+            let limit = &self.limits[demand.limit];
+            let is_even = matches!(limit.profile.rule, "token-bucket" | "sliding-log");
+            limit.is_stored() && is_even && time_for(&limit.profile, limit.profile.capacity) <= LONGEST_BURST
+        };
+        let spaced: alloc::vec::Vec<_> = demands.iter().filter(is_spaced).collect();
+        let earliest = |demand: &&Demand| {
+            let limit = &self.limits[demand.limit];
+            let room = time_for(&limit.profile, limit.profile.capacity.saturating_sub(demand.cost)) + SLACK;
+            limit.known(demand.row).map_or(0, |known| known.spaced_until.saturating_sub(room))
+        };
+        let turn = spaced.iter().map(earliest).fold(now, Nanos::max);
+        if turn > now {
+            return (turn <= due + LONGEST_DELAY).then_some(turn);
+        }
+        for demand in spaced {
+            let span = time_for(&self.limits[demand.limit].profile, demand.cost);
+            let until = &mut self.known(demand.limit, demand.row).spaced_until;
+            *until = turn.max(*until).saturating_add(span);
+        }
+        Some(turn)
+    }
+}
