@@ -32,3 +32,4 @@ test-python: python
 bench: bench-python
 bench-python: python
 	$(PYTHON) host-tests/bench/python_calls.py
+	$(PYTHON) host-tests/bench/python_shared.py

@@ -106,6 +106,10 @@ class _Relay:
 _relays: defaultdict[int, _Relay] = defaultdict(_Relay)
 
 
+# Loops that are running a callback of the package's, and so need no waking.
+awake_loops: set[asyncio.AbstractEventLoop | None] = set()
+
+
 class TaskSignal:
     __slots__ = ("_future", "group")
 
@@ -118,7 +122,7 @@ class TaskSignal:
     def set(self) -> bool:
         loop = self._future.get_loop()
         # Outside a task this may be a signal handler, under which the loop sleeps.
-        if running_loop() is loop and sys.modules["asyncio"].current_task(loop):
+        if running_loop() is loop and (sys.modules["asyncio"].current_task(loop) or loop in awake_loops):
             self._resolve()
             return True
         try:

@@ -1,27 +1,34 @@
-"""The store on an asyncio client. Each command is a task on the client's loop, so that no caller can cancel one."""
+"""The store on an asyncio client. Commands go by its lane or in tasks of its own, so that no caller can cancel one."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import suppress
 
 from .._native import Call, Command
 from .._shared.link import links
-from .._signals import TaskSignal, running_loop
+from .._signals import TaskSignal, awake_loops, running_loop
 from ._common import AS_BYTES, RedisStore, redis, text_of
+from ._lanes import AsyncLane, has_lanes
 
 # A reply that has come takes the loop several turns to read.
 _TURNS_TO_READ = 4
+# Freeing these would take the parent's sockets out of the selector that it shares with a forked child.
+_inherited: list[object] = []
 
 
 class AsyncStore(RedisStore):
     _can_block = False
 
     def _after_fork(self) -> None:
+        if vars(self).get("_loop"):
+            _inherited.append(vars(self).copy())
         super()._after_fork()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._tasks: dict[asyncio.Task[None], Command] = {}
+        self._tasks: dict[asyncio.Task[None], Command | None] = {}
+        self._lane: AsyncLane | None = None
+        self._can_have_lane = has_lanes(self._client)
         self._lingering: AsyncGenerator[None, None] | None = None
         self._due: dict[Callable[[], None], None] = {}
 
@@ -29,14 +36,17 @@ class AsyncStore(RedisStore):
         self._driver.add(call)
         loop, running = self._loop, running_loop()
         if running and not (loop and loop.is_running()) and running is not loop:
-            loop, self._loop, self._lingering = running, running, None
+            loop, self._loop, self._lingering, self._lane, self._tasks = running, running, None, None, {}
             self._due.clear()
         if loop is None or loop.is_closed():
             while command := self._next_command():
                 command.fail("the event loop of its client has closed")
         elif loop is running and asyncio.current_task():
-            # The calls that are made in this turn share commands.
-            loop.call_soon(self._start_commands)
+            if self._lane and not self._tasks and self._lane.is_free():
+                self._start_commands()
+            else:
+                # The calls that are made in this turn share commands.
+                loop.call_soon(self._start_commands)
         else:
             loop.call_soon_threadsafe(self._start_commands)
 
@@ -65,10 +75,16 @@ class AsyncStore(RedisStore):
             with suppress(StopIteration):
                 self._lingering.asend(None).send(None)
         while command := self._next_command():
-            self._start(command)
+            if self._lane and not command.delay and self._lane.is_free():
+                self._lane.write(command)
+            else:
+                self._start(command)
 
     def _start(self, command: Command) -> None:
-        task = asyncio.create_task(self._run(command))
+        self._add_task(self._run(command), command)
+
+    def _add_task(self, work: Coroutine[None, None, None], command: Command | None = None) -> None:
+        task = asyncio.create_task(work)
         self._tasks[task] = command
         task.add_done_callback(self._end)
         # At its end `asyncio.run` cancels every task that it knows of, and the reply may be a slot to give back.
@@ -90,7 +106,27 @@ class AsyncStore(RedisStore):
             command.fail(text_of(error))
         else:
             command.reply(reply)
+            if self._can_have_lane and (self._lane is None or self._lane.is_closed):
+                self._lane = AsyncLane(self._client, self._take_reply, self._start)
+                self._add_task(self._open_lane(self._lane))
         self._start_commands()
+
+    def _take_reply(self, command: Command, reply: bytes) -> None:
+        try:
+            awake_loops.add(self._loop)
+            command.reply(reply)
+        finally:
+            awake_loops.discard(self._loop)
+        self._start_commands()
+
+    async def _open_lane(self, lane: AsyncLane) -> None:
+        try:
+            await lane.open()
+        except (redis.RedisError, OSError):
+            pass  # The client's own calls will report what is wrong.
+        except Exception:
+            # This kind of connection cannot be a lane.
+            self._can_have_lane = False
 
     async def _linger(self) -> AsyncGenerator[None, None]:
         """Keeps a loop until the store has heard all calls: closing async generators is the last that it does."""
@@ -105,8 +141,10 @@ class AsyncStore(RedisStore):
         for link in list(links):
             if link.store is self:
                 await link.drained(TaskSignal)
-        # Those that are left have timed out.
+        # The commands that are left have timed out.
         late, self._tasks = self._tasks, {}
         for task in late:
             task.cancel()
         await asyncio.gather(*late, return_exceptions=True)
+        if self._lane:
+            await self._lane.finish()

@@ -1,8 +1,8 @@
 """The store on a client that blocks.
 
 Workers send its commands, since a call into the client cannot be timed out, and may be on an event loop. A
-thread's own decision skips the worker if it can: it is written to a connection that is open already, whose reply
-can be waited for with a timeout.
+thread's own decision skips the worker if it can: it is written to a lane that is open already, whose reply can be
+waited for with a timeout.
 """
 
 from __future__ import annotations
@@ -12,18 +12,16 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from .._native import Call, Command, thread_number
 from .._shared.workers import Workers
 from .._signals import ThreadSignal
 from ._common import AS_BYTES, RedisStore, redis, text_of
+from ._lanes import LONGEST_SILENCE_SECONDS, BlockingLane, has_lanes
 
 # So many that the calls to a node that hangs leave some for the other nodes.
 _MOST_WORKERS = 64
-_MOST_CONNECTIONS = 8
-# A connection that has been silent for so long is given up, so that its worker is not lost.
-_LONGEST_SILENCE_SECONDS = 60
+_MOST_LANES = 4
 
 
 class BlockingStore(RedisStore):
@@ -31,11 +29,9 @@ class BlockingStore(RedisStore):
         super()._after_fork()
         self._jobs: deque[Callable[[], None]] = deque()
         self._workers = Workers(self._has_work, self._work, _MOST_WORKERS)
-        # Connections of its own, like those of the client's pool. Keeping the pool's would starve a small one.
-        self._idle: list[Any] = []
-        pool = getattr(self._client, "connection_pool", None)
-        is_plain = type(pool) in (redis.ConnectionPool, redis.BlockingConnectionPool)
-        self._vacancies: list[Any] = [pool] * _MOST_CONNECTIONS if is_plain else []
+        # Those that are free, and an item for each that may yet be opened. Lists need no lock.
+        self._lanes: list[BlockingLane] = []
+        self._vacancies = [None] * _MOST_LANES if has_lanes(self._client) else []
         # If they are greenlets' connections, the number of the only thread that can use them.
         self._green_thread = 0
 
@@ -48,62 +44,45 @@ class BlockingStore(RedisStore):
         if call.takes_slots or self._green_thread not in (0, thread_number()):
             return self._send(call)
         try:
-            connection = self._idle.pop()
+            lane = self._lanes.pop()
         except IndexError:
             self._send(call)
-            return self._add_job(self._connect) if self._vacancies else None
+            return self._add_job(self._open_lane) if self._vacancies else None
         try:
             self._driver.add(call)
             if (command := self._next_command()) and not command.delay:
-                self._exchange(connection, command, seconds)
+                self._exchange(lane, command, seconds)
             else:
-                self._idle.append(connection)
+                self._lanes.append(lane)
                 if command:
                     self._add_job(partial(self._run, command))
         finally:
             if self._driver.has_command():
                 self._workers.wake()
 
-    def _exchange(self, connection: Any, command: Command, seconds: float) -> None:
+    def _exchange(self, lane: BlockingLane, command: Command, seconds: float, is_written: bool = False) -> None:
         try:
-            connection.send_packed_command([command.packed()], check_health=False)
-        except BaseException as error:
-            return self._give_up(connection, command, error)
-        self._read(connection, command, seconds)
-
-    def _read(self, connection: Any, command: Command, seconds: float, is_worker: bool = False) -> None:
-        try:
-            is_ready = connection.can_read(seconds)
-        except Exception as error:
-            return self._give_up(connection, command, error)
+            if not is_written:
+                lane.write(command, seconds)
+            reply = lane.read(seconds)
+        except OSError:
+            self._close_lane(lane)
+            return self._add_job(partial(self._run, command))
         except BaseException:
-            self._read_later(connection, command)
+            self._close_lane(lane)
             raise
-        if not is_ready and not is_worker:
-            return self._read_later(connection, command)
-        try:
-            if not is_ready:
-                raise redis.TimeoutError("no reply came")
-            reply = connection.read_response(disable_decoding=True)
-        except BaseException as error:
-            return self._give_up(connection, command, error)
-        self._idle.append(connection)
-        command.reply(reply)
-
-    def _read_later(self, connection: Any, command: Command) -> None:
-        seconds = connection.socket_timeout or _LONGEST_SILENCE_SECONDS
-        self._add_job(partial(self._read, connection, command, seconds, is_worker=True))
-
-    def _give_up(self, connection: Any, command: Command, error: BaseException) -> None:
-        """Leaves the command to the client, which knows how to connect, sign in and retry."""
-        self._vacancies.append(self._client.connection_pool)
-        connection.disconnect()
-        if isinstance(error, redis.TimeoutError):
-            command.fail(text_of(error))
-        elif isinstance(error, redis.RedisError):
-            self._add_job(partial(self._run, command))
+        if reply is not None:
+            self._lanes.append(lane)
+            command.reply(reply)
+        elif is_written:
+            self._close_lane(lane)
+            command.fail("no reply came")
         else:
-            raise error
+            self._add_job(partial(self._exchange, lane, command, LONGEST_SILENCE_SECONDS, is_written=True))
+
+    def _close_lane(self, lane: BlockingLane) -> None:
+        self._vacancies.append(None)
+        lane.close()
 
     def _add_job(self, job: Callable[[], None]) -> None:
         self._jobs.append(job)
@@ -139,17 +118,19 @@ class BlockingStore(RedisStore):
         else:
             command.reply(reply)
 
-    def _connect(self) -> None:
+    def _open_lane(self) -> None:
         try:
-            pool = self._vacancies.pop()
+            self._vacancies.pop()
         except IndexError:
             return
         try:
-            connection = pool.connection_class(**pool.connection_kwargs)
-            connection.connect()
-        except Exception:
+            lane = BlockingLane(self._client)
+        except (redis.RedisError, OSError):
             # The client's own calls will report what is wrong.
-            self._vacancies.append(pool)
+            self._vacancies.append(None)
+        except Exception:
+            # This kind of connection cannot be a lane.
+            self._vacancies.clear()
         else:
             self._green_thread = ThreadSignal().group
-            self._idle.append(connection)
+            self._lanes.append(lane)
