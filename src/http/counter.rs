@@ -228,7 +228,7 @@ impl Counter {
     }
 }
 
-fn check_count(name: &str, count: u64) -> Result<()> {
+pub(super) fn check_count(name: &str, count: u64) -> Result<()> {
     if count > MAX_COUNT {
         return Err(error!(
             InvalidRequest,
@@ -238,7 +238,7 @@ fn check_count(name: &str, count: u64) -> Result<()> {
     Ok(())
 }
 
-fn check_window(window: Nanos) -> Result<()> {
+pub(super) fn check_window(window: Nanos) -> Result<()> {
     if !(1..=MAX_PERIOD).contains(&window) {
         return Err(error!(InvalidRequest, "the window must be a duration above zero and up to 100 years"));
     }

@@ -11,6 +11,7 @@ mod presets;
 mod rate_headers;
 mod response_headers;
 mod retry_after;
+mod shared_counter;
 mod sync;
 
 pub use address::ip_key;
@@ -20,3 +21,4 @@ pub use presets::Preset;
 pub use rate_headers::{Quota, RateHeaders};
 pub use response_headers::{HeaderFamilies, Standing, rate_limit_headers};
 pub use retry_after::parse_retry_after;
+pub use shared_counter::{CountFallback, SharedCounter};
