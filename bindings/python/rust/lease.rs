@@ -480,6 +480,11 @@ impl Lease {
     }
 
     #[getter]
+    fn _decisive(&self) -> usize {
+        self.figures.decisive
+    }
+
+    #[getter]
     fn degraded(&self) -> bool {
         self.figures.error.is_some()
     }

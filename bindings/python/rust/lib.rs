@@ -48,7 +48,7 @@ mod _native {
         pending::PendingLease,
         retry::{Attempts, Delays, RetryRules},
         runtime::Runtime,
-        shared::{Call, Command, RedisDriver, SqliteSession, note_fork},
+        shared::{Call, Command, RedisDriver, SharedCounts, SqliteSession, note_fork},
         ticket::Ticket,
         timers::{Timer, forget_timers, now_ns, set_timer, start_thread},
         values::{key_text, to_count, to_nanos},

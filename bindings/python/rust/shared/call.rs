@@ -3,13 +3,15 @@
 use std::mem;
 use std::sync::{Mutex, OnceLock};
 
-use paceline::store::{Action, StoreReply};
-use paceline::{Heard, StoreCall, StoreError, StoreErrorKind};
+use paceline::store::redis::Finished;
+use paceline::store::{Action, CountReply};
+use paceline::{Heard, Nanos, StoreCall, StoreError, StoreErrorKind};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
+use super::counts::Count;
 use super::generation;
 use super::links::Link;
 use crate::errors::{Errors, finalize};
@@ -18,9 +20,15 @@ use crate::runtime::{self, Runtime, retrying};
 use crate::values::given_key;
 
 struct Progress {
-    /// Until the store has answered.
+    /// A limiter's call, until the store has answered.
     pending: Option<(StoreCall, Link)>,
     is_sent: bool,
+}
+
+/// What a store is to do.
+pub enum Work<'a> {
+    Limiter(&'a StoreCall),
+    Counter(&'a Count),
 }
 
 /// Dropping one that has no result fails it, so that nobody waits for it.
@@ -31,6 +39,8 @@ pub struct Call {
     generation: u64,
     kind: &'static str,
     takes_slots: bool,
+    timeout: Nanos,
+    count: Option<(Count, OnceLock<CountReply>)>,
     progress: Mutex<Progress>,
     /// From the reply or the timeout, whichever came first.
     heard: OnceLock<Heard>,
@@ -39,6 +49,12 @@ pub struct Call {
 pub fn store_error<'py>(py: Python<'py>, error: &StoreError) -> PyResult<Bound<'py, PyAny>> {
     static STORE_ERROR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     STORE_ERROR.import(py, "paceline._errors", "StoreError")?.call1((error.kind.as_str(), &error.message))
+}
+
+fn heard_of(error: Option<StoreError>) -> Heard {
+    let mut heard = Heard::default();
+    heard.error = error;
+    heard
 }
 
 impl Call {
@@ -50,20 +66,56 @@ impl Call {
             generation: generation(),
             kind: call.operation.action.as_str(),
             takes_slots: has_slots && matches!(call.operation.action, Action::Decide { .. }),
+            timeout: call.timeout,
+            count: None,
             progress: Mutex::new(Progress { pending: Some((call, link)), is_sent: false }),
             heard: OnceLock::new(),
         }
     }
 
+    /// A counter's call. With a `failure`, it has ended already.
+    pub fn counting(
+        runtime: &Bound<Runtime>,
+        link: Py<PyAny>,
+        count: Count,
+        timeout: Nanos,
+        failure: Option<StoreError>,
+    ) -> Self {
+        Self {
+            runtime: runtime.clone().unbind(),
+            link,
+            generation: generation(),
+            kind: "count",
+            takes_slots: false,
+            timeout,
+            count: Some((count, OnceLock::new())),
+            progress: Mutex::new(Progress { pending: None, is_sent: false }),
+            heard: failure.map_or_else(OnceLock::new, |error| heard_of(Some(error)).into()),
+        }
+    }
+
+    pub fn count_result(&self) -> Option<(&Count, Result<CountReply, &StoreError>)> {
+        let (count, reply) = self.count.as_ref()?;
+        Some((
+            count,
+            self.heard
+                .get()?
+                .error
+                .as_ref()
+                .map_or_else(|| Ok(reply.get().copied().unwrap_or_default()), Err),
+        ))
+    }
+
     /// Lends what the store is to do, once.
-    pub fn start<T>(&self, act: impl FnOnce(&StoreCall) -> T) -> Option<T> {
+    pub fn start<T>(&self, act: impl FnOnce(Work) -> T) -> Option<T> {
         let mut progress = lock(&self.progress);
         let is_sent = mem::replace(&mut progress.is_sent, true);
-        progress.pending.as_ref().filter(|_| !is_sent).map(|(call, _)| act(call))
+        let work = progress.pending.as_ref().map(|(call, _)| Work::Limiter(call));
+        work.or(self.count.as_ref().map(|(count, _)| Work::Counter(count))).filter(|_| !is_sent).map(act)
     }
 
     /// Gives the engine the results of calls, and then serves whoever they let through.
-    pub fn finish_all(py: Python, results: Vec<(Py<Self>, Result<StoreReply, StoreError>)>) -> PyResult<()> {
+    pub fn finish_all(py: Python, results: Vec<(Py<Self>, Result<Finished, StoreError>)>) -> PyResult<()> {
         let (mut errors, mut runtimes) = (Errors::default(), Vec::<Py<Runtime>>::new());
         let mut links = Vec::with_capacity(results.len());
         for (call, result) in results {
@@ -87,11 +139,19 @@ impl Call {
     fn take_result(
         &self,
         py: Python,
-        result: Result<StoreReply, StoreError>,
+        result: Result<Finished, StoreError>,
         errors: &mut Errors,
     ) -> Option<Link> {
         let state = &mut *self.runtime.get().lock_to_end(py, errors);
+        if let Some((count, kept)) = &self.count {
+            let result =
+                result.map(|it| if let Finished::Count(reply) = it { reply } else { Default::default() });
+            count.note(result.as_ref().copied(), state.now);
+            _ = self.heard.set(heard_of(result.map(|reply| kept.set(reply)).err()));
+            return None;
+        }
         let (call, link) = lock(&self.progress).pending.take()?;
+        let result = result.map(|it| if let Finished::Run(reply) = it { reply } else { Default::default() });
         if self.generation == generation() {
             _ = self.heard.set(state.engine.store_reply(call, result, state.now));
         }
@@ -134,10 +194,9 @@ impl Call {
         self.takes_slots
     }
 
-    /// The time that the store has, unless it has answered.
     #[getter]
-    fn timeout(&self) -> u64 {
-        lock(&self.progress).pending.as_ref().map_or(0, |(call, _)| call.timeout)
+    fn timeout(&self) -> Nanos {
+        self.timeout
     }
 
     #[getter]
@@ -174,10 +233,11 @@ impl Call {
         let (this, mut errors) = (slf.get(), Errors::default());
         {
             let state = &mut *this.runtime.get().lock_to_end(py, &mut errors);
-            match lock(&this.progress).pending.as_mut().filter(|_| !this.is_heard()) {
-                Some((call, _)) => _ = this.heard.set(state.engine.store_timeout(call, state.now)),
-                None => return errors.finish(),
-            }
+            _ = this.heard.set(match (&mut lock(&this.progress).pending, &this.count) {
+                (Some((call, _)), _) if !this.is_heard() => state.engine.store_timeout(call, state.now),
+                (_, Some((count, _))) if !this.is_heard() => heard_of(Some(count.time_out(state.now))),
+                _ => return errors.finish(),
+            });
         }
         this.tell_link(py, &slf, &mut errors);
         errors.note(py, runtime::serve(this.runtime.bind(py)));

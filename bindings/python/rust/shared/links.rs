@@ -72,10 +72,10 @@ impl State {
         };
         let mut is_needed = !self.waiters.is_empty();
         for held in self.held.values().filter(|held| held.owner.is_some()).filter(has_grant) {
-            held.lease.renew(&mut self.engine, self.now);
+            held.lease.keep_alive(&mut self.engine, self.now);
             is_needed = true;
         }
-        // The slots that a chain has of another member may be meant to expire.
+        // Each other member of a chain has its own timer.
         outgoing.extend(self.take_store_calls().into_iter().filter(|(_, call)| call.member == member));
         (outgoing, is_needed)
     }

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
 use paceline::clock::{Clock, SystemClock};
-use paceline::store::redis::{self, Driver, Finished, RedisOptions, SCRIPT, script_sha};
+use paceline::store::redis::{self, Driver, RedisOptions, SCRIPT, script_sha};
 use paceline::{LimiterId, Nanos};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use super::call::Work;
 use super::{Call, generation};
 use crate::errors::{finalize, raise};
 use crate::runtime::Runtime;
@@ -35,10 +36,6 @@ impl RedisDriver {
         let mut results = Vec::new();
         let mut driving = lock(&self.driving);
         while let Some((id, result)) = driving.driver.next_result() {
-            let result = result.map(|finished| match finished {
-                Finished::Run(reply) => reply,
-                Finished::Count(_) => Default::default(),
-            });
             results.extend(driving.calls.remove(&id).map(|call| (call, result)));
         }
         drop(driving);
@@ -74,8 +71,11 @@ impl RedisDriver {
         let mut driving = lock(&self.driving);
         driving.added += 1;
         let id = driving.added;
-        if call.get().start(|call| driving.driver.run(id, &call.definition, call.operation.clone())).is_some()
-        {
+        let started = call.get().start(|work| match work {
+            Work::Limiter(call) => driving.driver.run(id, &call.definition, call.operation.clone()),
+            Work::Counter(count) => driving.driver.count(id, &count.name, count.operation.clone()),
+        });
+        if started.is_some() {
             driving.calls.insert(id, call.clone_ref(py));
         }
         drop(driving);

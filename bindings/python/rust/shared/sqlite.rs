@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Mutex;
 
+use paceline::store::redis::Finished;
 use paceline::store::table::sqlite::{Next, Session, Value, error_of};
 use paceline::store::table::{self, Reply};
 use paceline::{Nanos, StoreError};
@@ -11,6 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use super::Call;
+use super::call::Work;
 use crate::lock;
 use crate::values::seconds;
 
@@ -68,8 +70,11 @@ impl SqliteSession {
     }
 
     fn add(&self, call: Py<Call>) {
-        if let Some(work) = call.get().start(|it| table::Call::limiter(&it.definition, it.operation.clone()))
-        {
+        let work = call.get().start(|work| match work {
+            Work::Limiter(call) => table::Call::limiter(&call.definition, call.operation.clone()),
+            Work::Counter(count) => table::Call::counter(&count.name, count.operation.clone()),
+        });
+        if let Some(work) = work {
             lock(&self.0).queued.push((call, work));
         }
     }
@@ -111,7 +116,11 @@ impl SqliteSession {
     /// Gives the calls their results.
     fn deliver(&self, py: Python) -> PyResult<()> {
         let done = mem::take(&mut lock(&self.0).done);
-        let read = |reply| if let Reply::Limiter(reply) = reply { reply } else { Default::default() };
+        let read = |reply| match reply {
+            Reply::Limiter(reply) => Finished::Run(reply),
+            Reply::Counter(reply) => Finished::Count(reply),
+            Reply::Definition(_) => Finished::Run(Default::default()),
+        };
         Call::finish_all(py, done.into_iter().map(|(call, result)| (call, result.map(read))).collect())
     }
 }

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, TypedDict, Unpack, get_args
+from typing import TypedDict, Unpack, get_args
 
 from ._base import BaseLimiter
-from ._errors import ClosedError, InputError, bad_argument
+from ._errors import ClosedError, InputError, StoreError, bad_argument
 from ._events import Event, EventType, event_detail
-from ._functions import log_failure, refuse_async
+from ._functions import check_listener, tell_listeners
 from ._options import KeysOptions, QueueOptions
 from ._request import Count, Duration
 from ._runtime import Runtime
@@ -75,9 +75,7 @@ class Limiter(BaseLimiter):
         """Listens for an event, on whichever thread causes it. Returns a function that stops listening."""
         if type not in get_args(EventType):
             raise bad_argument("the event", f"one of: {', '.join(get_args(EventType))}", type)
-        if not callable(listener):
-            raise bad_argument("the listener", "a function", listener)
-        refuse_async(listener, "the listener", "invalid-request")
+        check_listener(listener)
         if type == "store-error" and not self._stores:
             raise InputError("invalid-request", 'only a shared limiter, or a chain that has one, has "store-error"')
         for link in self._stores:
@@ -102,13 +100,8 @@ class Limiter(BaseLimiter):
         self._watch(any(listeners for kind, listeners in self._listeners.items() if kind != "store-error"))
 
     def _emit(self, kind: EventType, value: int, reason: str | None) -> None:
-        if self._listeners.get(kind):
-            self._tell(kind, reason=reason, **event_detail(kind, value))
+        if listeners := self._listeners.get(kind):
+            tell_listeners(listeners, Event(kind, self.name, reason, **event_detail(kind, value)))
 
-    def _tell(self, kind: EventType, **detail: Any) -> None:
-        for listener in list(self._listeners.get(kind, {}).values()):
-            try:
-                listener(Event(kind, self.name, **detail))
-            except Exception:
-                # The request that caused the event has been charged, and must still get its lease.
-                log_failure(f'a "{kind}" listener failed')
+    def _report(self, error: StoreError) -> bool:
+        return tell_listeners(self._listeners.get("store-error", {}), Event("store-error", self.name, error=error))

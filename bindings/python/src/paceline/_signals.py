@@ -150,10 +150,13 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
     return find() if find else None
 
 
-def block_on(coroutine: Coroutine[Any, Any, None]) -> None:
+def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine that waits only on `ThreadSignal`s."""
-    with suppress(StopIteration):
+    try:
         coroutine.send(None)
+    except StopIteration as end:
+        result: T = end.value
+    return result
 
 
 def run_on_own_loop(coroutine: Coroutine[Any, Any, T]) -> T:

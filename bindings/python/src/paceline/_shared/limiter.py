@@ -130,7 +130,8 @@ class SharedLimiter(_InStore, Limiter):
         """Private: use `distributed`."""
         super().__init__(runtime, id)
         store._check(runtime, id, {})
-        self._link = Link(runtime, id, store)
+        self._link = Link(runtime, store)
+        self._link.serve_limiter(runtime, id)
         self._stores, self.name = (self._link,), self._link.name
         watch_process()
 

@@ -1,9 +1,9 @@
-"""Carries one shared limiter's calls between the engine and its store."""
+"""Carries the calls of one shared limiter or counter to its store, and times them."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 from weakref import WeakSet, ref
 
 from .._clock import SECOND
@@ -14,7 +14,6 @@ from .hearing import Waiting, all_heard
 from .store import Store
 
 if TYPE_CHECKING:
-    from .._limiter import Limiter
     from .._runtime import Runtime
 
 # A timeout passes in steps, each counted from the end of the last. So a stall uses up one, however long it lasts.
@@ -26,20 +25,29 @@ _GIVES_BACK = ("release", "refund", "settle")
 links: WeakSet[Link] = WeakSet()
 
 
+class Listener(Protocol):
+    def _report(self, error: StoreError) -> bool:
+        """Tells its `store-error` listeners. Returns whether it has any."""
+
+
 class Link:
     """The runtime keeps it while it can have calls. It keeps neither the runtime nor a limiter."""
 
-    def __init__(self, runtime: Runtime, limiter_id: int, store: Store) -> None:
-        self.store = store
+    def __init__(self, runtime: Runtime, store: Store, name: str = "") -> None:
+        self.store, self.name = store, name
         self.runtime = ref(runtime)
-        # The limiters that have `store-error` listeners: its own, and chains of that.
-        self.audience: WeakSet[Limiter] = WeakSet()
+        # Its own limiter or counter, and chains of that, once they are listened to.
+        self.audience: WeakSet[Listener] = WeakSet()
         self._logged: set[str] = set()
         self._timer: Timer | None = None
         self._step = 0
+        self._member_id = 0
+        self._renewal_interval: int | None = None
         self.forget_calls()
-        self.name, self._member_id, self._renewal_interval = runtime.add_link(limiter_id, self)
         links.add(self)
+
+    def serve_limiter(self, runtime: Runtime, id: int) -> None:
+        self.name, self._member_id, self._renewal_interval = runtime.add_link(id, self)
 
     def forget_calls(self) -> None:
         self.unheard: dict[Call, Waiting] = {}
@@ -57,7 +65,7 @@ class Link:
         if call.is_heard:
             return
         self.unheard.setdefault(call, Waiting())
-        self._step = call.timeout // _TIMEOUT_STEPS or self._step
+        self._step = call.timeout // _TIMEOUT_STEPS
         self._keep_time()
         if self._renewal_interval and not self._is_renewing:
             self._renew_later()
@@ -139,10 +147,8 @@ class Link:
             self._renew_later()
 
     def _report(self, error: StoreError) -> None:
-        listening = [limiter for limiter in list(self.audience) if limiter._listeners.get("store-error")]
-        for limiter in listening:
-            limiter._tell("store-error", error=error)
-        if not listening and error.code not in self._logged:
+        told = [listener._report(error) for listener in list(self.audience)]
+        if not any(told) and error.code not in self._logged:
             import logging
 
             self._logged.add(error.code)

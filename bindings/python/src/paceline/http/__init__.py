@@ -8,6 +8,7 @@ from ._limit import Limit
 from ._middleware import RateLimitMiddleware
 from ._named import NamedLimiters, named_limiters
 from ._responses import rate_limit_headers
+from ._shared_counter import SharedCounter
 
 __all__ = [
     "ClientOptions",
@@ -18,6 +19,7 @@ __all__ = [
     "RateHeaders",
     "RateLimitMiddleware",
     "ResponseStart",
+    "SharedCounter",
     "counter",
     "ip_key",
     "named_limiters",

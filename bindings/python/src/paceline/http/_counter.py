@@ -1,5 +1,7 @@
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
 from uuid import UUID
 
 from .._clock import SECOND, Clock
@@ -8,6 +10,11 @@ from .._native import Counts, Lease, key_text, to_count, to_nanos
 from .._options import KeysOptions
 from .._request import Count, Duration
 from .._runtime import Runtime
+
+if TYPE_CHECKING:
+    from .._shared.limiter import StoreOptions
+    from .._shared.store import Store
+    from ._shared_counter import SharedCounter
 
 T = TypeVar("T")
 CounterKey = str | int | UUID
@@ -69,6 +76,28 @@ class Counter:
         self._counts.refund(key, grant, self._now())
 
 
-def counter(*, keys: KeysOptions | None = None, clock: Clock | None = None) -> Counter:
-    """A counter in this process's memory. `keys` caps its live keys, as it does a limiter's."""
-    return Counter(Runtime.of(clock), keys)
+@overload
+def counter(*, keys: KeysOptions | None = None, clock: Clock | None = None) -> Counter: ...
+@overload
+def counter(
+    *,
+    store: Store,
+    name: str,
+    keys: KeysOptions | None = None,
+    clock: Clock | None = None,
+    **options: Unpack[StoreOptions],
+) -> SharedCounter: ...
+
+
+def counter(*, keys: KeysOptions | None = None, clock: Clock | None = None, **options: Any) -> Counter | SharedCounter:
+    """A counter in this process's memory, or in a `store` under a `name`.
+
+    `keys` caps the live keys in memory, as it does a limiter's.
+    """
+    if not options:
+        return Counter(Runtime.of(clock), keys)
+    # With any option of a store, a missing store is an error, and not a count that is silently per process.
+    from ._shared_counter import SharedCounter
+
+    store = options.pop("store", None)
+    return SharedCounter(Runtime.of(clock), keys, store, {"name": None, **options})

@@ -27,6 +27,7 @@ class Limit:
         if not 0 < self._window <= _MAX_WINDOW:
             raise bad_option("per", "a duration above zero and up to 100 years", per)
         self._key: str | None = None
+        self._has_by = False
         self._respond: Responder | None = None
         self._refund_rule: RefundRule | None = None
 
@@ -49,7 +50,7 @@ class Limit:
     def by(self, key: CounterKey | None) -> Limit:
         """Counts under this key. With none, the key is the signed-in user, or else the client's address."""
         limit = copy(self)
-        limit._key = None if key is None else key_text(key)
+        limit._key, limit._has_by = None if key is None else key_text(key), True
         return limit
 
     def response(self, handler: Responder) -> Limit:

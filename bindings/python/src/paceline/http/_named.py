@@ -4,13 +4,17 @@ from typing import Any, Unpack
 
 from .._errors import InputError, bad_argument, bad_option, quoted
 from .._functions import check_callback
-from .._native import key_text
+from .._native import Lease, key_text
+from .._shared.limiter import DistributedOptions
+from .._shared.store import Store
 from ._asgi import App, Message, Receive, Scope, Send, read_start, refuse, resolved, with_headers
 from ._clients import ClientKeys, ClientOptions
-from ._counter import Budget, Counter, CounterKey
+from ._counter import Counter, CounterKey
 from ._counter import counter as new_counter
+from ._counts import Counts, MemoryCounts
 from ._limit import Limit
 from ._responses import check_families, rate_limit_headers
+from ._shared_counts import SharedCounts
 
 Limits = Limit | Sequence[Limit] | None
 Resolver = Callable[[Scope], Limits | Awaitable[Limits]]
@@ -37,12 +41,14 @@ def _attribute(user: object, name: str) -> object:
 class NamedLimiters:
     """Limits that are defined once, by name, and attached to routes. `named_limiters` builds one."""
 
-    def __init__(self, counter: Counter, user: UserFinder, clients: ClientKeys, legacy: bool, ietf: bool) -> None:
+    def __init__(
+        self, counts: Counts, user: UserFinder, clients: ClientKeys, headers: Callable[[Lease], dict[str, str]]
+    ) -> None:
         """Private: use `named_limiters`."""
-        self._counter = counter
+        self._counts = counts
         self._user = user
         self._clients = clients
-        self._headers = partial(rate_limit_headers, legacy=legacy, ietf=ietf, clock=counter.clock)
+        self._headers = headers
         self._resolvers: dict[str, Resolver] = {}
 
     def define(self, name: str, resolver: Resolver | Limit | Sequence[Limit]) -> None:
@@ -78,42 +84,35 @@ class NamedLimiters:
         if not limits:
             return await app(scope, receive, send)
 
-        budgets = await self._budgets(name, limits, scope)
-        lease, decisive, grant = self._counter._charge(budgets, name)
+        client = await self._client(scope) if any(not limit._key for limit in limits) else ""
+        lease, decisive, refund = await self._counts.charge(name, limits, client)
         if not lease:
+            if lease.reason == "store-error":
+                return await refuse(scope, send, self._headers(lease), 503)
             if respond := limits[decisive]._respond:
                 response: App = await resolved(respond(scope, lease))
                 return await response(scope, receive, send)
             return await refuse(scope, send, self._headers(lease))
 
         headers = self._headers(lease)
-        rules = {budget.key: limit._refund_rule for limit, budget in zip(limits, budgets, strict=True)}
+        rules = {at: limit._refund_rule for at, limit in enumerate(limits) if limit._refund_rule}
 
         async def send_counted(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message = with_headers(message, headers)
+                message, earned = with_headers(message, headers), []
                 while rules:
-                    key, rule = rules.popitem()
-                    is_refunded = await resolved(rule(read_start(message))) if rule else False
-                    if is_refunded:
-                        self._counter._refund(key, grant)
+                    at, rule = rules.popitem()
+                    is_refunded: bool = await resolved(rule(read_start(message)))
+                    earned += [at] if is_refunded else []
+                if earned:
+                    await resolved(refund(earned))
             await send(message)
 
         await app(scope, receive, send_counted)
 
-    async def _budgets(self, name: str, limits: list[Limit], scope: Scope) -> list[Budget]:
-        """Each limit and each kind of key has counts of its own, so that no text can pose as another's key."""
-        default = ""
-        if any(limit._key is None for limit in limits):
-            user = await resolved(self._user(scope))
-            default = f"ip:{self.client_key(scope)}" if user is None else f"user:{key_text(user, 'the user')}"
-        budgets: list[Budget] = []
-        for limit in limits:
-            twins = sum(earlier.window == limit._window for earlier in budgets)
-            counts = f"{len(name)}:{name}:{limit._window}:{twins}"
-            whose = default if limit._key is None else f"by:{limit._key}"
-            budgets.append(Budget(f"{counts}:{whose}", limit._max, limit._window))
-        return budgets
+    async def _client(self, scope: Scope) -> str:
+        user = await resolved(self._user(scope))
+        return f"ip:{self.client_key(scope)}" if user is None else f"user:{key_text(user, 'the user')}"
 
 
 def _as_list(limits: object) -> list[Limit]:
@@ -123,20 +122,39 @@ def _as_list(limits: object) -> list[Limit]:
     return found
 
 
+class NamedOptions(ClientOptions, DistributedOptions, total=False):
+    store: Store
+    """Keeps the counts, so that all processes share them."""
+    name: str
+    """Sets one application's counts in the store apart from another's; "http" by default."""
+
+
 def named_limiters(
     *,
     counter: Counter | None = None,
     user: UserFinder = _signed_in_user,
     legacy: bool = True,
     ietf: bool = False,
-    **options: Unpack[ClientOptions],
+    **options: Unpack[NamedOptions],
 ) -> NamedLimiters:
-    """An empty set of named limiters, on a new counter by default.
+    """An empty set of named limiters, on a new counter by default, or in a `store`.
 
     `user(scope)` gives the signed-in user's id, or None. `legacy` and `ietf` choose the response headers.
     """
     check_callback(user, "user", "scope", may_be_async=True)
     if not isinstance(counter, Counter | None):
-        raise bad_option("counter", "what counter() returns", counter)
+        raise bad_option("counter", "what counter() returns without a store; to share the counts, give store=", counter)
     check_families(legacy, ietf)
-    return NamedLimiters(counter or new_counter(), user, ClientKeys(options), legacy, ietf)
+    given: Any = dict(options)
+    sharing: Any = {name: given.pop(name) for name in options if name not in ClientOptions.__optional_keys__}
+    counts: Counts
+    if sharing.keys() & NamedOptions.__optional_keys__:
+        if counter is not None:
+            raise InputError("invalid-option", 'give "counter" or "store", but not both', "counter")
+        counts = SharedCounts(sharing.pop("store", None), sharing.pop("name", "http"), sharing)
+    else:
+        # Any that are left are unknown, which the core will say.
+        given.update(sharing)
+        counts = MemoryCounts(counter or new_counter())
+    headers = partial(rate_limit_headers, legacy=legacy, ietf=ietf, clock=counter.clock if counter else None)
+    return NamedLimiters(counts, user, ClientKeys(given), headers)

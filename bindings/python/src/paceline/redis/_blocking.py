@@ -21,7 +21,7 @@ from ._lanes import LONGEST_SILENCE_SECONDS, BlockingLane, has_lanes
 
 # So many that the calls to a node that hangs leave some for the other nodes.
 _MOST_WORKERS = 64
-_MOST_LANES = 4
+_MOST_LANES = 8
 
 
 class BlockingStore(RedisStore):
@@ -61,24 +61,32 @@ class BlockingStore(RedisStore):
                 self._workers.wake()
 
     def _exchange(self, lane: BlockingLane, command: Command, seconds: float, is_written: bool = False) -> None:
+        is_worker = is_written
         try:
             if not is_written:
                 lane.write(command, seconds)
+                is_written = True
             reply = lane.read(seconds)
         except OSError:
             self._close_lane(lane)
             return self._add_job(partial(self._run, command))
         except BaseException:
-            self._close_lane(lane)
+            if is_written and not is_worker:
+                self._read_later(lane, command)
+            else:
+                self._close_lane(lane)
             raise
         if reply is not None:
             self._lanes.append(lane)
             command.reply(reply)
-        elif is_written:
+        elif is_worker:
             self._close_lane(lane)
             command.fail("no reply came")
         else:
-            self._add_job(partial(self._exchange, lane, command, LONGEST_SILENCE_SECONDS, is_written=True))
+            self._read_later(lane, command)
+
+    def _read_later(self, lane: BlockingLane, command: Command) -> None:
+        self._add_job(partial(self._exchange, lane, command, LONGEST_SILENCE_SECONDS, is_written=True))
 
     def _close_lane(self, lane: BlockingLane) -> None:
         self._vacancies.append(None)
