@@ -228,6 +228,13 @@ impl Call {
         self.heard.get().iter().flat_map(|heard| &heard.keys).map(|key| given_key(py, key)).collect()
     }
 
+    /// Hands it to its link. One that a signal handler cut short there would stay unsent until its timeout.
+    pub fn send(slf: &Bound<Self>, is_blocking: bool) -> PyResult<()> {
+        let (py, link) = (slf.py(), &slf.get().link);
+        let send = |is_blocking| link.call_method1(py, intern!(py, "send"), (slf, is_blocking)).map(drop);
+        send(is_blocking).inspect_err(|_| _ = send(false))
+    }
+
     /// Says that its time has run out. A reply that comes later is still taken.
     fn time_out(slf: Py<Self>, py: Python) -> PyResult<()> {
         let (this, mut errors) = (slf.get(), Errors::default());

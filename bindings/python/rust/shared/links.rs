@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use paceline::{Engine, LimiterId, MemberId, StoreCall};
-use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::Call;
 use crate::errors::Errors;
-use crate::runtime::{Runtime, retrying};
+use crate::runtime::Runtime;
 use crate::state::{Held, State};
 
 /// Shared with its calls. One that is answered late may lead to another, so the link outlasts them all.
@@ -99,8 +98,8 @@ pub fn send_calls(runtime: &Bound<Runtime>, errors: &mut Errors) -> Vec<Py<Call>
 pub fn send(runtime: &Bound<Runtime>, outgoing: Vec<Outgoing>, errors: &mut Errors) -> Vec<Py<Call>> {
     let py = runtime.py();
     let send_one = |(link, call): Outgoing| {
-        let call = errors.note(py, Py::new(py, Call::new(runtime, link.clone(), call)))?;
-        retrying(py, errors, || link.call_method1(py, intern!(py, "send"), (&call,)));
+        let call = errors.note(py, Py::new(py, Call::new(runtime, link, call)))?;
+        errors.note(py, Call::send(call.bind(py), false));
         Some(call)
     };
     outgoing.into_iter().filter_map(send_one).collect()

@@ -82,7 +82,7 @@ async def _drive(
                 return
             elif step == "send":
                 sent = detail
-                detail.link.send(detail, new_signal is ThreadSignal)
+                detail.send(new_signal is ThreadSignal)
             elif step == "cancel-ask":
                 _give_up(pending)
                 pending = None

@@ -61,7 +61,8 @@ class Link:
                 "such as attempt_async(), or give the store a client that blocks"
             )
 
-    def send(self, call: Call, is_blocking: bool = False) -> None:
+    def send(self, call: Call, is_blocking: bool) -> None:
+        """The native class calls it, and again if it is interrupted."""
         if call.is_heard:
             return
         self.unheard.setdefault(call, Waiting())
@@ -71,7 +72,7 @@ class Link:
             self._renew_later()
         if call.kind in _GIVES_BACK:
             self._last_return = call
-        elif self._last_return and self._send_after(self._last_return, call):
+        elif (earlier := self._last_return) and self._send_after(earlier, call):
             return
         if is_blocking:
             self.store._send_from_thread(call, min(call.timeout, _LONGEST_READ) / SECOND)

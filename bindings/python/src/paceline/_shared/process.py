@@ -14,15 +14,13 @@ from .store import stores
 def watch_process() -> None:
     atexit.register(_before_exit)
     fork_hooks.append(_after_fork)
-    # Its children end without `atexit`.
-    if helpers := sys.modules.get("multiprocessing.util"):
-        _finish_with_child(helpers)
-        helpers.register_after_fork(helpers, _finish_with_child)
+    _finish_with_child()
 
 
-def _finish_with_child(helpers: object) -> None:
-    if sys.modules["multiprocessing"].parent_process():
-        sys.modules["multiprocessing.util"].Finalize(None, _before_exit, exitpriority=0)
+def _finish_with_child(_: object = None) -> None:
+    """A child of `multiprocessing` ends without `atexit`."""
+    if (helpers := sys.modules.get("multiprocessing.util")) and sys.modules["multiprocessing"].parent_process():
+        helpers.Finalize(None, _before_exit, exitpriority=0)
 
 
 def _before_exit() -> None:
@@ -42,3 +40,6 @@ def _after_fork() -> None:
         link.forget_calls()
     for store in list(stores):
         store._after_fork()
+    # It has yet to start its child, and will then forget the finalizers so far.
+    if helpers := sys.modules.get("multiprocessing.util"):
+        helpers.register_after_fork(helpers, _finish_with_child)

@@ -137,7 +137,7 @@ class SharedCounter:
     ) -> _Reply:
         while True:
             call = self._counts.call(self._link, key_text(key), hit, clears)
-            self._link.send(call, new_signal is ThreadSignal)
+            call.send(new_signal is ThreadSignal)
             await all_heard([call], new_signal)
             if isinstance(outcome := self._counts.outcome(call), tuple):
                 return _Reply(*outcome)

@@ -106,8 +106,8 @@ class AsyncStore(RedisStore):
             command.fail(text_of(error))
         else:
             command.reply(reply)
-            if self._can_have_lane and (self._lane is None or self._lane.is_closed):
-                self._lane = AsyncLane(self._client, self._take_reply, self._start)
+            if self._can_have_lane and self._lane is None:
+                self._lane = AsyncLane(self._client, self._take_reply, self._lose_lane)
                 self._add_task(self._open_lane(self._lane))
         self._start_commands()
 
@@ -122,11 +122,20 @@ class AsyncStore(RedisStore):
     async def _open_lane(self, lane: AsyncLane) -> None:
         try:
             await lane.open()
-        except (redis.RedisError, OSError):
-            pass  # The client's own calls will report what is wrong.
-        except Exception:
-            # This kind of connection cannot be a lane.
-            self._can_have_lane = False
+        except Exception as error:
+            # The client's own calls will report an outage. Any other error says that this is no connection for a lane.
+            self._can_have_lane = isinstance(error, redis.RedisError | OSError)
+            await self._close_lane()
+
+    def _lose_lane(self, command: Command | None) -> None:
+        self._add_task(self._close_lane())
+        if command:
+            self._start(command)
+
+    async def _close_lane(self) -> None:
+        lane, self._lane = self._lane, None
+        if lane:
+            await lane.close()
 
     async def _linger(self) -> AsyncGenerator[None, None]:
         """Keeps a loop until the store has heard all calls: closing async generators is the last that it does."""
@@ -146,5 +155,4 @@ class AsyncStore(RedisStore):
         for task in late:
             task.cancel()
         await asyncio.gather(*late, return_exceptions=True)
-        if self._lane:
-            await self._lane.finish()
+        await self._close_lane()

@@ -11,7 +11,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, cast
 
-from .._native import Command, now_ns
+from .._native import Command
 from ._common import redis
 
 # A lane that has been silent for so long is given up.
@@ -77,37 +77,30 @@ class BlockingLane:
 
 
 class AsyncLane(asyncio.Protocol):
+    """It calls `on_loss` once it has closed, with any command that has no reply."""
+
     def __init__(
-        self, client: Any, on_reply: Callable[[Command, bytes], None], on_loss: Callable[[Command], None]
+        self, client: Any, on_reply: Callable[[Command, bytes], None], on_loss: Callable[[Command | None], None]
     ) -> None:
         self._connection = _new_connection(client)
         self._on_reply, self._on_loss = on_reply, on_loss
         self._transport: asyncio.Transport | None = None
         self._command: Command | None = None
         self._received = b""
-        self._sent_at = 0
-        self.is_closed = False
+        self._is_used = True
 
     async def open(self) -> None:
-        try:
-            await self._connection.connect()
-            transport = cast(asyncio.Transport, self._connection._writer.transport)
-        except BaseException:
-            self.is_closed = True
-            await self._connection.disconnect(nowait=True)
-            raise
+        await self._connection.connect()
+        transport = cast(asyncio.Transport, self._connection._writer.transport)
         transport.set_protocol(self)
         self._transport = transport
+        self._close_if_unused()
 
     def is_free(self) -> bool:
-        if self._command and now_ns() - self._sent_at > LONGEST_SILENCE_SECONDS * 10**9:
-            self._command.fail("no reply came")
-            self._command = None
-            self.close()
         return self._command is None and self._transport is not None
 
     def write(self, command: Command) -> None:
-        self._command, self._sent_at = command, now_ns()
+        self._command, self._is_used = command, True
         cast(asyncio.Transport, self._transport).write(command.packed())
 
     def data_received(self, data: bytes) -> None:
@@ -115,24 +108,34 @@ class AsyncLane(asyncio.Protocol):
         try:
             text = _text_in(self._received)
         except ConnectionError:
-            return self.close()
+            return self._abort()
         if text is not None and (command := self._command):
             self._command, self._received = None, b""
             self._on_reply(command, text)
 
     def connection_lost(self, error: Exception | None) -> None:
-        command, self._command, self._transport, self.is_closed = self._command, None, None, True
-        if command:
-            self._on_loss(command)
+        command, self._command, self._transport = self._command, None, None
+        self._on_loss(command)
 
-    def close(self) -> None:
-        transport, self._transport, self.is_closed = self._transport, None, True
-        if transport:
-            transport.abort()
-
-    async def finish(self) -> None:
-        """Closes it for good, and sends nothing again."""
-        self._command = None
-        self.close()
+    async def close(self) -> None:
+        """Closes it without a word."""
+        self._on_loss = lambda _: None
+        self._abort()
         await self._connection.disconnect(nowait=True)
         await asyncio.sleep(0)
+
+    def _close_if_unused(self) -> None:
+        """An open lane keeps its store, which nothing else may need."""
+        if self._is_used and self._transport:
+            self._is_used = False
+            asyncio.get_running_loop().call_later(LONGEST_SILENCE_SECONDS, self._close_if_unused)
+        elif self._transport:
+            command, self._command = self._command, None
+            self._abort()
+            if command:
+                command.fail("no reply came")
+
+    def _abort(self) -> None:
+        transport, self._transport = self._transport, None
+        if transport:
+            transport.abort()
