@@ -98,7 +98,7 @@ impl State {
         if !self.links.is_empty() {
             work.store_calls = self.take_store_calls();
             // A waiter's loop may be stalled, and those behind it must not wait for that.
-            for &id in due.iter().filter(|&&id| self.waiters.is_asleep(id)) {
+            for &id in due.iter().filter(|&&id| self.waiters.has_slept(id)) {
                 let call = self.engine.store_call_for(id, self.now);
                 work.store_calls.extend(call.and_then(|call| self.links.address(call)));
             }

@@ -29,6 +29,7 @@ pub struct Waiter {
     pub run: Option<u64>,
     /// Present while it sleeps.
     pub wake: Option<Wake>,
+    pub has_slept: bool,
     /// Its group, and its number there.
     place: Option<(u64, u64)>,
 }
@@ -55,7 +56,7 @@ impl Waiters {
 
     pub fn insert(&mut self, ticket: Ticket, limiter: LimiterId, owner: Owner) {
         self.by_ticket
-            .insert(ticket.id(), Waiter { ticket, limiter, owner, run: None, wake: None, place: None });
+            .insert(ticket.id(), Waiter { ticket, limiter, owner, run: None, wake: None, has_slept: false, place: None });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Waiter> {
@@ -66,8 +67,8 @@ impl Waiters {
         self.by_ticket.get_mut(&id)
     }
 
-    pub fn is_asleep(&self, id: TicketId) -> bool {
-        self.by_ticket.get(&id).is_some_and(|waiter| waiter.wake.is_some())
+    pub fn has_slept(&self, id: TicketId) -> bool {
+        self.by_ticket.get(&id).is_some_and(|waiter| waiter.has_slept)
     }
 
     pub fn remove(&mut self, id: TicketId) -> Option<Waiter> {
