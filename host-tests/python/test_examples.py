@@ -99,6 +99,22 @@ def test_the_starlette_app_under_uvicorn():
         server.wait()
 
 
+def test_the_shared_service_under_four_workers(tmp_path):
+    env = os.environ | {"LIMITS_FILE": str(tmp_path / "limits.db"), "REDIS_URL": ""}
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-B", "-m", "uvicorn", "shared_service:app", "--workers", "4"]
+        command += ["--fd", str(listener.fileno())]
+        server = subprocess.Popen(command, cwd=EXAMPLES, pass_fds=[listener.fileno()], env=env)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/search"
+    try:
+        with httpx.Client(timeout=60, trust_env=False, headers={"connection": "close"}) as client:
+            assert [client.get(url).status_code for _ in range(80)] == [200] * 20 + [429] * 60
+    finally:
+        server.terminate()
+        server.wait()
+
+
 @pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
-def test_a_sample_in_the_manual_runs(sample):
+def test_a_sample_in_the_manual_runs(sample, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(sample, {"__name__": "sample"})

@@ -302,8 +302,9 @@ impl Ticket {
                 let group = runtime.get().has_system_clock().then_some(group);
                 let sleep = group.and_then(|group| state.waiters.join_group(id, group, deadline, now));
                 let _freed_unlocked = state.waiters.get(id).and_then(|waiter| {
- waiter.has_slept = true;
- waiter.wake.replace(wake)});
+                    waiter.has_slept = true;
+                    waiter.wake.replace(wake)
+                });
                 drop(state);
                 return say(intern!(py, "wait"), sleep.map(seconds).into_pyobject(py)?);
             }

@@ -55,8 +55,10 @@ impl Waiters {
     }
 
     pub fn insert(&mut self, ticket: Ticket, limiter: LimiterId, owner: Owner) {
-        self.by_ticket
-            .insert(ticket.id(), Waiter { ticket, limiter, owner, run: None, wake: None, has_slept: false, place: None });
+        self.by_ticket.insert(
+            ticket.id(),
+            Waiter { ticket, limiter, owner, run: None, wake: None, has_slept: false, place: None },
+        );
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Waiter> {

@@ -35,6 +35,11 @@ def proxy(port):
 
 
 @pytest.fixture
+def clock():
+    return paceline.ManualClock(start="20000d")
+
+
+@pytest.fixture
 def name():
     return uuid4().hex
 

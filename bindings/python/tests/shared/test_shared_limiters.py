@@ -114,12 +114,13 @@ def test_a_waiter_gets_the_slot_that_another_process_releases(share):
 
 async def test_a_waiter_is_granted_when_its_turn_comes(share, clock):
     limiter = share(token_bucket(limit=1, per="1h", clock=clock))
+    start = clock.now_ns()
     await limiter.wait()
     second = asyncio.create_task(limiter.wait())
     while not second.done():
         await clock.advance_async("10m")
         await limiter.statistics_async()
-    assert second.result().granted and clock.now_ns() >= 3600 * 10**9
+    assert second.result().granted and clock.now_ns() - start >= 3600 * 10**9
 
 
 @pytest.mark.parametrize("in_chain", [False, True])

@@ -136,8 +136,16 @@ def test_interrupts_lose_no_slot(run, store_source, name):
 )
 def test_greenlets_share_slots_and_rates(run, store_source, name, patch):
     program = f"""
-        rate = paceline.distributed(paceline.sliding_log(limit=30, per="1h"), store=store, name="{name}-rate")
+        rate = paceline.distributed(paceline.sliding_log(limit=30, per="1h"), store=store, name="{name}-r", timeout=60)
         inside, most = [], []
+
+        # A timer on a real thread gives the batch back.
+        window = paceline.fixed_window(limit=1000, per="1h", align="first-hit")
+        batched = paceline.distributed(window, store=store, name="{name}-batched", batch=True, timeout="60s")
+        other = paceline.distributed(window, store=store, name="{name}-batched", timeout="60s")
+        assert all(batched.attempt() for _ in range(50))
+        while other.statistics().available < 950:
+            sleep(0.01)
 
         def work():
             with limiter.wait_blocking({{"tokens": 1}}):

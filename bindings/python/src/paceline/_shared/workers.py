@@ -7,8 +7,7 @@ from contextlib import suppress
 from .._functions import log_failure
 from .._signals import ThreadSignal
 
-# Longer than a batch lasts or a renewal takes to come. Under gevent, their timer's thread cannot start a worker.
-_LINGER_SECONDS = 70
+_LINGER_SECONDS = 30
 
 
 class Workers:
@@ -60,7 +59,8 @@ class Workers:
         self._idle.append(signal)
         is_woken = self._has_work() or signal.block(_LINGER_SECONDS)
         self._stop_idling(signal)
-        return is_woken
+        # The last greenlet stays, since the thread of a renewal's or a batch's timer could not start another.
+        return is_woken or (self._group != 0 and len(self._all) == 1)
 
     def _stop_idling(self, signal: ThreadSignal) -> None:
         with suppress(ValueError):
