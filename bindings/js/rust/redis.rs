@@ -30,6 +30,11 @@ impl RedisDriver {
         self.core.reseed(seed);
     }
 
+    #[wasm_bindgen(js_name = setTestTime)]
+    pub fn set_test_time(&mut self, time: f64) {
+        self.core.set_test_time(nanos(time));
+    }
+
     pub fn shards(&self) -> u32 {
         self.core.shards()
     }
@@ -72,8 +77,7 @@ impl RedisDriver {
 
     /// Its id, delay, keys and arguments.
     #[wasm_bindgen(js_name = nextCommand)]
-    pub fn next_command(&mut self, now: f64, test_time: Option<f64>) -> Option<Array> {
-        test_time.into_iter().for_each(|time| self.core.set_test_time(nanos(time)));
+    pub fn next_command(&mut self, now: f64) -> Option<Array> {
         let command = self.core.next_command(nanos(now))?;
         let lists = vec![command.keys, command.args].to_json();
         Some(Array::of3(&(command.id as f64).into(), &millis(command.delay).into(), &lists.into()))
@@ -84,9 +88,9 @@ impl RedisDriver {
     }
 
     /// A `code` is that of an error that the client has classified.
-    pub fn fail(&mut self, command: f64, message: &str, code: &str) {
+    pub fn fail(&mut self, command: f64, message: &str, code: &str, now: f64) {
         match StoreErrorKind::from_code(code) {
-            StoreErrorKind::Failed => self.core.reply(command as u64, Err(message), 0),
+            StoreErrorKind::Failed => self.core.reply(command as u64, Err(message), nanos(now)),
             kind => self.core.fail(command as u64, StoreError::new(kind, message)),
         }
     }

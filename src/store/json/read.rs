@@ -202,7 +202,7 @@ impl<'a> Json<'a> {
         self.text().map(String::from)
     }
 
-    fn number(self) -> Option<&'a str> {
+    pub(crate) fn number(self) -> Option<&'a str> {
         if let Value::Number((number, _)) = self.0? { Some(number) } else { None }
     }
 

@@ -1,21 +1,27 @@
 //! Operations in, commands out; replies in, results out.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::{format, string::String, sync::Arc, vec, vec::Vec};
 
-use super::batch::{Batch, MAX_CALLS, ONCE_MS};
+use super::batch::{Batch, ONCE_MS};
+use super::call::{Args, Call, Purpose};
+use super::check::micros;
 use super::errors::classify;
-use super::layout::{Layout, MICROSECOND, check};
-use super::task::{Call, Task};
+use super::layout::Layout;
+use super::layouts::Layouts;
+use super::task::Task;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{CountOperation, CountReply, Json, Operation, SharedDefinition, StoreReply};
+use crate::store::{
+    Action, CountOperation, CountReply, Json, Operation, SharedDefinition, StoreReply, ToJson,
+};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MILLISECOND, Nanos};
 
 const CLUSTER_SHARDS: u32 = 16;
 const MAX_SHARDS: u32 = 1024;
-/// Names can come from requests, so what is kept for them is bounded.
-const MAX_LAYOUTS: usize = 1000;
+/// A call that cannot be done in a slot that is moving is tried so many more times, this far apart.
+const MOVE_WAITS: u8 = 5;
+const MOVE_WAIT: Nanos = 100 * MILLISECOND;
 
 /// The settings of a Redis store.
 #[derive(Clone, Debug, Default)]
@@ -58,18 +64,26 @@ pub struct Driver {
     test_time: Option<Nanos>,
     /// The server's clock less the host's, in milliseconds, as of the latest reply.
     offset: Option<i64>,
-    layouts: Vec<Arc<Layout>>,
-    tasks: BTreeMap<u64, Task>,
+    /// The host's clock, as last heard.
+    now: Nanos,
+    /// Whether a command declares only its first key, so that the script can find out that its slot is moving. A
+    /// cluster would otherwise answer TRYAGAIN, upon which clients wait and retry for seconds.
+    hides_keys: bool,
+    layouts: Layouts,
+    tasks: Vec<Option<Task>>,
+    free_tasks: Vec<usize>,
     unsent: VecDeque<Batch>,
-    sent: BTreeMap<u64, Sent>,
+    sent: VecDeque<Sent>,
     last_command: u64,
     results: VecDeque<(u64, Result<Finished, StoreError>)>,
 }
 
 struct Sent {
+    command: u64,
     batch: Batch,
     /// The command only asks the time, which the batch needs.
     is_held: bool,
+    hides_keys: bool,
 }
 
 impl Driver {
@@ -90,10 +104,13 @@ impl Driver {
             seed,
             test_time: None,
             offset: None,
-            layouts: Vec::new(),
-            tasks: BTreeMap::new(),
+            now: 0,
+            hides_keys: options.is_cluster,
+            layouts: Layouts::default(),
+            tasks: Vec::new(),
+            free_tasks: Vec::new(),
             unsent: VecDeque::new(),
-            sent: BTreeMap::new(),
+            sent: VecDeque::new(),
             last_command: 0,
             results: VecDeque::new(),
         })
@@ -116,16 +133,27 @@ impl Driver {
 
     /// Starts an operation on a limiter. No other that is unfinished may have this `id`.
     pub fn run(&mut self, id: u64, definition: &SharedDefinition, operation: Operation) {
-        match self.layout(definition) {
-            Ok(layout) => self.advance(Task::run(id, layout, &operation)),
-            Err(error) => self.results.push_back((id, Err(error))),
+        let mut layout = match self.layouts.get(definition, &self.prefix, self.shards) {
+            Ok(layout) => layout,
+            Err(error) => return self.results.push_back((id, Err(error))),
+        };
+        if let Action::Settle { grant, .. }
+        | Action::Refund { grant, .. }
+        | Action::Release { grant, .. }
+        | Action::Renew { grant, .. } = &operation.action
+        {
+            layout = self.layouts.of_grant(layout, grant);
         }
+        let now = self.both_clocks();
+        let task = Task::run(id, layout.clone(), operation, &mut || self.layouts.is_known(&layout, now));
+        self.add(task);
     }
 
     /// Starts an operation on a counter.
     pub fn count(&mut self, id: u64, name: &str, operation: CountOperation) {
-        match self.layout(&SharedDefinition { name: name.into(), limits: Vec::new() }) {
-            Ok(layout) => self.advance(Task::count(id, layout, &operation)),
+        let definition = SharedDefinition { name: name.into(), limits: Vec::new() };
+        match self.layouts.get(&definition, &self.prefix, self.shards) {
+            Ok(layout) => self.add(Task::count(id, layout, operation)),
             Err(error) => self.results.push_back((id, Err(error))),
         }
     }
@@ -137,38 +165,62 @@ impl Driver {
 
     /// Whether a command can take no more calls, so that a host that gathers them should stop waiting.
     pub fn has_full_command(&self) -> bool {
-        self.unsent.iter().any(|batch| batch.calls.len() == MAX_CALLS)
+        self.unsent.iter().any(Batch::is_full)
     }
 
     /// The next command to send.
     pub fn next_command(&mut self, now: Nanos) -> Option<Command> {
-        let batch = self.unsent.pop_front()?;
+        self.now = now;
+        let batch = self.next_batch()?;
         self.last_command += 1;
-        let (id, is_held) = (self.last_command, batch.is_once() && self.offset.is_none());
+        let (id, delay, is_held) = (self.last_command, batch.delay, batch.is_once() && self.offset.is_none());
         let (mut mark, mut deadline) = (String::new(), String::new());
         if let Some(offset) = self.offset.filter(|_| batch.is_once()) {
-            mark = format!("!{:x}.{id:x}", self.seed);
-            deadline = format!("{}", (now / MILLISECOND + ONCE_MS).saturating_add_signed(offset));
+            mark = format!("{:x}.{id:x}", self.seed);
+            deadline = ((now + delay) / MILLISECOND + ONCE_MS).saturating_add_signed(offset).to_json();
         }
-        let (mut keys, mut calls) = batch.encode(&mark);
+        let time = self.test_time.map(|time| micros(time).to_json()).unwrap_or_default();
+        let (mut keys, mut args) =
+            (batch.keys(&mark), vec![batch.layout.limits.clone(), "[]".into(), deadline, time]);
         if is_held {
-            keys.truncate(2);
-            calls = "[]".into();
+            keys.truncate(1);
+        } else {
+            args[1] = batch.calls_to_json();
+            if self.hides_keys || batch.step().is_some() {
+                let (index, step) = batch.step().cloned().unwrap_or((1, String::new()));
+                let declared = vec![keys[index - 1].clone()];
+                args.push(step);
+                args.append(&mut core::mem::replace(&mut keys, declared));
+            }
         }
-        let time = self.test_time.map(|time| format!("{}", (time / 500).div_ceil(MICROSECOND / 500)));
-        let args = vec![batch.layout.limits.clone(), calls, deadline, time.unwrap_or_default()];
-        self.sent.insert(id, Sent { batch, is_held });
-        Some(Command { id, delay: 0, keys, args })
+        self.sent.push_back(Sent { command: id, batch, is_held, hides_keys: self.hides_keys });
+        Some(Command { id, delay, keys, args })
     }
 
     /// Takes the text that a command was answered with, or that of its error.
     pub fn reply(&mut self, command: u64, reply: Result<&str, &str>, now: Nanos) {
-        self.take_reply(command, reply.map_err(classify), now);
+        self.now = now;
+        let Some(sent) = self.take_sent(command) else { return };
+        match reply {
+            Ok(text) => self.take_reply(sent, text),
+            // Some servers, such as Dragonfly, want every key declared. The script had changed nothing.
+            Err(text) if text.contains("undeclared key") && sent.hides_keys => {
+                self.hides_keys = false;
+                self.unsent.push_back(sent.batch);
+            }
+            Err(text) if text.contains("TRYAGAIN") && sent.batch.step().is_none() => {
+                let Batch { layout, calls, .. } = sent.batch;
+                calls.into_iter().for_each(|call| self.go_step_by_step(&layout, call));
+            }
+            Err(text) => self.fail_all(sent.batch, &classify(text)),
+        }
     }
 
     /// Fails a command with an error that the host has classified and scrubbed itself.
     pub fn fail(&mut self, command: u64, error: StoreError) {
-        self.take_reply(command, Err(error), 0);
+        if let Some(sent) = self.take_sent(command) {
+            self.fail_all(sent.batch, &error);
+        }
     }
 
     /// The next operation that has ended, by its id.
@@ -176,67 +228,123 @@ impl Driver {
         self.results.pop_front()
     }
 
-    fn take_reply(&mut self, command: u64, reply: Result<&str, StoreError>, now: Nanos) {
-        let Some(Sent { batch, is_held }) = self.sent.remove(&command) else { return };
+    /// Moves with either clock.
+    fn both_clocks(&self) -> Nanos {
+        self.now.wrapping_add(self.test_time.unwrap_or(0))
+    }
+
+    /// A batch with decisions also stores their definition, now and then. With shards, that goes ahead of it.
+    fn next_batch(&mut self) -> Option<Batch> {
+        let (mut batch, now) = (self.unsent.pop_front()?, self.both_clocks());
+        let layout = &batch.layout;
+        if batch.calls.iter().any(Call::is_decision) && self.layouts.take_turn(layout, now) {
+            let args =
+                Args::default().json(&layout.members(&|_| true)).json(&layout.definition.to_json().to_json());
+            let call = Call::new(Purpose::Define, "define", String::new(), &args.time(layout.memory()).0);
+            if batch.shard.is_some() || batch.step().is_some() {
+                let own = Batch::new(layout.clone(), call, 0);
+                self.unsent.push_front(batch);
+                return Some(own);
+            }
+            batch.calls.push(call);
+        }
+        Some(batch)
+    }
+
+    fn take_sent(&mut self, command: u64) -> Option<Sent> {
+        self.sent.remove(self.sent.iter().position(|sent| sent.command == command)?)
+    }
+
+    fn take_reply(&mut self, Sent { mut batch, is_held, .. }: Sent, text: &str) {
         let read = |replies: Json| {
-            self.offset = Some(replies.at(0).count()? as i64 - (now / MILLISECOND) as i64);
-            for (at, call) in batch.calls.iter().enumerate().filter(|_| !is_held) {
-                let reply = replies.at(at + 1);
-                self.answer(call, reply.text().map_or(Ok(reply), |problem| Err(batch.problem(problem))));
+            self.offset = Some(replies.at(0).count()? as i64 - (self.now / MILLISECOND) as i64);
+            if !is_held {
+                // A problem is worded from the keys of the whole batch.
+                let problem =
+                    |at| replies.at(at + 1).text().map(|text| (text == "moving 0", batch.problem(text)));
+                let problems: Vec<_> = (0..batch.calls.len()).map(problem).collect();
+                let key_count = 2 + batch.layout.records.len() + batch.layout.olds.len();
+                for (at, (mut call, problem)) in batch.calls.drain(..).zip(problems).enumerate() {
+                    let reply = replies.at(at + 1);
+                    match (problem, step_in(reply, key_count)) {
+                        (Some((true, _)), _) if call.waits < MOVE_WAITS => {
+                            self.go_step_by_step(&batch.layout, call)
+                        }
+                        (Some((_, error)), _) => self.answer(&batch.layout, &call, Err(error)),
+                        (None, None) => self.answer(&batch.layout, &call, Ok(reply)),
+                        (None, step) => {
+                            call.step = step;
+                            self.unsent.push_back(Batch::new(batch.layout.clone(), call, 0));
+                        }
+                    }
+                }
             }
             Some(())
         };
-        match reply.and_then(|text| Json::read(text, read).ok_or_else(unreadable)) {
-            Ok(()) if is_held => self.unsent.push_front(batch),
-            Ok(()) => {}
-            Err(error) => batch.calls.iter().for_each(|call| self.answer(call, Err(error.clone()))),
+        match Json::read(text, read) {
+            None => self.fail_all(batch, &unreadable()),
+            Some(()) if is_held => self.unsent.push_front(batch),
+            Some(()) => {}
         }
     }
 
-    fn answer(&mut self, call: &Call, reply: Result<Json, StoreError>) {
-        let Some(mut task) = self.tasks.remove(&call.task) else { return };
+    /// Starts a call again in a slot that is moving. If even steps cannot do it, it waits, and is sent as at first.
+    fn go_step_by_step(&mut self, layout: &Arc<Layout>, mut call: Call) {
+        let must_wait = call.step.take().is_some();
+        call.waits += u8::from(must_wait);
+        call.step = (!must_wait).then(|| (1, r#"{"here":1}"#.into()));
+        self.unsent.push_back(Batch::new(layout.clone(), call, if must_wait { MOVE_WAIT } else { 0 }));
+    }
+
+    fn fail_all(&mut self, batch: Batch, error: &StoreError) {
+        batch.calls.iter().for_each(|call| self.answer(&batch.layout, call, Err(error.clone())));
+    }
+
+    fn answer(&mut self, layout: &Arc<Layout>, call: &Call, reply: Result<Json, StoreError>) {
+        let Some((place, Some(task))) = call.task.map(|place| (place, &mut self.tasks[place])) else {
+            return reply.map_or_else(|_| self.layouts.forget_turn(layout), drop);
+        };
         task.unanswered -= 1;
         if let Err(error) = reply.and_then(|reply| task.take(call, reply).ok_or_else(unreadable)) {
             task.result = Err(error);
         }
-        self.advance(task);
+        self.advance(place);
+    }
+
+    fn add(&mut self, task: Task) {
+        let place = self.free_tasks.pop().unwrap_or_else(|| {
+            self.tasks.push(None);
+            self.tasks.len() - 1
+        });
+        self.tasks[place] = Some(task);
+        self.advance(place);
     }
 
     /// Queues a task's calls, or its result if it has no more.
-    fn advance(&mut self, mut task: Task) {
-        for call in task.calls.drain(..) {
+    fn advance(&mut self, place: usize) {
+        let Some(task) = &mut self.tasks[place] else { return };
+        for mut call in task.calls.drain(..) {
+            call.task = Some(place);
             let is_its =
                 |batch: &&mut Batch| batch.shard == call.shard && Arc::ptr_eq(&batch.layout, &task.layout);
-            match self.unsent.iter_mut().rev().find(is_its).filter(|batch| batch.calls.len() < MAX_CALLS) {
+            let has_room =
+                |batch: &&mut Batch| !batch.is_full() && batch.delay == 0 && batch.step().is_none();
+            match self.unsent.iter_mut().rev().find(is_its).filter(has_room) {
                 Some(batch) => batch.calls.push(call),
-                None => {
-                    self.unsent.push_back(Batch {
-                        layout: task.layout.clone(),
-                        shard: call.shard,
-                        calls: vec![call],
-                    });
-                }
+                None => self.unsent.push_back(Batch::new(task.layout.clone(), call, 0)),
             }
         }
         if task.unanswered == 0 {
-            self.results.push_back((task.id, task.result));
-        } else {
-            self.tasks.insert(task.id, task);
+            self.results.extend(self.tasks[place].take().map(Task::finish));
+            self.free_tasks.push(place);
         }
     }
+}
 
-    fn layout(&mut self, definition: &SharedDefinition) -> Result<Arc<Layout>, StoreError> {
-        if let Some(layout) = self.layouts.iter().rev().find(|layout| layout.definition == *definition) {
-            return Ok(layout.clone());
-        }
-        check(definition).map_err(|error| StoreError::new(StoreErrorKind::Unusable, error.message()))?;
-        if self.layouts.len() == MAX_LAYOUTS {
-            self.layouts.clear();
-        }
-        let layout = Arc::new(Layout::new(definition, &self.prefix, self.shards));
-        self.layouts.push(layout.clone());
-        Ok(layout)
-    }
+/// The next step, if that is what the script replied with.
+fn step_in(reply: Json, key_count: usize) -> Option<(usize, String)> {
+    let index = reply.get("key").count().filter(|&index| (1..=key_count as u64).contains(&index))?;
+    Some((index as usize, reply.get("step").text()?.into()))
 }
 
 fn unreadable() -> StoreError {

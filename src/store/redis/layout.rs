@@ -1,54 +1,12 @@
 //! A definition as the script takes it, and the names of its keys.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{format, string::String, vec, vec::Vec};
 use core::fmt::Write;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::store::definition::Millis;
-use crate::store::{Rule, SharedDefinition, SharedLimit, escape_name};
-use crate::units::Nanos;
-
-pub(super) const MICROSECOND: Nanos = 1000;
-const CENTURY: u128 = 36_525 * 86_400 * 1_000_000_000;
-
-/// Refuses a definition whose numbers the script could not keep exact.
-pub fn check(definition: &SharedDefinition) -> Result<()> {
-    let refuse = |message: &str| Err(Error::new(ErrorKind::InvalidOption, format!("in Redis, {message}")));
-    for limit in &definition.limits {
-        for (name, time) in [("per", limit.per), ("expireAfter", limit.rule.expire_after())] {
-            if let Some(time) = time.filter(|&time| !is_whole_micros(time)) {
-                return refuse(&format!(
-                    "\"{name}\" must be whole microseconds, as its clock is; got {} ms. \
-                     Give a longer period and a larger limit",
-                    Millis(time)
-                ));
-            }
-        }
-        let per = limit.per.unwrap_or(0);
-        match limit.rule {
-            Rule::TokenBucket { burst, .. }
-                if limit.limit > 0
-                    && u128::from(burst) * u128::from(per) > CENTURY * u128::from(limit.limit) =>
-            {
-                return refuse("a bucket must refill its \"burst\" within 100 years");
-            }
-            Rule::SegmentedWindow { segments } if segments > micros(per) => {
-                return refuse("each of the \"segments\" must last at least a microsecond");
-            }
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-/// The margin is the rounding of a host's double, and under a nanosecond for all but periods of weeks.
-fn is_whole_micros(time: Nanos) -> bool {
-    micros(time) > 0 && (micros(time) * MICROSECOND).abs_diff(time) <= time >> 52
-}
-
-fn micros(time: Nanos) -> u64 {
-    (time / 500).div_ceil(2).min(Nanos::MAX / MICROSECOND)
-}
+use super::check::micros;
+use crate::store::table::member::Member;
+use crate::store::{Rule, SharedDefinition, SharedLimit, ToJson, escape_name, plain_name, shard_of};
+use crate::units::{HOUR, MAX_PERIOD, Nanos};
 
 /// What is worked out once for a definition. A counter has one without limits.
 pub(super) struct Layout {
@@ -56,61 +14,157 @@ pub(super) struct Layout {
     pub shards: u32,
     /// The script's first argument.
     pub limits: String,
-    /// What comes between a shard's key and the user's in the key of each limit's records.
-    pub infixes: Vec<String>,
-    /// A shard's key up to its number.
-    stem: String,
+    /// For each of a call's records, what comes between the shard's key and the user's.
+    pub records: Vec<String>,
+    /// The same for each of its keys of version 1, with the record whose user's key it has.
+    pub olds: Vec<(String, usize)>,
+    /// For each limit, the record that has its state.
+    pub record_of: Vec<usize>,
+    /// Ends a grant's text. It is the same for definitions whose limits go by the same states.
+    pub grant_suffix: String,
+    prefix: String,
+    name: String,
 }
 
 impl Layout {
     pub fn new(definition: &SharedDefinition, prefix: &str, shards: u32) -> Self {
-        let mut limits = String::from("[");
+        let (mut records, mut olds, mut record_of) = (Vec::new(), Vec::new(), Vec::new());
         for limit in &definition.limits {
-            limits.push_str(if limits.len() > 1 { "," } else { "" });
+            record_of.push(place(&mut records, format!(":{}:", by(limit))));
+            place(&mut olds, (old_infix(limit, &limit.id), record_of[record_of.len() - 1]));
+        }
+        let (mut limits, mut states) = (String::from("["), String::new());
+        for (limit, &record) in definition.limits.iter().zip(&record_of) {
+            // Where a release that wrote version 1 had the limit, before it got a name or a neighbour of its rule.
+            let bare = format!("{}.", kind(limit));
+            let [old, bare] =
+                [&limit.id, &bare].map(|id| place(&mut olds, (old_infix(limit, id), record)) + 1);
+            limits.push_str(if limits.len() > 1 { ",{" } else { "{" });
             write_limit(&mut limits, limit);
+            _ = write!(limits, r#","record":{},"old":{old},"bare":{bare}}}"#, record + 1);
+            _ = write!(states, "{} {} {},", kind(limit), per(limit), segments(limit));
         }
         limits.push(']');
+        if definition.limits.is_empty() {
+            (records, olds) = (vec!["#".into()], vec![("#".into(), 0)]);
+        }
         Self {
+            definition: definition.clone(),
             shards: if definition.is_split_by_key() { shards } else { 1 },
             limits,
-            infixes: definition.limits.iter().map(|limit| format!(":{}:", stored_id(limit).0)).collect(),
-            stem: format!("{prefix}:v1:{{{}", escape_name(&definition.name)),
-            definition: definition.clone(),
+            records,
+            olds,
+            record_of,
+            grant_suffix: format!("@{:x}", shard_of(&states, u32::MAX)),
+            prefix: prefix.into(),
+            name: escape_name(&definition.name),
         }
     }
 
-    /// What every key of a shard starts with.
-    pub fn shard_key(&self, shard: u32) -> String {
-        if self.shards == 1 { format!("{}}}", self.stem) } else { format!("{}/{shard}}}", self.stem) }
+    /// What every key of a version starts with, in one shard or for the name as a whole.
+    pub fn stem(&self, version: u8, shard: Option<u32>) -> String {
+        let shard = shard.map(|shard| format!("/{shard}")).unwrap_or_default();
+        format!("{}:v{version}:{{{}{shard}}}", self.prefix, self.name)
+    }
+
+    /// The shard that has a key, unless the name has only one.
+    pub fn shard(&self, key: &str) -> Option<u32> {
+        (self.shards > 1).then(|| shard_of(key, self.shards))
+    }
+
+    /// The limits that pass a test, as the calls `define` and `known` take them.
+    pub fn members(&self, is_meant: &dyn Fn(usize) -> bool) -> String {
+        let limits = self.definition.limits.iter().enumerate().filter(|&(at, _)| is_meant(at));
+        let member = |(_, limit): (_, &SharedLimit)| {
+            let text = format!("{}", Member::new(limit));
+            vec![kind(limit), format!("{}", per(limit)), escape_name(&limit.name), text]
+        };
+        limits.map(member).collect::<Vec<_>>().to_json()
+    }
+
+    /// How long its members are remembered after a decision: well beyond their usage.
+    pub fn memory(&self) -> Nanos {
+        let span = |limit: &SharedLimit| {
+            let periods = limit.capacity().div_ceil(limit.limit.max(1)).max(1);
+            limit
+                .per
+                .unwrap_or(0)
+                .saturating_mul(periods)
+                .saturating_add(limit.rule.expire_after().unwrap_or(0))
+        };
+        2 * self.definition.limits.iter().map(span).max().unwrap_or(0).min(MAX_PERIOD / 2) + 24 * HOUR
     }
 }
 
-/// The part of an id that goes in Redis keys, and the rest. Fixed windows of one rule and `by` share a key.
-fn stored_id(limit: &SharedLimit) -> (&str, &str) {
-    match (limit.rule, limit.id.match_indices('.').nth(1)) {
-        (Rule::FixedWindow { .. }, Some((at, _))) => (&limit.id[..at], &limit.id[at + 1..]),
-        _ => (&limit.id, ""),
+/// Where an item is in a list, to which it is added if need be.
+fn place<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
+fn by(limit: &SharedLimit) -> String {
+    escape_name(&plain_name(limit.by.as_deref().unwrap_or_default()))
+}
+
+/// What limits must agree in for the usage of one to be converted for the other.
+fn kind(limit: &SharedLimit) -> String {
+    format!("{}.{}.{}", limit.rule.as_str(), by(limit), escape_name(&limit.unit))
+}
+
+fn per(limit: &SharedLimit) -> u64 {
+    micros(limit.per.unwrap_or(0))
+}
+
+fn segments(limit: &SharedLimit) -> u64 {
+    if let Rule::SegmentedWindow { segments } = limit.rule { segments } else { 0 }
+}
+
+/// The part of an id that goes in a key of version 1, and the rest. Fixed windows of one rule and `by` share a key.
+fn split_id<'a>(limit: &SharedLimit, id: &'a str) -> (&'a str, &'a str) {
+    match (limit.rule, id.bytes().enumerate().filter(|&(_, byte)| byte == b'.').nth(1)) {
+        (Rule::FixedWindow { .. }, Some((at, _))) => (&id[..at], &id[at + 1..]),
+        _ => (id, ""),
     }
+}
+
+fn old_infix(limit: &SharedLimit, id: &str) -> String {
+    format!(":{}:", split_id(limit, id).0)
 }
 
 fn write_limit(out: &mut String, limit: &SharedLimit) {
-    let per = micros(limit.per.or(limit.rule.expire_after()).unwrap_or(0));
-    _ = write!(out, r#"{{"limit":{},"per":{per},"rule":"#, limit.limit);
-    _ = match limit.rule {
-        Rule::TokenBucket { burst, initial: None } => write!(out, r#""bucket","burst":{burst}"#),
-        Rule::TokenBucket { burst, initial: Some(initial) } => {
-            write!(out, r#""bucket","burst":{burst},"initial":{initial}"#)
-        }
-        Rule::FixedWindow { from_first_hit } => {
-            write!(out, r#""fixed","fromFirstHit":{from_first_hit},"label":"{}""#, stored_id(limit).1)
-        }
-        Rule::SlidingLog => write!(out, r#""log""#),
-        Rule::ReleaseLog { expire_after } => {
-            write!(out, r#""release-log","expireAfter":{}"#, micros(expire_after))
-        }
-        Rule::SlidingCounter => write!(out, r#""weighted""#),
-        Rule::SegmentedWindow { segments } => write!(out, r#""log","segments":{segments}"#),
-        Rule::Concurrency { .. } => write!(out, r#""slots""#),
+    let rule = match limit.rule {
+        Rule::TokenBucket { .. } => "bucket",
+        Rule::FixedWindow { from_first_hit: false } => "fixed",
+        Rule::FixedWindow { from_first_hit: true } => "first-hit",
+        Rule::SlidingLog => "log",
+        Rule::ReleaseLog { .. } => "release-log",
+        Rule::SlidingCounter => "weighted",
+        Rule::SegmentedWindow { .. } => "segmented",
+        Rule::Concurrency { .. } => "slots",
     };
-    out.push('}');
+    let [unit, name] = [&limit.unit, &limit.name].map(|text| escape_name(text));
+    _ = write!(
+        out,
+        r#""rule":"{rule}","unit":"{unit}","name":"{name}","limit":{},"per":{}"#,
+        limit.limit,
+        per(limit)
+    );
+    let mut field = |name, value: u64| _ = write!(out, r#","{name}":{value}"#);
+    match limit.rule {
+        Rule::TokenBucket { burst, initial } => {
+            field("burst", burst);
+            initial.into_iter().for_each(|initial| field("initial", initial));
+        }
+        Rule::SegmentedWindow { segments } => field("segments", segments),
+        Rule::ReleaseLog { expire_after } | Rule::Concurrency { expire_after } => {
+            field("expireAfter", micros(expire_after));
+        }
+        Rule::FixedWindow { .. } => {
+            out.push_str(r#","window":"#);
+            split_id(limit, &limit.id).1.write_json(out);
+        }
+        Rule::SlidingLog | Rule::SlidingCounter => {}
+    }
 }

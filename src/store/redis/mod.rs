@@ -21,13 +21,16 @@
 //! - A process that forks needs a new driver, with a new seed.
 
 mod batch;
+mod call;
+mod check;
 mod driver;
 mod errors;
 mod layout;
+mod layouts;
 mod script;
 mod task;
 
+pub use check::check;
 pub use driver::{Command, Driver, Finished, RedisOptions};
 pub use errors::classify;
-pub use layout::check;
 pub use script::{SCRIPT, script_sha};

@@ -1,30 +1,18 @@
 //! One operation on its way: the script calls that it takes, and what their replies add up to.
 
 use alloc::{format, string::String, sync::Arc, vec, vec::Vec};
-use core::fmt::Write;
 
 use super::Finished;
-use super::layout::{Layout, MICROSECOND};
+use super::call::{Args, Call, Purpose, UserKey, micros_up};
+use super::check::MICROSECOND;
+use super::layout::Layout;
 use crate::answer::Reason;
 use crate::store::{
-    Action, CountAction, CountOperation, CountReply, Json, Operation, PerLimit, StoreKey, StoreReading,
-    StoreReply, shard_of,
+    Action, CountAction, CountOperation, CountReply, Json, Operation, PerLimit, StoreCorrection, StoreKey,
+    StoreReading, StoreReply, ToJson,
 };
-use crate::store_error::StoreError;
-use crate::units::{MAX_COUNT, MILLISECOND, Nanos};
-
-/// One call of the script.
-pub(super) struct Call {
-    pub task: u64,
-    pub shard: u32,
-    pub verb: &'static str,
-    /// What follows the shard's key in the key of each record.
-    pub records: PerLimit<String>,
-    /// JSON, with a comma before each.
-    pub args: String,
-    /// Whether a second delivery could give permits back.
-    pub is_once: bool,
-}
+use crate::store_error::{StoreError, StoreErrorKind};
+use crate::units::{MAX_COUNT, Nanos};
 
 pub(super) struct Task {
     pub id: u64,
@@ -33,8 +21,10 @@ pub(super) struct Task {
     pub calls: Vec<Call>,
     pub unanswered: usize,
     pub result: Result<Finished, StoreError>,
-    is_reset: bool,
-    is_hit: bool,
+    /// A control call that waits to hear whether its members are known.
+    held: Option<Operation>,
+    /// What a reply alone does not tell: that a scan is for a reset, or that a count is a hit.
+    is_change: bool,
 }
 
 impl Task {
@@ -45,107 +35,194 @@ impl Task {
             calls: Vec::new(),
             unanswered: 0,
             result: Ok(result),
-            is_reset: false,
-            is_hit: false,
+            held: None,
+            is_change: false,
         }
     }
 
-    pub fn count(id: u64, layout: Arc<Layout>, operation: &CountOperation) -> Self {
+    pub fn count(id: u64, layout: Arc<Layout>, CountOperation { action, key }: CountOperation) -> Self {
         let mut task = Self::new(id, layout, Finished::Count(CountReply::default()));
-        let shard = shard_of(&operation.key.stored, task.layout.shards);
-        let records = vec![Some(format!("#{}", operation.key.stored))];
-        match operation.action {
-            CountAction::Hit { amount, window, max } => {
-                task.is_hit = true;
-                let args = format!(",{amount},{},{}", micros(window), number(max));
-                task.push(shard, "count", records, args, false);
-            }
-            CountAction::Read => task.push(shard, "count", records, ",0,0,-1".into(), false),
-            CountAction::Clear => task.push(shard, "delete", records, String::new(), true),
+        let count = |amount, window, max| {
+            let args = Args::default().number(Some(amount)).time(window).number(max);
+            Call::new(Purpose::Count, "count", String::new(), &args.0)
+        };
+        task.is_change = matches!(action, CountAction::Hit { .. });
+        let call = match action {
+            CountAction::Hit { amount, window, max } => count(amount, window, max),
+            CountAction::Read => count(0, 0, None),
+            CountAction::Clear => Call::new(Purpose::Done, "clear", String::new(), "").once(true),
+        };
+        task.push(Call { shard: task.layout.shard(&key.stored), keys: vec![key.into()], ..call });
+        task
+    }
+
+    /// `is_known` says whether the server is sure to know the definition's members.
+    pub fn run(
+        id: u64,
+        layout: Arc<Layout>,
+        operation: Operation,
+        is_known: &mut dyn FnMut() -> bool,
+    ) -> Self {
+        let mut task = Self::new(id, layout, Finished::Run(StoreReply::default()));
+        let Operation { action, keys } = &operation;
+        let is_control = match action {
+            Action::Reset | Action::Adjust { .. } => true,
+            Action::Pause { .. } | Action::Resume => !keys.is_empty(),
+            _ => false,
+        };
+        if let Err(problem) = task.check(&operation) {
+            task.result = Err(StoreError::new(StoreErrorKind::Unusable, problem));
+        } else if is_control && !is_known() {
+            let members = task.layout.members(&|at| keys.get(at).is_none_or(Option::is_some));
+            task.push(Call::new(Purpose::Known, "known", String::new(), &Args::default().json(&members).0));
+            task.held = Some(operation);
+        } else {
+            task.start(operation);
         }
         task
     }
 
-    pub fn run(id: u64, layout: Arc<Layout>, Operation { action, keys }: &Operation) -> Self {
-        let mut task = Self::new(id, layout.clone(), Finished::Run(StoreReply::default()));
-        let (verb, all) = (action.as_str(), &|_| true);
-        let serial = |grant: &str| grant.parse::<u64>().unwrap_or(0);
-        match action {
-            Action::Decide { costs, .. } | Action::Peek { costs } => {
-                task.send(verb, keys, all, numbers(costs.iter().copied()), false);
+    /// The engine sends no operation that fails this, but a caller of the store may.
+    fn check(&self, Operation { action, keys }: &Operation) -> Result<(), &'static str> {
+        let record_of = &self.layout.record_of;
+        let lengths = match action {
+            Action::Decide { costs, .. } | Action::Peek { costs } => [costs.len(), keys.len()],
+            Action::Settle { charged, real, .. } if charged.len() == real.len() => [real.len(), keys.len()],
+            Action::Settle { .. } => [usize::MAX; 2],
+            Action::Refund { charged, .. } => [charged.len(), keys.len()],
+            Action::Sync { corrections, .. } if !keys.is_empty() => [corrections.len(), keys.len()],
+            _ if keys.is_empty() => [record_of.len(); 2],
+            _ => [keys.len(); 2],
+        };
+        if record_of.is_empty() || lengths != [record_of.len(); 2] {
+            return Err("an operation needs an entry for each of the definition's limits");
+        }
+        let given =
+            || keys.iter().zip(record_of).filter_map(|(key, record)| Some((&key.as_ref()?.stored, record)));
+        if given()
+            .any(|(key, record)| given().find(|other| other.1 == record).is_some_and(|first| first.0 != key))
+        {
+            return Err("limits with the same \"by\" need the same key");
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, Operation { action, keys }: Operation) {
+        let (verb, all, args) = (action.as_str(), &|_| true, Args::default());
+        match &action {
+            Action::Decide { costs, within } if *within > 0 => {
+                let args = args.numbers(costs).number(Some(within / MICROSECOND));
+                self.send(Purpose::Readings, verb, keys, all, args, false);
             }
-            Action::Statistics => task.send(verb, keys, all, String::new(), false),
+            Action::Decide { costs, .. } | Action::Peek { costs } => {
+                self.send(Purpose::Readings, verb, keys, all, args.numbers(costs), false);
+            }
+            Action::Statistics => self.send(Purpose::Readings, verb, keys, all, args, false),
             Action::Settle { grant, charged, real } => {
                 let is_changed =
                     |at| item(real, at).is_some_and(|real| real != item(charged, at).unwrap_or(0));
-                let (charged, real) = (numbers(charged.iter().copied()), numbers(real.iter().copied()));
-                task.send(verb, keys, &is_changed, format!(",{}{charged}{real}", serial(grant)), true);
+                let args = args.grant(grant).numbers(charged).numbers(real);
+                self.send(Purpose::Done, verb, keys, &is_changed, args, true);
             }
             Action::Refund { grant, charged } => {
-                let args = format!(",{}{}", serial(grant), numbers(charged.iter().copied()));
-                task.send(verb, keys, all, args, true);
+                self.send(Purpose::Done, verb, keys, all, args.grant(grant).numbers(charged), true);
             }
             Action::Release { grant, charged } | Action::Renew { grant, charged } => {
-                let limits = &layout.definition.limits;
-                let holds = |at| item(charged, at) > Some(0) && limits[at].rule.expire_after().is_some();
-                task.send(verb, keys, &holds, format!(",{}", serial(grant)), false);
+                let (layout, mut purpose) = (self.layout.clone(), Purpose::Done);
+                if let (Action::Renew { .. }, Ok(Finished::Run(reply))) = (&action, &mut self.result) {
+                    (reply.grant, purpose) = (Some(grant.clone()), Purpose::Renewal);
+                }
+                let holds = |at: usize| {
+                    item(charged, at) > Some(0) && layout.definition.limits[at].rule.expire_after().is_some()
+                };
+                self.send(purpose, verb, keys, &holds, args.grant(grant), false);
             }
-            Action::Adjust { delta } => task.send(verb, keys, all, format!(",{delta}"), *delta > 0),
-            Action::Pause { duration } => task.pause(keys, *duration),
-            Action::Resume if keys.is_empty() => task.send_all("resume-all", "", true),
-            Action::Reset if keys.is_empty() => task.reset_all(),
-            Action::Resume | Action::Reset => task.send(verb, keys, all, String::new(), true),
+            Action::Adjust { delta } => {
+                let args = args.json(&(*delta).clamp(-(MAX_COUNT as i64), MAX_COUNT as i64).to_json());
+                self.send(Purpose::Done, verb, keys, all, args, *delta > 0);
+            }
+            Action::Pause { duration } => self.pause(keys, *duration),
+            Action::Resume if keys.is_empty() => self.send_all(Purpose::Done, "resume-all", "", true),
+            Action::Reset if keys.is_empty() => self.reset_all(),
+            Action::Resume | Action::Reset => self.send(Purpose::Done, verb, keys, all, args, true),
             Action::Sync { pause, pauses_keys, corrections } => {
                 if *pause > 0 {
-                    task.pause(if *pauses_keys { keys } else { &[] }, *pause);
+                    self.pause(if *pauses_keys { keys.clone() } else { Vec::new() }, *pause);
                 }
-                let each = || corrections.iter().map(|correction| correction.unwrap_or_default());
-                let args = [
-                    numbers(each().map(|it| it.remaining)),
-                    numbers(each().map(|it| Some(it.ration?.0))),
-                    numbers(each().map(|it| Some(micros(it.ration.unzip().1.or(it.hold).unwrap_or(0))))),
-                ];
-                if corrections.iter().any(Option::is_some) {
-                    let is_rationed = each().any(|it| it.ration.is_some());
-                    task.send(
-                        "correct",
-                        keys,
-                        &|at| item(corrections, at).is_some(),
-                        args.concat(),
-                        is_rationed,
-                    );
-                }
+                self.correct(keys, corrections);
             }
-            Action::Keys => task.send_all("scan", ",\"0\"", false),
+            Action::Keys => self.send_all(Purpose::Scan, "scan", ",\"0\"", false),
         }
-        task
+    }
+
+    fn correct(&mut self, keys: PerLimit<StoreKey>, corrections: &[Option<StoreCorrection>]) {
+        let column = |read: fn(StoreCorrection) -> Option<u64>| -> Vec<_> {
+            corrections.iter().map(|correction| read(correction.unwrap_or_default())).collect()
+        };
+        let rations = column(|it| Some(it.ration?.0));
+        let times = column(|it| Some(micros_up(it.ration.unzip().1.or(it.hold).unwrap_or(0))));
+        let args = Args::default().numbers(&column(|it| it.remaining)).numbers(&rations).numbers(&times);
+        if corrections.iter().any(Option::is_some) {
+            let is_once = rations.iter().any(Option::is_some);
+            self.send(Purpose::Done, "correct", keys, &|at| item(corrections, at).is_some(), args, is_once);
+        }
+    }
+
+    fn pause(&mut self, keys: PerLimit<StoreKey>, duration: Nanos) {
+        let args = Args::default().time(duration);
+        if keys.is_empty() {
+            self.send_all(Purpose::Done, "pause-all", &args.0, false);
+        } else {
+            self.send(Purpose::Done, "pause", keys, &|_| true, args, false);
+        }
+    }
+
+    /// Only keyed limits need searching for.
+    fn reset_all(&mut self) {
+        self.is_change = true;
+        self.send_all(Purpose::Done, "resume-all", "", true);
+        let limits = &self.layout.definition.limits;
+        let keys: PerLimit<_> =
+            limits.iter().map(|limit| limit.by.is_none().then(StoreKey::default)).collect();
+        if keys.iter().any(Option::is_none) {
+            self.send_all(Purpose::Scan, "scan", ",\"0\"", false);
+        }
+        if keys.iter().any(Option::is_some) {
+            self.send(Purpose::Done, "wipe", keys, &|_| true, Args::default(), true);
+        }
     }
 
     /// Takes a call's reply. `None` means that it has another shape.
     pub fn take(&mut self, call: &Call, reply: Json) -> Option<()> {
-        match (call.verb, &mut self.result) {
-            ("scan", Ok(_)) => self.take_scan(call.shard, reply)?,
-            ("count", Ok(Finished::Count(count))) => {
-                count.counted = self.is_hit && reply.at(0).count()? == 1;
-                (count.count, count.reset) = (reply.at(1).count()?, time(reply.at(2).count()?));
+        match (call.purpose, &mut self.result) {
+            (Purpose::Scan, Ok(_)) => self.take_scan(call.shard, reply)?,
+            (Purpose::Known, Ok(_)) => {
+                let (known, operation) =
+                    (reply.list(|text| text.text().map(String::from))?, self.held.take()?);
+                if known.is_empty() {
+                    self.start(operation);
+                } else {
+                    let lead = "the store knows none of this limiter's members under its name; it knows: ";
+                    let message = [lead, &known.join("; ")].concat();
+                    self.result = Err(StoreError::new(StoreErrorKind::UnknownMember, message));
+                }
             }
-            ("renew", Ok(Finished::Run(result))) => result.grant = grant(reply.at(0).count()?),
-            ("decide" | "peek" | "statistics", Ok(Finished::Run(result))) => {
-                let row = reply.list(Json::count)?;
-                let (&[serial, paused], figures) = row.split_first_chunk()?;
-                let reading = |(figures, record): (&[u64], &Option<String>)| {
-                    let reason = (figures[3] == 1).then_some(Reason::Paused);
-                    let (reset, wait) = (time(figures[1]), time(figures[2]));
-                    record.as_ref().map(|_| StoreReading { remaining: figures[0], reset, wait, reason })
-                };
-                let readings: PerLimit<_> = figures.chunks_exact(4).zip(&call.records).map(reading).collect();
-                if call.args != ",0" {
-                    (result.grant, result.paused, result.readings) = (grant(serial), time(paused), readings);
-                } else if readings.iter().flatten().any(|reading| reading.reset > 0 || reading.wait > 0) {
-                    let key = call.records.iter().flatten().next()?[1..].split_once(':')?.1;
-                    if !result.keys.iter().any(|known| known == key) {
-                        result.keys.push(key.into());
-                    }
+            (Purpose::Count, Ok(Finished::Count(count))) => {
+                count.counted = self.is_change && reply.at(0).count()? == 1;
+                (count.count, count.reset) = (reply.at(1).count()?, time(reply.at(2))?);
+            }
+            (Purpose::Renewal, Ok(Finished::Run(result))) if reply.at(0).count()? == 0 => result.grant = None,
+            (Purpose::Readings, Ok(Finished::Run(result))) => {
+                let serials = reply.at(0).text().or(reply.at(0).number())?;
+                result.grant = (serials != "0").then(|| [serials, &self.layout.grant_suffix].concat());
+                result.delay = time(reply.at(2)).filter(|_| call.is_decision());
+                (result.paused, result.readings) = (time(reply.at(1))?, readings(&self.layout, call, reply)?);
+            }
+            (Purpose::Liveness, Ok(Finished::Run(result))) => {
+                let is_live = |reading: &StoreReading| reading.reset > 0 || reading.wait > 0;
+                if readings(&self.layout, call, reply)?.iter().flatten().any(is_live) {
+                    let key = call.keys.last()?;
+                    result.keys.push(key.stored.as_ref().or(key.old.as_ref())?.clone());
                 }
             }
             _ => {}
@@ -153,106 +230,114 @@ impl Task {
         Some(())
     }
 
-    fn take_scan(&mut self, shard: u32, reply: Json) -> Option<()> {
-        let found = reply.list(|item| item.text().map(String::from))?;
-        let (cursor, found) = found.split_first()?;
+    fn take_scan(&mut self, shard: Option<u32>, reply: Json) -> Option<()> {
         let layout = self.layout.clone();
-        for record in found.iter().map(|record| format!(":{record}")) {
-            let infix = &record[..record[1..].find(':').map_or(0, |at| at + 2)];
-            let limits = layout.definition.limits.iter().zip(&layout.infixes);
-            let records =
-                limits.map(|(limit, own)| (limit.by.is_some() && own == infix).then(|| record.clone()));
-            if self.is_reset {
-                self.push(shard, "delete", vec![Some(record)], String::new(), true);
+        for found in (1..).map_while(|at| reply.at(at).text()) {
+            let (version, rest) = found.split_at_checked(1)?;
+            let Some((infix, key)) = rest.split_once(':') else { continue };
+            let (infix, key) = (format!(":{infix}:"), Some(String::from(key)));
+            let (record, key) = if version == "1" {
+                let old = layout.olds.iter().find(|old| old.0 == infix);
+                (old.map(|old| old.1), UserKey { stored: None, old: key })
             } else {
-                self.push(shard, "statistics", records.collect(), ",0".into(), false);
-            }
+                (layout.records.iter().position(|own| *own == infix), UserKey { stored: key, old: None })
+            };
+            let Some(record) = record.filter(|&record| layout.records[record] != "::") else { continue };
+            let mask = layout.record_of.iter().map(|&own| if own == record { '1' } else { '0' }).collect();
+            let mut keys = vec![UserKey::default(); record];
+            keys.push(key);
+            let call = if self.is_change {
+                Call::new(Purpose::Done, "wipe", mask, "").once(true)
+            } else {
+                Call::new(Purpose::Liveness, "statistics", mask, "")
+            };
+            self.push(Call { shard, keys, ..call });
         }
+        let cursor = reply.at(0).text()?;
         if cursor != "0" {
-            self.push(shard, "scan", Vec::new(), format!(",\"{cursor}\""), false);
+            let args = Args::default().json(&cursor.to_json());
+            self.push(Call { shard, ..Call::new(Purpose::Scan, "scan", String::new(), &args.0) });
         }
         Some(())
     }
 
-    fn reset_all(&mut self) {
-        self.is_reset = true;
-        self.send_all("resume-all", "", true);
-        if self.layout.definition.limits.iter().any(|limit| limit.by.is_some()) {
-            self.send_all("scan", ",\"0\"", false);
-        } else {
-            let records = self.layout.infixes.iter().cloned().map(Some).collect();
-            self.push(0, "delete", records, String::new(), true);
+    /// A key is found once for each record and version that has it. Its text is of more use than its digest.
+    pub fn finish(mut self) -> (u64, Result<Finished, StoreError>) {
+        if let Ok(Finished::Run(StoreReply { keys, .. })) = &mut self.result
+            && !keys.is_empty()
+        {
+            let identify = |key: String| (StoreKey::new(&key, false).stored, key);
+            let mut seen = alloc::collections::BTreeSet::new();
+            let (texts, digests): (Vec<_>, Vec<_>) =
+                keys.drain(..).map(identify).partition(|key| key.0 != key.1);
+            keys.extend(
+                texts
+                    .into_iter()
+                    .chain(digests)
+                    .filter_map(|(digest, key)| seen.insert(digest).then_some(key)),
+            );
         }
-    }
-
-    fn pause(&mut self, keys: &[Option<StoreKey>], duration: Nanos) {
-        let args = format!(",{}", micros(duration));
-        if keys.is_empty() {
-            self.send_all("pause-all", &args, false);
-        } else {
-            self.send("pause", keys, &|_| true, args, false);
-        }
+        (self.id, self.result)
     }
 
     fn send(
         &mut self,
-        verb: &'static str,
-        keys: &[Option<StoreKey>],
+        purpose: Purpose,
+        verb: &str,
+        keys: PerLimit<StoreKey>,
         is_meant: &dyn Fn(usize) -> bool,
-        args: String,
+        args: Args,
         is_once: bool,
     ) {
-        let shard = keys.iter().flatten().next().map_or(0, |key| shard_of(&key.stored, self.layout.shards));
-        let record = |(at, infix): (usize, &String)| {
-            keys.get(at)?.as_ref().filter(|_| is_meant(at)).map(|key| [&**infix, &key.stored].concat())
-        };
-        let records = self.layout.infixes.iter().enumerate().map(record).collect();
-        self.push(shard, verb, records, args, is_once);
+        let Layout { record_of, records, .. } = &*self.layout;
+        let shard = self.layout.shard(keys.iter().flatten().next().map_or("", |key| &key.stored));
+        let is_in = |at| keys.get(at).is_some_and(Option::is_some) && is_meant(at);
+        let mut mask = String::new();
+        if !(0..record_of.len()).all(is_in) {
+            mask.extend((0..record_of.len()).map(|at| if is_in(at) { '1' } else { '0' }));
+        }
+        let mut own = vec![UserKey::default(); records.len()];
+        for (key, &record) in keys.into_iter().zip(record_of) {
+            if let Some(key) = key.filter(|_| own[record].stored.is_none()) {
+                own[record] = key.into();
+            }
+        }
+        self.push(Call { shard, keys: own, is_once, ..Call::new(purpose, verb, mask, &args.0) });
     }
 
-    fn send_all(&mut self, verb: &'static str, args: &str, is_once: bool) {
+    fn send_all(&mut self, purpose: Purpose, verb: &str, args: &str, is_once: bool) {
         for shard in 0..self.layout.shards {
-            self.push(shard, verb, Vec::new(), args.into(), is_once);
+            let shard = (self.layout.shards > 1).then_some(shard);
+            self.push(Call { shard, is_once, ..Call::new(purpose, verb, String::new(), args) });
         }
     }
 
-    fn push(
-        &mut self,
-        shard: u32,
-        verb: &'static str,
-        records: PerLimit<String>,
-        args: String,
-        is_once: bool,
-    ) {
+    fn push(&mut self, call: Call) {
         self.unanswered += 1;
-        self.calls.push(Call { task: self.id, shard, verb, records, args, is_once });
+        self.calls.push(call);
     }
+}
+
+fn readings(layout: &Layout, call: &Call, reply: Json) -> Option<PerLimit<StoreReading>> {
+    let reading = |at: usize| {
+        let figure = |column: usize| reply.at(3 + 4 * at + column);
+        let reason = (figure(3).count()? == 1).then_some(Reason::Paused);
+        let reading = StoreReading {
+            remaining: figure(0).count()?,
+            reset: time(figure(1))?,
+            wait: time(figure(2))?,
+            reason,
+        };
+        Some((call.mask.as_bytes().get(at) != Some(&b'0')).then_some(reading))
+    };
+    (0..layout.record_of.len()).map(reading).collect()
 }
 
 fn item<T: Copy>(list: &[Option<T>], at: usize) -> Option<T> {
     *list.get(at)?
 }
 
-fn number(value: Option<u64>) -> i64 {
-    value.map_or(-1, |value| value.min(MAX_COUNT) as i64)
-}
-
-fn numbers(values: impl Iterator<Item = Option<u64>>) -> String {
-    let mut text = String::from(",[");
-    for (at, value) in values.enumerate() {
-        _ = write!(text, "{}{}", if at > 0 { "," } else { "" }, number(value));
-    }
-    text + "]"
-}
-
-fn grant(serial: u64) -> Option<String> {
-    (serial > 0).then(|| format!("{serial}"))
-}
-
-fn micros(time: Nanos) -> u64 {
-    time.div_ceil(MICROSECOND)
-}
-
-fn time(millis: u64) -> Nanos {
-    millis.saturating_mul(MILLISECOND)
+/// The script's largest number stands for never.
+fn time(micros: Json) -> Option<Nanos> {
+    micros.count().map(|micros| if micros == MAX_COUNT { Nanos::MAX } else { micros * MICROSECOND })
 }

@@ -13,7 +13,7 @@ use crate::units::Nanos;
 
 /// A limit without what only its own definition gives a meaning.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Member(pub SharedLimit);
+pub(in crate::store) struct Member(pub SharedLimit);
 
 impl Member {
     pub fn new(limit: &SharedLimit) -> Self {

@@ -32,7 +32,7 @@ mod envelope;
 mod key_row;
 mod keyed;
 mod matching;
-mod member;
+pub(super) mod member;
 mod memory;
 mod name_row;
 mod record;

@@ -25,6 +25,7 @@ export class Connection {
   /** `start` gives the driver an operation under an id, and returns whether a command is full. */
   start(start: (id: number) => boolean, onResult: (driver: RedisDriver) => void): void {
     this.#lastId = (this.#lastId + 1) % 2 ** 30;
+    this.#readClock();
     const isFull = start(this.#lastId);
     this.#callers.set(this.#lastId, onResult);
     if (isFull) this.#flush();
@@ -42,6 +43,10 @@ export class Connection {
     });
   }
 
+  #readClock(): void {
+    if (this.#clock !== undefined) this.#driver.setTestTime(this.#clock.now());
+  }
+
   /** An idle connection sends at once. A busy one gathers calls first, as starting the script costs more than a call. */
   #schedule(): void {
     if (this.#isScheduled) return;
@@ -56,8 +61,9 @@ export class Connection {
   #flush(): void {
     if (!this.#isSeeded) this.#driver.seed(crypto.getRandomValues(new BigUint64Array(1))[0] as bigint);
     this.#isSeeded = true;
+    this.#readClock();
     while (this.#driver.hasCommand()) {
-      const command = this.#driver.nextCommand(Date.now(), this.#clock?.now());
+      const command = this.#driver.nextCommand(Date.now());
       void this.#send(...(command as [number, number, string]));
     }
   }
@@ -66,12 +72,11 @@ export class Connection {
     if (delayMs > 0) await new Promise((resolve) => setTimeout(resolve, delayMs));
     this.#unanswered++;
     try {
-      const reply: unknown = await this.#run(...(JSON.parse(lists) as [string[], string[]]));
-      // @upstash/redis parses JSON unasked.
-      this.#driver.reply(command, typeof reply === "string" ? reply : JSON.stringify(reply ?? null), Date.now());
+      const reply = await this.#run(...(JSON.parse(lists) as [string[], string[]]));
+      this.#driver.reply(command, reply, Date.now());
     } catch (error) {
       const { message = error, code } = Object(error);
-      this.#driver.fail(command, String(message), error instanceof StoreError ? code : "");
+      this.#driver.fail(command, String(message), error instanceof StoreError ? code : "", Date.now());
     }
     this.#unanswered--;
     if (this.#driver.hasCommand()) this.#schedule();

@@ -1,5 +1,6 @@
 -- Whole-number arithmetic that is exact in doubles. Every operand is from 0 to MAX, and results stop there.
--- Up to MAX, no quotient is rounded to a whole number that it is not, so `%` is exact.
+-- Up to MAX, no quotient is rounded to a whole number that it is not, so `%` is exact. From Lua 5.3 on, a product
+-- of two integers wraps round, so each product here has a double in it.
 
 local MAX = 9007199254740991
 local min, max = math.min, math.max
@@ -23,7 +24,7 @@ end
 
 -- The quotient and remainder of a * b / divisor, however wide the product is.
 local function scale(a, b, divisor)
-  local product = a * b
+  local product = (a + 0.0) * b
   if product <= MAX then
     local rest = product % divisor
     return (product - rest) / divisor, rest
@@ -43,7 +44,7 @@ end
 
 -- (a * b + extra) / divisor, rounded up.
 local function scale_up(a, b, divisor, extra)
-  local sum = a * b + (extra or 0)
+  local sum = (a + 0.0) * b + (extra or 0)
   if sum <= MAX then
     local rest = sum % divisor
     return (sum - rest) / divisor + (rest > 0 and 1 or 0)
@@ -56,15 +57,40 @@ local function scale_up(a, b, divisor, extra)
   return add(quotient, rest > 0 and 1 or 0)
 end
 
--- Times are microseconds; replies are milliseconds, rounded up.
-local function millis(time)
-  if time <= 0 then
-    return 0
-  end
-  local rest = time % 1000
-  return (time - rest) / 1000 + (rest > 0 and 1 or 0)
-end
-
 local function window_end(now, per)
   return now - now % per + per
+end
+
+-- A bucket's amounts are whole permits and a further `part` / `per` of one.
+
+local function is_less(whole, part, other_whole, other_part)
+  return whole < other_whole or (whole == other_whole and part < other_part)
+end
+
+local function plus(whole, part, more_whole, more_part, per)
+  whole, part = carry(whole, part, more_part, per)
+  return add(whole, more_whole), part
+end
+
+-- It stops at 0.
+local function minus(whole, part, less_whole, less_part, per)
+  if part < less_part then
+    whole, part = whole - 1, per - less_part + part
+  else
+    part = part - less_part
+  end
+  if whole < less_whole then
+    return 0, 0
+  end
+  return whole - less_whole, part
+end
+
+-- A log's running totals wrap round at 2^53.
+
+local function total_plus(total, more)
+  return total > MAX - more and total - (MAX - more) - 1 or total + more
+end
+
+local function total_minus(total, less)
+  return total >= less and total - less or MAX - less + total + 1
 end

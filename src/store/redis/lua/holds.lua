@@ -1,189 +1,227 @@
--- The rules under which a grant holds permits until it is released or expires. Holds follow the
--- header, oldest first, each as " serial:since:permits"; `held` is their sum.
 
-local function new_holds()
+-- The rules under which a grant holds permits until it is released or expires. `holds` has them in the order
+-- of their expiry, each as " serial:time:permits", and `held` is their sum. A hold expires `lasts` after its
+-- time. That is 0 but in version 1, so each keeps the lifetime under which it was granted.
+
+local holding = on_demand(function()
   local HOLD = "^ (%d+):(%d+):(%d+)()"
   local holds = {}
 
-  -- The hold that starts at `position`, and where the next one does.
-  local function hold_at(record, position)
-    local serial, since, permits, after = match(record.holds, HOLD, position)
-    local at = record.key_index
-    return number(serial, at), number(since, at), number(permits, at), after
+  -- The serial, expiry and permits of the hold that starts at `position`, and where the next one does.
+  local function hold_at(state, position)
+    local serial, time, permits, after = match(state.holds, HOLD, position)
+    local index = state.record.index
+    return number(serial, index), number(time, index) + state.lasts, number(permits, index), after
   end
 
-  local function newest_since(record)
+  local function last_expiry(state)
     -- No hold takes more text than this.
-    return number(match(string.sub(record.holds, -52), " %d+:(%d+):%d+$"), record.key_index)
+    return number(match(sub(state.holds, -52), " %d+:(%d+):%d+$"), state.record.index) + state.lasts
   end
 
-  local function splice(record, from, after, text, change)
-    record.holds = string.sub(record.holds, 1, from - 1) .. text .. string.sub(record.holds, after)
-    record.held = record.held + change
-    if record.held < 0 or (record.held == 0) ~= (record.holds == "") then
-      fail("damaged", record.key_index)
+  local function splice(state, from, after, text, change)
+    state.holds = sub(state.holds, 1, from - 1) .. text .. sub(state.holds, after)
+    state.held, state.has_extra = state.held + change, true
+    if state.held < 0 or (state.held == 0) ~= (state.holds == "") then
+      fail("damaged", state.record.index)
     end
   end
 
-  function holds.find(record, grant)
-    return (string.find(record.holds, format(" %d:", grant), 1, true))
+  function holds.find(state, grant)
+    return (string.find(state.holds, format(" %d:", grant), 1, true))
   end
 
-  function holds.add(record, permits, serial)
-    local room, after = min(permits, MAX - record.held), #record.holds + 1
+  local function insert(state, permits, serial, expires)
+    if state.record.is_version_1 then
+      -- There, no time may lie ahead.
+      state.lasts = max(state.held > 0 and state.lasts or 0, state.limit.expireAfter or 0, expires - state.now)
+    end
+    local room, position = min(permits, MAX - state.held), #state.holds + 1
+    if state.held > 0 and last_expiry(state) > expires then
+      local after, _, other = 1, nil, nil
+      repeat
+        position = after
+        _, other, _, after = hold_at(state, position)
+      until other > expires
+    end
     if room > 0 then
-      splice(record, after, after, format(" %d:%d:%d", serial, record.now, room), room)
+      splice(state, position, position, format(" %d:%d:%d", serial, max(expires - state.lasts, 0), room), room)
     end
   end
 
-  -- Changes how much a grant holds, and returns how much that was. Down to nothing, it is released.
-  function holds.resize(record, grant, change)
-    local from = holds.find(record, grant)
+  function holds.add(state, permits, serial)
+    insert(state, permits, serial, state.now + state.limit.expireAfter)
+  end
+
+  -- Changes how much a grant holds, and returns how much that was, and until when. Down to nothing, it is released.
+  function holds.resize(state, grant, change)
+    local from = holds.find(state, grant)
     if from then
-      local _, since, permits, after = hold_at(record, from)
-      local new = max(permits + min(change, MAX - record.held), 0)
-      splice(record, from, after, new > 0 and format(" %d:%d:%d", grant, since, new) or "", new - permits)
-      return permits
+      local _, expires, permits, after = hold_at(state, from)
+      local new = max(permits + min(change, MAX - state.held), 0)
+      local text = new > 0 and format(" %d:%d:%d", grant, expires - state.lasts, new) or ""
+      splice(state, from, after, text, new - permits)
+      return permits, expires
     end
   end
 
-  function holds.renew(record, grant)
-    holds.add(record, holds.resize(record, grant, -MAX), grant)
+  function holds.renew(state, grant, expire_after)
+    local permits, expires = holds.resize(state, grant, -MAX)
+    if permits then
+      insert(state, permits, grant, max(expires, state.now + expire_after))
+    end
   end
 
-  function holds.drop_expired(record, expire_after, on_expiry)
+  function holds.drop_expired(state, on_expiry)
     local position, dropped = 1, 0
-    if record.holds ~= "" and newest_since(record) > record.now then
-      fail("damaged", record.key_index)
-    end
-    while position <= #record.holds do
-      local serial, since, permits, after = hold_at(record, position)
-      if since + expire_after > record.now then
+    while position <= #state.holds do
+      local serial, expires, permits, after = hold_at(state, position)
+      if expires > state.now then
         break
       elseif on_expiry then
-        on_expiry(permits, since + expire_after, serial)
+        on_expiry(state, permits, expires, serial)
       end
       position, dropped = after, dropped + permits
     end
-    splice(record, 1, position, "", -dropped)
+    if state.has_extra then
+      splice(state, 1, position, "", -dropped)
+    end
   end
 
-  -- The time until at most `most` permits are held, if each is for `duration`.
-  function holds.down_to(record, most, duration)
-    local left, position, since, permits, _ = record.held, 1, nil, nil, nil
+  -- The time until at most `most` permits are held.
+  function holds.down_to(state, most)
+    local left, position, expires, permits, _ = state.held, 1, nil, nil, nil
     if left <= most then
       return 0
     elseif most == 0 then
-      since = newest_since(record)
+      expires = last_expiry(state)
     else
       while left > most do
-        _, since, permits, position = hold_at(record, position)
+        _, expires, permits, position = hold_at(state, position)
         left = left - permits
       end
     end
-    return since - record.now + duration
+    return expires - state.now
+  end
+
+  function holds.absorb(state, other)
+    local position = 1
+    while position <= #other.holds do
+      local serial, expires, permits, after = hold_at(other, position)
+      insert(state, permits, serial, expires)
+      position = after
+    end
   end
 
   return holds
-end
+end)
 
--- Its `per` is how long a slot lasts. A slot stands for a call whatever that costs, so settling leaves it be.
-RULES["slots"] = function()
-  local holds = new_holds()
+-- A slot stands for a call whatever that costs, so settling leaves it be.
+RULES["slots"] = on_demand(function()
+  local holds = holding()
   local function nothing() end
-  local rule = { has_holds = true, fields = { "held" }, charge = holds.add, holds = holds }
-  rule.give, rule.refund, rule.debit = nothing, nothing, nothing
+  local rule = { layout = "", holds = holds, charge = holds.add, absorb = holds.absorb, advance = holds.drop_expired }
+  rule.clear, rule.convert, rule.give, rule.refund, rule.debit = nothing, nothing, nothing, nothing, nothing
 
-  function rule.open(record, limit)
-    -- A longer lifetime must not revive what has expired.
-    holds.drop_expired(record, min(record.per, limit.per))
-    return record.per ~= limit.per
+  function rule.read(state, text, position)
+    local label, size
+    label, state.id, size, state.at, position = unpack_from(state.layout, text, position)
+    return label, size, position, state.at <= MAX
   end
 
-  function rule.remaining(record)
-    return max(record.limit.limit - record.held, 0)
+  function rule.write(state, size)
+    return pack(state.layout, state.label, state.id, size, state.now)
   end
 
-  function rule.fresh_in(record)
-    return holds.down_to(record, 0, record.per)
+  function rule.remaining(state)
+    return max(state.limit.limit - state.held, 0)
   end
 
-  function rule.wait(record, cost)
-    return holds.down_to(record, record.limit.limit - cost, record.per)
+  function rule.fresh_in(state)
+    return holds.down_to(state, 0)
   end
 
-  function rule.release(record, grant)
-    holds.resize(record, grant, -MAX)
+  function rule.wait(state, cost)
+    return holds.down_to(state, state.limit.limit - cost)
+  end
+
+  function rule.release(state, grant)
+    holds.resize(state, grant, -MAX)
   end
 
   return rule
-end
+end)
 
--- The sliding log that starts a permit's window at its release.
-RULES["release-log"] = function()
-  local holds, log = new_holds(), new_log()
-  local rule = { has_holds = true, has_entries = true, charge = holds.add, give = log.give, holds = holds }
-  rule.fields = { "length", "expire_after", "held", "before", "floor" }
+-- The sliding log that starts a permit's window at its release. An entry has the serial of its grant.
+RULES["release-log"] = on_demand(function()
+  local holds, log = holding(), logs()
+  local rule = log.new_rule()
+  rule.holds, rule.charge = holds, holds.add
+  -- How far a serial is taken to run ahead of the clock.
+  local SERIAL_LEAD = 1e6
 
-  local function down_to(record, most)
-    if most >= record.held then
-      return log.down_to(record, most - record.held)
+  local function start_window(state, permits, from, serial)
+    log.push(state, permits, from + state.per, serial)
+  end
+
+  local function down_to(state, most)
+    if most >= state.held then
+      return log.down_to(state, most - state.held)
     end
-    return holds.down_to(record, most, record.expire_after + record.per)
+    return holds.down_to(state, most) + state.per
   end
 
-  function rule.open(record, limit)
-    holds.drop_expired(record, record.expire_after, function(permits, expired, serial)
-      log.push(record, permits, expired + record.per, serial)
-    end)
-    log.drop_expired(record)
-    if record.per ~= limit.per or record.expire_after ~= limit.expireAfter then
-      log.reschedule(record, function(expires)
-        return max(expires - record.per, 0) + limit.per
-      end)
-      -- A shorter lifetime ends the older holds now, not in the past.
-      holds.drop_expired(record, limit.expireAfter, function(permits, _, serial)
-        log.push(record, permits, record.now + limit.per, serial)
-      end)
-      record.expire_after = limit.expireAfter
-      return true
-    end
+  function rule.advance(state)
+    holds.drop_expired(state, start_window)
+    log.advance(state)
   end
 
-  function rule.remaining(record)
-    return max(max(record.limit.limit - record.held, 0) - log.live(record), 0)
+  function rule.remaining(state)
+    return max(max(state.limit.limit - state.held, 0) - log.live(state), 0)
   end
 
-  function rule.fresh_in(record)
-    return down_to(record, 0)
+  function rule.fresh_in(state)
+    return state.held > 0 and down_to(state, 0) or log.fresh_in(state)
   end
 
-  function rule.wait(record, cost)
-    return down_to(record, record.limit.limit - cost)
+  function rule.wait(state, cost)
+    return down_to(state, state.limit.limit - cost)
   end
 
-  function rule.refund(record, permits, grant)
-    if not holds.resize(record, grant, -permits) then
-      local index = record.last
-      while index >= record.first and entry(record, index).serial ~= grant do
-        index = index - 1
+  function rule.refund(state, permits, grant)
+    if not holds.resize(state, grant, -permits) then
+      -- It was not released before it was granted.
+      local index = first_above(state, 1, grant - SERIAL_LEAD + state.per)
+      while index <= state.last and select(3, state.entries.get(state, index)) ~= grant do
+        index = index + 1
       end
-      log.refund_at(record, index, permits, grant)
+      log.refund_at(state, index, permits, grant)
     end
   end
 
-  function rule.debit(record, permits, serial, grant)
-    if not holds.resize(record, grant, permits) then
-      log.push(record, permits, record.now + record.per, serial)
+  function rule.debit(state, permits, serial, grant)
+    if not holds.resize(state, grant, permits) then
+      start_window(state, permits, state.now, serial)
     end
   end
 
-  function rule.release(record, grant)
-    local permits = holds.resize(record, grant, -MAX)
+  function rule.release(state, grant)
+    local permits = holds.resize(state, grant, -MAX)
     if permits then
-      log.push(record, permits, record.now + record.per, grant)
+      start_window(state, permits, state.now, grant)
     end
+  end
+
+  function rule.absorb(state, other)
+    holds.absorb(state, other)
+    log.absorb(state, other)
+  end
+
+  function rule.convert(state, limit)
+    log.reschedule(state, function(expires)
+      return max(expires - state.per, 0) + limit.per
+    end)
   end
 
   return rule
-end
+end)

@@ -1,119 +1,188 @@
+
 -- The rules that count per window. Grants before a window's `floor` are not part of its count.
 
-RULES["fixed"] = function()
-  local rule = { fields = { "ends", "count", "floor" } }
+-- The floor of two counts that are added up.
+local function joint_floor(count, floor, other_count, other_floor)
+  return count == 0 and other_floor or other_count == 0 and floor or min(floor, other_floor)
+end
 
-  function rule.open(record, limit)
-    local now = record.now
-    if now >= record.ends then
-      record.count = 0
-    elseif record.per ~= limit.per then
-      local from_start = record.ends - record.per + limit.per
-      if not limit.fromFirstHit then
-        record.ends = window_end(now, limit.per)
-      else
-        -- If the shorter window would be over already, recent hits still deserve one.
-        record.ends = from_start > now and from_start or min(record.ends, now + limit.per)
-      end
-      return true
+local function fixed_window(is_from_first_hit)
+  local rule = { layout = "I7I7I7", size = 21 }
+
+  function rule.read(state, text, position)
+    local label, size
+    label, state.id, size, state.at, state.ends, state.count, state.floor, position =
+      unpack_from(state.layout, text, position)
+    return label, size, position, max(state.at, state.ends, state.count, state.floor) <= MAX
+  end
+
+  function rule.write(state, size)
+    return pack(state.layout, state.label, state.id, size, state.now, state.ends, state.count, state.floor)
+  end
+
+  function rule.clear(state)
+    state.ends, state.count, state.floor = 0, 0, 0
+  end
+
+  function rule.advance(state)
+    if state.now >= state.ends then
+      state.count = 0
     end
   end
 
-  function rule.remaining(record)
-    return max(record.limit.limit - record.count, 0)
+  function rule.remaining(state)
+    local room = state.limit.limit - state.count
+    return room > 0 and room or 0
   end
 
-  function rule.fresh_in(record)
-    return record.count == 0 and 0 or record.ends - record.now
+  function rule.fresh_in(state)
+    return state.count == 0 and 0 or state.ends - state.now
   end
 
-  function rule.wait(record, cost)
-    return cost <= record.limit.limit - record.count and 0 or record.ends - record.now
+  rule.wait = rule.fresh_in
+
+  function rule.can_reserve(state, delay)
+    local ends = state.count > 0 and state.ends or is_from_first_hit and 0 or window_end(state.now, state.per)
+    return state.now + delay < ends
   end
 
-  function rule.charge(record, cost, serial)
-    if record.count == 0 then
-      local now, per = record.now, record.per
-      record.ends, record.floor = record.limit.fromFirstHit and now + per or window_end(now, per), serial
+  function rule.charge(state, cost, serial)
+    if state.count == 0 then
+      local now, per = state.now, state.per
+      state.ends, state.floor = is_from_first_hit and now + per or window_end(now, per), serial
     end
-    record.count = add(record.count, cost)
+    state.count = add(state.count, cost)
   end
 
-  function rule.give(record, permits, serial)
-    record.count, record.floor = max(record.count - permits, 0), serial
+  function rule.give(state, permits, serial)
+    state.count, state.floor = max(state.count - permits, 0), serial
   end
 
-  function rule.refund(record, permits, grant)
-    if grant >= record.floor then
-      record.count = max(record.count - permits, 0)
+  function rule.refund(state, permits, grant)
+    if grant >= state.floor then
+      state.count = max(state.count - permits, 0)
+    end
+  end
+
+  function rule.absorb(state, other)
+    if other.count > 0 then
+      state.ends = state.count > 0 and max(state.ends, other.ends) or other.ends
+      state.floor = joint_floor(state.count, state.floor, other.count, other.floor)
+      state.count = add(state.count, other.count)
+    end
+  end
+
+  function rule.convert(state, limit)
+    local now, from_start = state.now, state.ends - state.per + limit.per
+    if not is_from_first_hit then
+      state.ends = window_end(now, limit.per)
+    else
+      -- If the shorter window would be over already, recent hits still deserve one.
+      state.ends = from_start > now and from_start or min(state.ends, now + limit.per)
     end
   end
 
   return rule
 end
 
-RULES["weighted"] = function()
-  local rule = { fields = { "ends", "count", "floor", "previous", "previous_floor" } }
+RULES["fixed"] = on_demand(fixed_window)
+RULES["first-hit"] = on_demand(function()
+  return fixed_window(true)
+end)
 
-  local function weight(record)
-    return (scale(record.previous, min(record.ends - record.now, record.per), record.per))
+-- The sliding counter.
+RULES["weighted"] = on_demand(function()
+  local rule = { layout = "I7I7I7I7I7", size = 35 }
+
+  local function weight(state)
+    return state.previous == 0 and 0 or (scale(state.previous, min(state.ends - state.now, state.per), state.per))
   end
 
   -- The time until the weighted count is down to `most`.
-  local function down_to(record, most)
-    local fading, room, ends_in = record.previous, most - record.count, record.ends - record.now
+  local function down_to(state, most)
+    local fading, room, ends_in = state.previous, most - state.count, state.ends - state.now
     if room < 0 then
-      fading, room, ends_in = record.count, most, ends_in + record.per
+      fading, room, ends_in = state.count, most, ends_in + state.per
     end
-    return fading <= room and 0 or ends_in - (scale_up(room + 1, record.per, fading) - 1)
+    local wait = fading <= room and 0 or ends_in - (scale_up(room + 1, state.per, fading) - 1)
+    return wait > 0 and wait or 0
   end
 
-  function rule.open(record, limit)
-    local now = record.now
-    if now >= record.ends then
-      record.previous = now - record.ends < record.per and record.count or 0
-      record.previous_floor, record.count, record.ends = record.floor, 0, window_end(now, record.per)
+  function rule.read(state, text, position)
+    local label, size
+    label, state.id, size, state.at, state.ends, state.count, state.floor, state.previous, state.previous_floor,
+      position = unpack_from(state.layout, text, position)
+    local highest = max(state.at, state.ends, state.count, state.floor, state.previous, state.previous_floor)
+    return label, size, position, highest <= MAX
+  end
+
+  function rule.write(state, size)
+    return pack(state.layout, state.label, state.id, size, state.now, state.ends, state.count, state.floor,
+      state.previous, state.previous_floor)
+  end
+
+  function rule.clear(state)
+    state.ends, state.count, state.floor, state.previous, state.previous_floor =
+      window_end(state.now, state.per), 0, 0, 0, 0
+  end
+
+  function rule.advance(state)
+    local now = state.now
+    if now >= state.ends then
+      state.previous = now - state.ends < state.per and state.count or 0
+      state.previous_floor, state.count, state.ends = state.floor, 0, window_end(now, state.per)
     end
-    if record.per ~= limit.per then
-      -- The new windows lie elsewhere, so all that still counts goes into the current one.
-      record.floor = record.count > 0 and record.floor or record.serial + 1
-      record.count, record.previous, record.ends = add(record.count, weight(record)), 0, window_end(now, limit.per)
-      return true
+  end
+
+  function rule.remaining(state)
+    local room = state.limit.limit - state.count - weight(state)
+    return room > 0 and room or 0
+  end
+
+  function rule.fresh_in(state)
+    return down_to(state, 0)
+  end
+
+  function rule.wait(state, cost)
+    return down_to(state, state.limit.limit - cost)
+  end
+
+  function rule.can_reserve(state, delay)
+    return state.now + delay < state.ends
+  end
+
+  function rule.charge(state, cost, serial)
+    if state.count == 0 then
+      state.floor = serial
+    end
+    state.count = add(state.count, cost)
+  end
+
+  function rule.give(state, permits, serial)
+    local from_previous = scale_up(max(permits - state.count, 0), state.per, state.ends - state.now)
+    state.count, state.previous = max(state.count - permits, 0), max(state.previous - from_previous, 0)
+    state.floor, state.previous_floor = serial, serial
+  end
+
+  function rule.refund(state, permits, grant)
+    if state.count > 0 and grant >= state.floor then
+      state.count = max(state.count - permits, 0)
+    elseif grant >= state.previous_floor then
+      state.previous = max(state.previous - permits, 0)
     end
   end
 
-  function rule.remaining(record)
-    return max(max(record.limit.limit - record.count, 0) - weight(record), 0)
+  function rule.absorb(state, other)
+    state.floor = joint_floor(state.count, state.floor, other.count, other.floor)
+    state.previous_floor = joint_floor(state.previous, state.previous_floor, other.previous, other.previous_floor)
+    state.count, state.previous = add(state.count, other.count), add(state.previous, other.previous)
   end
 
-  function rule.fresh_in(record)
-    return down_to(record, 0)
-  end
-
-  function rule.wait(record, cost)
-    return down_to(record, record.limit.limit - cost)
-  end
-
-  function rule.charge(record, cost, serial)
-    if record.count == 0 then
-      record.floor = serial
-    end
-    record.count = add(record.count, cost)
-  end
-
-  function rule.give(record, permits, serial)
-    local from_previous = scale_up(max(permits - record.count, 0), record.per, record.ends - record.now)
-    record.count, record.previous = max(record.count - permits, 0), max(record.previous - from_previous, 0)
-    record.floor, record.previous_floor = serial, serial
-  end
-
-  function rule.refund(record, permits, grant)
-    if record.count > 0 and grant >= record.floor then
-      record.count = max(record.count - permits, 0)
-    elseif grant >= record.previous_floor then
-      record.previous = max(record.previous - permits, 0)
-    end
+  -- The new windows lie elsewhere, so all that still counts goes into the current one.
+  function rule.convert(state, limit)
+    state.floor = state.count > 0 and state.floor or state.born + 1
+    state.count, state.previous, state.ends = add(state.count, weight(state)), 0, window_end(state.now, limit.per)
   end
 
   return rule
-end
+end)

@@ -1,0 +1,313 @@
+
+-- Which state each member of a definition goes by. A member takes a state with its rule, unit, `per` and
+-- `segments`: one with its name, or else the first. Failing that, it starts from a converted copy of the usage
+-- of another definition. A state stays in its record when it is fresh, so that the copy is not taken again.
+
+local matching = on_demand(function()
+  local MATCHING = {}
+  -- How many states of other definitions a record keeps, as far as they are fresh.
+  local MAX_OTHERS = 16
+  -- A key of version 1 is given up once no process of that release has changed it for its period and this long.
+  local OLD_GRACE = 600e6
+
+  local function counts_like(state, limit)
+    return state.limit.rule == limit.rule and state.limit.unit == limit.unit
+  end
+
+  local function fits(state, limit)
+    return counts_like(state, limit) and state.per == limit.per and state.segments == limit.segments
+  end
+
+  local function has_name_of(state, limit)
+    return limit.name ~= "" and state.limit.name == limit.name
+  end
+
+  local function live_until(state)
+    local fresh_in = state.rule.fresh_in(state)
+    return max(fresh_in > 0 and add(state.now, fresh_in) or 0, state.paused_until, state.ration_until)
+  end
+
+  local function is_live(state)
+    return live_until(state) > state.now
+  end
+
+  local function adopt(state, limit)
+    local is_retuned = state.rate and state.rate ~= limit.limit
+    state.limit, state.label, state.layout, state.is_owned = limit, limit.label, limit.layout, true
+    state.rate, state.record.is_changed = state.rate and limit.limit, state.record.is_changed or is_retuned
+  end
+
+  function MATCHING.forget_usage(state)
+    local rate = state.rate
+    state.entries.drop(state, state.last + 1)
+    state.rule.clear(state)
+    state.rate, state.held, state.holds = rate, 0, ""
+  end
+
+  function MATCHING.forget(state)
+    MATCHING.forget_usage(state)
+    state.paused_until, state.ration, state.ration_until = 0, 0, 0
+  end
+
+  local function absorb(state, other)
+    state.rule.absorb(state, other)
+    state.paused_until = max(state.paused_until, other.paused_until)
+    if other.ration_until > other.now then
+      state.ration = state.ration_until > state.now and min(state.ration, other.ration) or other.ration
+      state.ration_until = max(state.ration_until, other.ration_until)
+    end
+    state.record.serial, state.record.is_changed = max(state.record.serial, other.record.serial), true
+  end
+
+  local function save(record)
+    local texts, spare = {}, #record.others - MAX_OTHERS
+    record.rest_until = 0
+    -- The most recently used come first.
+    for at = #record.others, 1, -1 do
+      local state = record.others[at]
+      if state.rule.fresh_in(state) == 0 then
+        MATCHING.forget_usage(state)
+      end
+      local text, needed_until = write_state(state)
+      if needed_until > NOW or spare <= 0 then
+        table.insert(texts, 1, text)
+        record.rest_until = max(record.rest_until, needed_until > NOW and needed_until or 0)
+      else
+        spare = spare - 1
+      end
+    end
+    -- Last come the marks that moving.lua leaves.
+    for mark, deadline in string.gmatch(record.marks, "(![^! ]+) (%d+)") do
+      if tonumber(deadline) > SERVER_MS then
+        texts[#texts + 1] = mark .. " " .. deadline
+        record.rest_until = max(record.rest_until, NOW + (deadline - SERVER_MS) * 1000)
+      end
+    end
+    for _, state in ipairs(record) do
+      state.old_serial = state.old and state.old.serial or state.old_serial
+    end
+    record.rest = table.concat(texts)
+    write_record(record)
+  end
+
+  -- A record with all its states in `others`. One that is out of reach is empty, and is never written.
+  function MATCHING.read(index)
+    local record = { index = index, serial = 0, others = {}, marks = "", last_id = 0, save = function() end }
+    if is_within_reach(index) then
+      local text, position = read_record(record, index) or "", HEADER_SIZE + 1
+      while position <= #text and sub(text, position, position) ~= "!" do
+        local rule, unit, per, segments, name = match(text, "^([%l-]+)%.([^.;]*)%.(%d+)%.(%d+)%.([^.;]*);", position)
+        local limit = { rule = rule, unit = unit, name = name, per = number(per, index), segments = number(segments, index) }
+        local state = RULES[rule] and (limit.per > 0) == (rule ~= "slots") and new_state(limit, record)
+        position = state and read_state(state, text, position) or fail("damaged", index)
+        state.has_extra, record.others[#record.others + 1], record.last_id = true, state, max(record.last_id, state.id)
+      end
+      record.marks, record.save = sub(text, position), save
+    end
+    return record
+  end
+
+  -- Gives each limit that has none the first state in a list that passes a test and has no owner.
+  local function claim(owners, limits, states, passes)
+    for _, limit in ipairs(limits) do
+      for _, state in ipairs(states) do
+        if not owners[limit] and not state.is_owned and fits(state, limit) and passes(state, limit) then
+          owners[limit], state.is_owned = state, true
+        end
+      end
+    end
+  end
+
+  local function any()
+    return true
+  end
+
+  local function is_own_key(state, limit)
+    return state.index == old_base + limit.old and state.window == limit.window
+  end
+
+  -- Each limit's state of version 1, and all that there are.
+  function MATCHING.read_olds(limits)
+    local olds, owners, seen = {}, {}, {}
+    for _, limit in ipairs(has_olds and limits or {}) do
+      for _, index in ipairs({ old_base + limit.old, old_base + limit.bare }) do
+        local place = format("%d %s", index, limit.unit)
+        if not seen[place] and is_within_reach(index) then
+          for _, state in ipairs(version_1().read(limit, index)) do
+            olds[#olds + 1] = state
+          end
+        end
+        seen[place] = true
+      end
+    end
+    claim(owners, limits, olds, is_own_key)
+    claim(owners, limits, olds, has_name_of)
+    claim(owners, limits, olds, any)
+    return owners, olds
+  end
+
+  -- The usage from which a limit starts: the latest under its name, or else that of the nearest period. The state
+  -- of a twin will do, unless their names tell whose usage it is.
+  function MATCHING.source(limit, lists)
+    local best, best_distance = nil, math.huge
+    for _, states in ipairs(lists) do
+      for _, state in ipairs(states) do
+        local is_free = not state.is_owned or (fits(state, limit) and state.is_anyones)
+        local is_named = has_name_of(state, limit)
+        if is_free and counts_like(state, limit) and (is_live(state) or (is_named and not state.is_version_1)) then
+          local distance = is_named and 0 or (max(state.per, limit.per) + 1) / (min(state.per, limit.per) + 1)
+          if distance < best_distance then
+            best, best_distance = state, distance
+          end
+        end
+      end
+    end
+    return best
+  end
+
+  local function copy(state, source)
+    state.per, state.segments, state.now = source.per, source.segments, source.now
+    state.born, state.origin = source.record.serial, source.id
+    state.rule.clear(state)
+    absorb(state, source)
+    if not fits(state, state.limit) then
+      state.rule.convert(state, state.limit)
+      state.per, state.segments = state.limit.per, state.limit.segments
+    end
+  end
+
+  -- Returns the state to go by: the one of version 1 while a process of that release may use it, and else `state`.
+  local function join(state, old, olds)
+    local limit, record = state.limit, state.record
+    if old and (state.old_until == 0 or old.serial ~= state.old_serial) then
+      state.old_until = add(max(live_until(old), NOW + limit.per), OLD_GRACE)
+      state.old_is_own, record.is_changed = is_own_key(old, limit) and 1 or 0, true
+    elseif state.old_until > 0 and state.old_until <= NOW and not STEP then
+      if old then
+        absorb(state, old)
+        old.save, old.is_changed = version_1().delete, true
+      end
+      state.old_serial, state.old_until, state.old_is_own, record.is_changed = 0, 0, 0, true
+      return state
+    elseif not old and state.old_is_own == 1 and is_within_reach(old_base + limit.old) then
+      for _, other in ipairs(olds) do
+        if is_own_key(other, limit) then
+          return state
+        end
+      end
+      old = version_1().new(limit, old_base + limit.old, limit.window)
+      olds[#olds + 1], old.serial, old.is_owned = old, state.old_serial, true
+    end
+    if old then
+      adopt(old, limit)
+      if is_live(state) then
+        absorb(old, state)
+        MATCHING.forget(state)
+        record.is_changed = true
+      end
+    end
+    state.old = old
+    return old or state
+  end
+
+  local function open_record(limits, index, states, records)
+    local record, owners = MATCHING.read(index), {}
+    local stored, old_owners, olds = record.others, MATCHING.read_olds(limits)
+    claim(owners, limits, stored, function(state, limit)
+      return state.limit.name == limit.name
+    end)
+    claim(owners, limits, stored, any)
+    for _, limit in ipairs(limits) do
+      for _, state in pairs({ owners[limit], old_owners[limit] }) do
+        state.is_anyones = not has_name_of(state, limit)
+      end
+    end
+    for at, limit in ipairs(limits) do
+      local state, old = owners[limit], old_owners[limit]
+      if not state then
+        state, record.last_id = new_state(limit, record), record.last_id + 1
+        state.id, state.has_extra, state.is_new = record.last_id, true, true
+        state.rule.clear(state)
+        local source = not old and MATCHING.source(limit, { olds, stored })
+        if source then
+          copy(state, source)
+        elseif not old then
+          start(state)
+          record.is_changed = record.is_changed or limit.initial
+        end
+      end
+      adopt(state, limit)
+      record[at], states[limit.at] = state, join(state, old, olds)
+      -- The state must outlast what it could be copied from again.
+      local left = MATCHING.source(limit, { olds })
+      state.kept_until = max(state.kept_until, left and live_until(left) or 0)
+    end
+    record.others, record.olds = {}, olds
+    for _, state in ipairs(stored) do
+      record.others[#record.others + 1] = not state.is_owned and state or nil
+    end
+    for _, old in ipairs(olds) do
+      records[#records + 1] = old.is_owned and old or nil
+    end
+    records[#records + 1] = record
+    for _, limit in ipairs(limits) do
+      states[limit.at].home = record
+    end
+  end
+
+  function MATCHING.limits_of(offset)
+    local limits = {}
+    for at, state in ipairs(QUICK_RECORDS[offset]) do
+      limits[at] = state.limit
+    end
+    return limits
+  end
+
+  -- Returns each limit's state, or false where the mask has a 0; and the records to save, in order.
+  function MATCHING.open(mask)
+    local states, records, is_open = {}, {}, {}
+    local function is_meant(at)
+      return sub(mask, at, at) ~= "0"
+    end
+    for at, limit in ipairs(LIMITS) do
+      if is_meant(at) and not is_open[limit.record] then
+        is_open[limit.record] = true
+        open_record(MATCHING.limits_of(limit.record), record_base + limit.record, states, records)
+      end
+    end
+    for at = 1, #LIMITS do
+      states[at] = is_meant(at) and states[at]
+    end
+    return states, records
+  end
+
+  -- A state, and those of other definitions that hold a copy of one of its grants.
+  function MATCHING.with_copies(state, grant)
+    local found, at = { state }, 1
+    while found[at] do
+      for _, other in ipairs(state.home.others) do
+        if other.origin == found[at].id and other.id > found[at].id and other.born >= grant then
+          found[#found + 1] = counts_like(other, state.limit) and other or nil
+        end
+      end
+      at = at + 1
+    end
+    return found
+  end
+
+  -- A state, and those that have its member's name in other definitions.
+  function MATCHING.with_namesakes(state, records)
+    local found = { state }
+    for _, states in ipairs({ state.home.others, state.home.olds }) do
+      for _, other in ipairs(states) do
+        if not other.is_owned and counts_like(other, state.limit) and has_name_of(other, state.limit) then
+          found[#found + 1], records[#records + 1] = other, other.is_version_1 and other or nil
+        end
+      end
+    end
+    return found
+  end
+
+  MATCHING.is_live = is_live
+  return MATCHING
+end)

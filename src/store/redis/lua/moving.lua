@@ -1,0 +1,209 @@
+
+-- While a cluster slot moves, some of its keys are on each of two nodes, and a script can reach only the one that
+-- it declares. A call then goes from key to key: each run takes one step at `STEP.here`, and replies with the
+-- next step for the driver to send, or with the call's reply. The phases are:
+--
+--   look    at each key of version 1, to find the limits whose state is there
+--   check   in each record that those need no joining or copying, for which two keys would have to be at hand
+--   read    whether every limit can admit the cost, so that a refusal seldom has anything to undo
+--   act     where each limit's state is
+--   undo    the charges of a decision that a later key refused
+--
+-- cjson rounds long numbers, so a step holds them as text.
+
+local function take_step(verb, mask, first, ...)
+  local PHASES = { "look", "check", "read", "act", "undo" }
+  local GIVERS = { settle = true, refund = true, adjust = true, correct = true, resume = true, reset = true, wipe = true }
+  local step, here, MATCHING = STEP, STEP.here, matching()
+  local is_reading = verb == "decide" or verb == "peek" or verb == "statistics"
+
+  local function go(phase, index)
+    step.phase, step.here = phase, index
+    return cjson.encode({ key = index, step = cjson.encode(step) })
+  end
+
+  local function run(name, ...)
+    return (CALLS[name](...))
+  end
+
+  local function mask_here()
+    local text = ""
+    for at = 1, #LIMITS do
+      text = text .. (step.places[at] == here and "1" or "0")
+    end
+    return text
+  end
+
+  local function note(reply)
+    local row = cjson.decode(reply)
+    for at = 1, #LIMITS do
+      if step.places[at] == here then
+        local reading = format(",%d,%d,%d,%d", spread(row, 4 * at, 4 * at + 3))
+        local is_granted = row[1] > 0
+        step.is_refused = step.is_refused or (not is_granted and row[4 * at + 2] > 0)
+        step[is_granted and "after" or "before"][at], step.grants[at] = reading, format("%d", row[1])
+        step.serials[at] = step.grants[at]
+      end
+    end
+  end
+
+  -- The key that marks a delivery is out of reach. A record takes the mark itself; a key of version 1 gives
+  -- permits back only if it has not changed since it was last seen.
+  local function note_delivery()
+    if delivery then
+      return
+    elseif here <= LAST_RECORD then
+      local worked, record = pcall(MATCHING.read, here)
+      local mark = match(NAMES[ONCE_KEY], "![^!]*$") .. " "
+      delivery = worked and string.find(record.marks, mark, 1, true) and "again" or "first"
+      if worked and delivery == "first" then
+        record.marks = format("%s%s%d", record.marks, mark, DEADLINE_MS)
+        record.save(record)
+      end
+    else
+      delivery = "first"
+      for at, state in ipairs((MATCHING.open(mask_here()))) do
+        delivery = state and format("%d", state.record.serial) ~= step.serials[at] and "late" or delivery
+      end
+    end
+  end
+
+  local function look()
+    for offset = 1, RECORDS do
+      local limits = {}
+      for _, limit in ipairs(MATCHING.limits_of(offset)) do
+        limits[#limits + 1] = not step.is_old[limit.at] and limit or nil
+      end
+      local owners, olds = MATCHING.read_olds(limits)
+      for _, limit in ipairs(limits) do
+        local at = limit.at
+        if owners[limit] then
+          step.is_old[at], step.serials[at] = true, format("%d", owners[limit].serial)
+          step.places[at] = step.places[at] > 0 and here or 0
+        end
+        step.has_source[at] = step.has_source[at] or MATCHING.source(limit, { olds }) ~= nil
+        step.has_olds = step.has_olds or step.is_old[at] or step.has_source[at]
+      end
+    end
+  end
+
+  local function check()
+    for at, state in ipairs((MATCHING.open(""))) do
+      local must_join = step.is_old[at] and not state.is_new and MATCHING.is_live(state)
+      local must_copy = not step.is_old[at] and state.is_new and step.has_source[at]
+      if record_base + LIMITS[at].record == here and (must_join or must_copy) then
+        fail("moving")
+      end
+    end
+  end
+
+  -- A key of version 1 may have expired since the look, and a change to it would then be lost.
+  local function check_still_here()
+    for _, state in ipairs(here > LAST_RECORD and MATCHING.open(mask_here()) or {}) do
+      if state and not state.is_version_1 then
+        fail("moving")
+      end
+    end
+  end
+
+  local function is_needed(phase, index)
+    local is_place, has_others, is_charged = false, false, false
+    for at, place in ipairs(step.places) do
+      is_place, has_others = is_place or place == index, has_others or (place > 0 and place ~= index)
+      is_charged = is_charged or (place == index and step.grants[at] ~= "0")
+    end
+    if NAMES[index] == NAMES[NAME_KEY] then
+      return false
+    elseif phase == "look" then
+      return index > LAST_RECORD
+    elseif phase == "check" then
+      return index <= LAST_RECORD and step.has_olds
+    elseif phase == "read" then
+      return is_place and is_reading and (has_others or step.is_refused or verb == "statistics")
+    elseif phase == "act" then
+      return is_place and not step.is_refused and verb ~= "statistics"
+    end
+    return is_charged and step.is_refused and verb == "decide"
+  end
+
+  local function count(...)
+    if not step.phase then
+      return NAMES[old_base + 1] ~= NAMES[NAME_KEY] and go("look", old_base + 1) or go("act", record_base + 1)
+    elseif step.phase == "act" then
+      return run(verb, mask, ...)
+    elseif verb == "clear" then
+      run(verb)
+      return go("act", record_base + 1)
+    end
+    local _, counted = read_counter(here, step.phase == "look" and 1 or 2)
+    if step.phase == "look" then
+      return go(counted > 0 and "check" or "act", record_base + 1)
+    end
+    return counted > 0 and fail("moving") or go("act", old_base + 1)
+  end
+
+  if verb == "scan" then
+    fail("moving")
+  elseif verb == "define" or verb == "known" then
+    return step.phase and run(verb, mask, first, ...) or go("act", record_base + 1)
+  elseif verb == "count" or verb == "clear" then
+    delivery = delivery or "first"
+    return count(first, ...)
+  elseif verb == "pause-all" or verb == "resume-all" then
+    delivery = delivery or "first"
+    return run(verb, mask, first)
+  end
+
+  if not step.phase then
+    local paused = is_reading and name_pause() or 0
+    step.phase, step.paused, step.is_refused = "look", format("%d", paused), paused > 0
+    step.places, step.is_old, step.has_source, step.serials, step.before, step.after, step.grants = {}, {}, {}, {}, {}, {}, {}
+    for at, limit in ipairs(LIMITS) do
+      step.places[at] = sub(mask, at, at) ~= "0" and record_base + limit.record or 0
+      step.is_old[at], step.has_source[at], step.serials[at], step.grants[at] = false, false, "0", "0"
+      step.before[at], step.after[at] = ",0,0,0,0", ",0,0,0,0"
+    end
+  else
+    name_paused_until = 0
+    if step.phase == "look" then
+      look()
+    elseif step.phase == "check" then
+      check()
+    elseif step.phase == "read" then
+      note(run("statistics", mask_here(), first))
+    elseif step.phase == "undo" then
+      local grants = {}
+      for at, grant in ipairs(step.grants) do
+        grants[at] = tonumber(grant)
+      end
+      note_delivery()
+      run("refund", mask_here(), grants, first)
+    elseif is_reading then
+      check_still_here()
+      note(run(verb, mask_here(), first))
+    else
+      if GIVERS[verb] then
+        note_delivery()
+      else
+        check_still_here()
+      end
+      step.is_gone = run(verb, mask_here(), first, ...) == "[0]" or step.is_gone
+    end
+  end
+
+  local from
+  for _, phase in ipairs(PHASES) do
+    from = phase == step.phase and max(here, ONCE_KEY) + 1 or from and ONCE_KEY + 1
+    for index = from or #NAMES + 1, #NAMES do
+      if is_needed(phase, index) then
+        return go(phase, index)
+      end
+    end
+  end
+  if not is_reading then
+    return verb ~= "renew" and DONE or step.is_gone and "[0]" or "[1]"
+  elseif step.is_refused or verb == "statistics" then
+    return format("[0,%s,0%s]", step.paused, table.concat(step.before))
+  end
+  return format('["%s",0,0%s]', table.concat(step.grants, ","), table.concat(step.after))
+end
