@@ -11,9 +11,7 @@ use super::layout::Layout;
 use super::layouts::Layouts;
 use super::task::Task;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{
-    Action, CountOperation, CountReply, Json, Operation, SharedDefinition, StoreReply, ToJson,
-};
+use crate::store::{CountOperation, CountReply, Json, Operation, SharedDefinition, StoreReply, ToJson};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MILLISECOND, Nanos};
 
@@ -133,19 +131,12 @@ impl Driver {
 
     /// Starts an operation on a limiter. No other that is unfinished may have this `id`.
     pub fn run(&mut self, id: u64, definition: &SharedDefinition, operation: Operation) {
-        let mut layout = match self.layouts.get(definition, &self.prefix, self.shards) {
+        let layout = match self.layouts.get(definition, &self.prefix, self.shards) {
             Ok(layout) => layout,
             Err(error) => return self.results.push_back((id, Err(error))),
         };
-        if let Action::Settle { grant, .. }
-        | Action::Refund { grant, .. }
-        | Action::Release { grant, .. }
-        | Action::Renew { grant, .. } = &operation.action
-        {
-            layout = self.layouts.of_grant(layout, grant);
-        }
         let now = self.both_clocks();
-        let task = Task::run(id, layout.clone(), operation, &mut || self.layouts.is_known(&layout, now));
+        let task = Task::run(id, layout, operation, &mut self.layouts, now);
         self.add(task);
     }
 

@@ -20,6 +20,8 @@ pub(super) struct Layout {
     pub olds: Vec<(String, usize)>,
     /// For each limit, the record that has its state.
     pub record_of: Vec<usize>,
+    /// Each limit's `per` and `segments`, one after the other.
+    pub terms: Vec<Option<u64>>,
     /// Ends a grant's text. It is the same for definitions whose limits go by the same states.
     pub grant_suffix: String,
     prefix: String,
@@ -55,6 +57,11 @@ impl Layout {
             records,
             olds,
             record_of,
+            terms: definition
+                .limits
+                .iter()
+                .flat_map(|limit| [Some(per(limit)), Some(segments(limit))])
+                .collect(),
             grant_suffix: format!("@{:x}", shard_of(&states, u32::MAX)),
             prefix: prefix.into(),
             name: escape_name(&definition.name),

@@ -46,12 +46,12 @@ impl Layouts {
         Ok(layout)
     }
 
-    /// The layout whose states a grant was charged to. A limiter may have been reconfigured since.
-    pub fn of_grant(&mut self, current: Arc<Layout>, grant: &str) -> Arc<Layout> {
+    /// The terms under which a grant was made, if its limiter has been given others since; else none.
+    pub fn terms_of_grant(&mut self, current: &Layout, grant: &str) -> &[Option<u64>] {
         let is_its =
             |layout: &Layout| grant.ends_with(&layout.grant_suffix) && layout.record_of == current.record_of;
         let earlier = self.named(&current.definition.name).iter().find(|entry| is_its(&entry.layout));
-        earlier.filter(|_| !is_its(&current)).map_or(current, |entry| entry.layout.clone())
+        earlier.filter(|_| !is_its(current)).map_or(&[], |entry| &entry.layout.terms)
     }
 
     /// Whether the server must still know its members.

@@ -6,6 +6,7 @@ use super::Finished;
 use super::call::{Args, Call, Purpose, UserKey, micros_up};
 use super::check::MICROSECOND;
 use super::layout::Layout;
+use super::layouts::Layouts;
 use crate::answer::Reason;
 use crate::store::{
     Action, CountAction, CountOperation, CountReply, Json, Operation, PerLimit, StoreCorrection, StoreKey,
@@ -56,12 +57,12 @@ impl Task {
         task
     }
 
-    /// `is_known` says whether the server is sure to know the definition's members.
     pub fn run(
         id: u64,
         layout: Arc<Layout>,
         operation: Operation,
-        is_known: &mut dyn FnMut() -> bool,
+        layouts: &mut Layouts,
+        now: Nanos,
     ) -> Self {
         let mut task = Self::new(id, layout, Finished::Run(StoreReply::default()));
         let Operation { action, keys } = &operation;
@@ -72,12 +73,20 @@ impl Task {
         };
         if let Err(problem) = task.check(&operation) {
             task.result = Err(StoreError::new(StoreErrorKind::Unusable, problem));
-        } else if is_control && !is_known() {
+        } else if is_control && !layouts.is_known(&task.layout, now) {
             let members = task.layout.members(&|at| keys.get(at).is_none_or(Option::is_some));
             task.push(Call::new(Purpose::Known, "known", String::new(), &Args::default().json(&members).0));
             task.held = Some(operation);
         } else {
-            task.start(operation);
+            let mut args = Args::default();
+            if let Action::Settle { grant, .. }
+            | Action::Refund { grant, .. }
+            | Action::Release { grant, .. }
+            | Action::Renew { grant, .. } = action
+            {
+                args = args.grant(grant).numbers(layouts.terms_of_grant(&task.layout, grant));
+            }
+            task.start(operation, args);
         }
         task
     }
@@ -107,8 +116,9 @@ impl Task {
         Ok(())
     }
 
-    fn start(&mut self, Operation { action, keys }: Operation) {
-        let (verb, all, args) = (action.as_str(), &|_| true, Args::default());
+    /// `args` has those of the grant, if the operation is on one.
+    fn start(&mut self, Operation { action, keys }: Operation, args: Args) {
+        let (verb, all) = (action.as_str(), &|_| true);
         match &action {
             Action::Decide { costs, within } if *within > 0 => {
                 let args = args.numbers(costs).number(Some(within / MICROSECOND));
@@ -118,14 +128,14 @@ impl Task {
                 self.send(Purpose::Readings, verb, keys, all, args.numbers(costs), false);
             }
             Action::Statistics => self.send(Purpose::Readings, verb, keys, all, args, false),
-            Action::Settle { grant, charged, real } => {
+            Action::Settle { charged, real, .. } => {
                 let is_changed =
                     |at| item(real, at).is_some_and(|real| real != item(charged, at).unwrap_or(0));
-                let args = args.grant(grant).numbers(charged).numbers(real);
+                let args = args.numbers(charged).numbers(real);
                 self.send(Purpose::Done, verb, keys, &is_changed, args, true);
             }
-            Action::Refund { grant, charged } => {
-                self.send(Purpose::Done, verb, keys, all, args.grant(grant).numbers(charged), true);
+            Action::Refund { charged, .. } => {
+                self.send(Purpose::Done, verb, keys, all, args.numbers(charged), true);
             }
             Action::Release { grant, charged } | Action::Renew { grant, charged } => {
                 let (layout, mut purpose) = (self.layout.clone(), Purpose::Done);
@@ -135,7 +145,7 @@ impl Task {
                 let holds = |at: usize| {
                     item(charged, at) > Some(0) && layout.definition.limits[at].rule.expire_after().is_some()
                 };
-                self.send(purpose, verb, keys, &holds, args.grant(grant), false);
+                self.send(purpose, verb, keys, &holds, args, false);
             }
             Action::Adjust { delta } => {
                 let args = args.json(&(*delta).clamp(-(MAX_COUNT as i64), MAX_COUNT as i64).to_json());
@@ -160,7 +170,7 @@ impl Task {
             corrections.iter().map(|correction| read(correction.unwrap_or_default())).collect()
         };
         let rations = column(|it| Some(it.ration?.0));
-        let times = column(|it| Some(micros_up(it.ration.unzip().1.or(it.hold).unwrap_or(0))));
+        let times = column(|it| it.ration.unzip().1.or(it.hold).map(micros_up));
         let args = Args::default().numbers(&column(|it| it.remaining)).numbers(&rations).numbers(&times);
         if corrections.iter().any(Option::is_some) {
             let is_once = rations.iter().any(Option::is_some);
@@ -200,7 +210,7 @@ impl Task {
                 let (known, operation) =
                     (reply.list(|text| text.text().map(String::from))?, self.held.take()?);
                 if known.is_empty() {
-                    self.start(operation);
+                    self.start(operation, Args::default());
                 } else {
                     let lead = "the store knows none of this limiter's members under its name; it knows: ";
                     let message = [lead, &known.join("; ")].concat();

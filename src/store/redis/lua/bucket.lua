@@ -183,7 +183,8 @@ RULES["bucket"] = on_demand(function()
   end
 
   function rule.absorb(state, other)
-    local own, others, at, other_at = history(state), history(other), 1, 1
+    local is_fresh = state.owed == 0 and state.part == 0
+    local own, others, at, other_at = is_fresh and { { 0, 0, math.huge } } or history(state), history(other), 1, 1
     while true do
       local a, b = own[at], others[other_at]
       local serial, whole, part = min(a[3], b[3]), plus(a[1], a[2], b[1], b[2], state.per)

@@ -1,5 +1,6 @@
 
--- The calls on a grant, and the control calls. A grant is a list: one serial, or one for each limit.
+-- The calls on a grant, and the control calls. `grants` is a list of one serial, or of one for each limit. `terms`
+-- is empty, or has the `per` and `segments` that each limit had at the time of the grant.
 
 local function add_other_calls()
   local MATCHING = matching()
@@ -21,11 +22,19 @@ local function add_other_calls()
     return DONE
   end
 
-  local function change_grant(mask, grant, change)
-    return change_each(mask, function(state, _, at)
-      return MATCHING.with_copies(state, grant[at] or grant[1])
+  -- A limit's present state is changed even if it does not count the grant, which `change` is then told.
+  local function change_grant(mask, grants, terms, change)
+    local counts = {}
+    return change_each(mask, function(state, records, at)
+      local per, segments = terms[2 * at - 1] or state.per, terms[2 * at] or state.segments
+      local found = MATCHING.with_grant(state, grants[at] or grants[1], per, segments, records)
+      for _, each in ipairs(found) do
+        counts[each] = true
+      end
+      found[#found + 1] = not counts[state] and state or nil
+      return found
     end, function(state, rule, at, serial)
-      change(state, rule, at, grant[at] or grant[1], serial)
+      change(state, rule, at, grants[at] or grants[1], counts[state], serial)
     end)
   end
 
@@ -41,20 +50,20 @@ local function add_other_calls()
     end
   end
 
-  function CALLS.settle(mask, grants, charged, real)
-    return change_grant(mask, grants, function(state, rule, at, grant, serial)
+  function CALLS.settle(mask, grants, terms, charged, real)
+    return change_grant(mask, grants, terms, function(state, rule, at, grant, is_counted, serial)
       local excess = real[at] < 0 and 0 or real[at] - max(charged[at], 0)
       if excess > 0 and delivered() ~= "again" then
         debit(state, excess, serial, grant)
-      elseif excess < 0 and delivered() == "first" then
+      elseif excess < 0 and is_counted and delivered() == "first" then
         rule.refund(state, -excess, grant)
       end
     end)
   end
 
-  function CALLS.refund(mask, grants, charged)
-    return change_grant(mask, grants, function(state, rule, at, grant)
-      if charged[at] > 0 and delivered() == "first" then
+  function CALLS.refund(mask, grants, terms, charged)
+    return change_grant(mask, grants, terms, function(state, rule, at, grant, is_counted)
+      if charged[at] > 0 and is_counted and delivered() == "first" then
         rule.refund(state, charged[at], grant)
       end
       if rule.release then
@@ -63,21 +72,21 @@ local function add_other_calls()
     end)
   end
 
-  function CALLS.release(mask, grants)
-    return change_grant(mask, grants, function(state, rule, _, grant)
+  function CALLS.release(mask, grants, terms)
+    return change_grant(mask, grants, terms, function(state, rule, _, grant)
       if rule.release then
         rule.release(state, grant)
       end
     end)
   end
 
-  function CALLS.renew(mask, grants)
+  function CALLS.renew(mask, grants, terms)
     for at, state in ipairs((MATCHING.open(mask))) do
       if state and not (state.rule.holds and state.rule.holds.find(state, grants[at] or grants[1])) then
         return "[0]"
       end
     end
-    change_grant(mask, grants, function(state, rule, at, grant)
+    change_grant(mask, grants, terms, function(state, rule, at, grant)
       rule.holds.renew(state, grant, LIMITS[at].expireAfter)
     end)
     return "[1]"
@@ -102,7 +111,7 @@ local function add_other_calls()
       return { state }
     end, function(state, rule, at, serial)
       local excess = remaining[at] < 0 and 0 or rule.remaining(state) - remaining[at]
-      if rations[at] < 0 and ration_times[at] > 0 then
+      if rations[at] < 0 and ration_times[at] >= 0 then
         if remaining[at] >= 0 and standing(state, -1) > remaining[at] then
           state.ration, state.ration_until = remaining[at], add(state.now, ration_times[at])
         end
@@ -157,8 +166,10 @@ local function add_other_calls()
   function CALLS.wipe(mask)
     return forget(mask, function(state)
       MATCHING.forget(state)
-      if state.limit.initial then
-        start(state)
+      -- A bucket that starts low does so again at its next use.
+      state.is_dropped = state.limit.initial
+      if state.is_dropped and state.is_version_1 then
+        state.save = version_1().delete
       end
     end)
   end

@@ -6,7 +6,7 @@ local function open(mask)
   if mask == "" and open_quickly() then
     return QUICK_STATES, QUICK_RECORDS
   end
-  return matching().open(mask)
+  return matching().open(mask, true)
 end
 
 local function save(records)

@@ -32,9 +32,10 @@ local matching = on_demand(function()
   end
 
   local function adopt(state, limit)
-    local is_retuned = state.rate and state.rate ~= limit.limit
+    local is_changed = state.superseded > 0 or (state.rate and state.rate ~= limit.limit)
     state.limit, state.label, state.layout, state.is_owned = limit, limit.label, limit.layout, true
-    state.rate, state.record.is_changed = state.rate and limit.limit, state.record.is_changed or is_retuned
+    state.rate, state.superseded = state.rate and limit.limit, 0
+    state.record.is_changed = state.record.is_changed or is_changed
   end
 
   function MATCHING.forget_usage(state)
@@ -83,8 +84,12 @@ local matching = on_demand(function()
         record.rest_until = max(record.rest_until, NOW + (deadline - SERVER_MS) * 1000)
       end
     end
-    for _, state in ipairs(record) do
+    for at = #record, 1, -1 do
+      local state = record[at]
       state.old_serial = state.old and state.old.serial or state.old_serial
+      if state.is_dropped then
+        table.remove(record, at)
+      end
     end
     record.rest = table.concat(texts)
     write_record(record)
@@ -147,12 +152,13 @@ local matching = on_demand(function()
   end
 
   -- The usage from which a limit starts: the latest under its name, or else that of the nearest period. The state
-  -- of a twin will do, unless their names tell whose usage it is.
+  -- of a twin will do, unless their names tell whose usage it is. One that has not been used since a copy of it was
+  -- taken will not: the copy has the later usage.
   function MATCHING.source(limit, lists)
     local best, best_distance = nil, math.huge
     for _, states in ipairs(lists) do
       for _, state in ipairs(states) do
-        local is_free = not state.is_owned or (fits(state, limit) and state.is_anyones)
+        local is_free = (not state.is_owned and state.superseded == 0) or (fits(state, limit) and state.is_anyones)
         local is_named = has_name_of(state, limit)
         if is_free and counts_like(state, limit) and (is_live(state) or (is_named and not state.is_version_1)) then
           local distance = is_named and 0 or (max(state.per, limit.per) + 1) / (min(state.per, limit.per) + 1)
@@ -210,7 +216,7 @@ local matching = on_demand(function()
     return old or state
   end
 
-  local function open_record(limits, index, states, records)
+  local function open_record(limits, index, states, records, is_deciding)
     local record, owners = MATCHING.read(index), {}
     local stored, old_owners, olds = record.others, MATCHING.read_olds(limits)
     claim(owners, limits, stored, function(state, limit)
@@ -231,6 +237,7 @@ local matching = on_demand(function()
         local source = not old and MATCHING.source(limit, { olds, stored })
         if source then
           copy(state, source)
+          source.is_copied = is_deciding
         elseif not old then
           start(state)
           record.is_changed = record.is_changed or limit.initial
@@ -244,7 +251,9 @@ local matching = on_demand(function()
     end
     record.others, record.olds = {}, olds
     for _, state in ipairs(stored) do
-      record.others[#record.others + 1] = not state.is_owned and state or nil
+      if not state.is_owned then
+        record.others[#record.others + 1], state.superseded = state, state.is_copied and 1 or state.superseded
+      end
     end
     for _, old in ipairs(olds) do
       records[#records + 1] = old.is_owned and old or nil
@@ -264,7 +273,7 @@ local matching = on_demand(function()
   end
 
   -- Returns each limit's state, or false where the mask has a 0; and the records to save, in order.
-  function MATCHING.open(mask)
+  function MATCHING.open(mask, is_deciding)
     local states, records, is_open = {}, {}, {}
     local function is_meant(at)
       return sub(mask, at, at) ~= "0"
@@ -272,7 +281,7 @@ local matching = on_demand(function()
     for at, limit in ipairs(LIMITS) do
       if is_meant(at) and not is_open[limit.record] then
         is_open[limit.record] = true
-        open_record(MATCHING.limits_of(limit.record), record_base + limit.record, states, records)
+        open_record(MATCHING.limits_of(limit.record), record_base + limit.record, states, records, is_deciding)
       end
     end
     for at = 1, #LIMITS do
@@ -281,16 +290,24 @@ local matching = on_demand(function()
     return states, records
   end
 
-  -- A state, and those of other definitions that hold a copy of one of its grants.
-  function MATCHING.with_copies(state, grant)
-    local found, at = { state }, 1
-    while found[at] do
-      for _, other in ipairs(state.home.others) do
-        if other.origin == found[at].id and other.id > found[at].id and other.born >= grant then
-          found[#found + 1] = counts_like(other, state.limit) and other or nil
-        end
+  -- The states that count a grant: the one that was charged, which has these terms, and the copies made since.
+  function MATCHING.with_grant(state, grant, per, segments, records)
+    local terms = { rule = state.limit.rule, unit = state.limit.unit, per = per, segments = segments }
+    local kin, found = { state }, {}
+    for _, states in ipairs({ state.home.olds, state.home.others }) do
+      for _, other in ipairs(states) do
+        kin[#kin + 1] = not other.is_owned and counts_like(other, terms) and other or nil
       end
-      at = at + 1
+    end
+    for _, other in ipairs(kin) do
+      if not found[1] and fits(other, terms) then
+        found[1], records[#records + 1] = other, other ~= state and other.is_version_1 and other or nil
+      end
+    end
+    for _, source in ipairs(found) do
+      for _, other in ipairs(kin) do
+        found[#found + 1] = other.origin == source.id and other.id > source.id and other.born >= grant and other or nil
+      end
     end
     return found
   end

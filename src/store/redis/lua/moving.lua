@@ -177,7 +177,7 @@ local function take_step(verb, mask, first, ...)
         grants[at] = tonumber(grant)
       end
       note_delivery()
-      run("refund", mask_here(), grants, first)
+      run("refund", mask_here(), grants, {}, first)
     elseif is_reading then
       check_still_here()
       note(run(verb, mask_here(), first))

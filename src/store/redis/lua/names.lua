@@ -57,26 +57,24 @@ local function add_name_calls()
     return members
   end
 
+  -- No member is forgotten before that of an earlier definition, or an idle process would find its own unknown.
   function CALLS.define(_, members, definition, lasts)
-    local key, ends, fields = NAMES[record_base + 1], add(NOW, lasts), { "definition", definition }
-    local known, later = read_members(key), {}
+    local key, fields = NAMES[record_base + 1], { "definition", definition }
+    local known = read_members(key)
+    local ends = max(add(NOW, lasts), known and known[1] and known[1].ends or 0)
     if not known then
       call("DEL", key)
     end
     for at, member in ipairs(known or {}) do
-      later[member.field] = member.ends > ends and at <= MAX_MEMBERS
       if member.ends <= NOW or at > MAX_MEMBERS then
         call("HDEL", key, member.field)
       end
     end
     for _, member in ipairs(members) do
-      local field = table.concat(member, " ", 1, 3)
-      if not later[field] then
-        fields[#fields + 1], fields[#fields + 2] = field, format("%d %s", ends, member[4])
-      end
+      fields[#fields + 1], fields[#fields + 2] = table.concat(member, " ", 1, 3), format("%d %s", ends, member[4])
     end
     call_in_parts("HSET", key, fields, 1)
-    call("PEXPIRE", key, lifetime(max(ends, known and known[1] and known[1].ends or 0) - NOW))
+    call("PEXPIRE", key, lifetime(ends - NOW))
     return DONE
   end
 

@@ -5,7 +5,7 @@
 
 local HEADER, HEADER_SIZE = "<c2I4I7I7", 20
 -- What few states have. `held` and the holds come last.
-local EXTRA, EXTRA_SIZE = "<I7I7I7I7I7I7I7BI3I7", 60
+local EXTRA, EXTRA_SIZE = "<I7I7I7I7I7I7I7BBI3I7", 61
 local NO_EXTRA = string.rep("\0", EXTRA_SIZE)
 -- A bucket with `initial` would start low again if it were forgotten, so it is kept this much longer.
 local YEAR = 365 * 86400e6
@@ -13,7 +13,7 @@ local YEAR = 365 * 86400e6
 local function clear_extra(state)
   state.paused_until, state.ration, state.ration_until, state.kept_until, state.held = 0, 0, 0, 0, 0
   state.born, state.origin, state.old_serial, state.old_until, state.old_is_own = 0, 0, 0, 0, 0
-  state.holds, state.has_extra = "", false
+  state.superseded, state.holds, state.has_extra = 0, "", false
 end
 
 -- `limit` needs only what a label tells.
@@ -64,7 +64,7 @@ local function read_state(state, text, position)
       return
     end
     state.paused_until, state.ration, state.ration_until, state.kept_until, state.born, state.old_serial,
-      state.old_until, state.old_is_own, state.origin, state.held = unpack_from(EXTRA, text, after)
+      state.old_until, state.old_is_own, state.superseded, state.origin, state.held = unpack_from(EXTRA, text, after)
     if max(state.paused_until, state.ration, state.ration_until, state.kept_until, state.old_until, state.held) > MAX then
       return
     end
@@ -87,7 +87,7 @@ local function write_state(state)
   end
   if state.has_extra then
     extra = pack(EXTRA, state.paused_until, state.ration, state.ration_until, state.kept_until, state.born,
-      state.old_serial, state.old_until, state.old_is_own, state.origin, state.held)
+      state.old_serial, state.old_until, state.old_is_own, state.superseded, state.origin, state.held)
     extra = extra == NO_EXTRA and "" or extra .. state.holds
     needed_until = max(needed_until, state.paused_until, state.ration_until, state.kept_until, state.old_until)
   end
