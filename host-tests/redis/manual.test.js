@@ -17,6 +17,6 @@ for (const [page, name] of [
     const [, code] = text.match(/```js\n(.*?)```/s);
     const env = { ...process.env, REDIS_URL: valkey.url };
     await run(process.execPath, ["--input-type=module", "--eval", code], { cwd: import.meta.dirname, env });
-    assert.ok((await client.keys(`paceline:v1:{${name}}:*:u1`)).length > 0);
+    assert.ok((await client.keys(`paceline:v2:{${name}}:user:digest:*`)).length > 0);
   });
 }

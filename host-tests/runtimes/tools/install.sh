@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what the runtime tests need, outside the checkout: install.sh npm|node20|chromium...
+# Installs what the runtime tests need, outside the checkout: install.sh npm|node20|lua|chromium...
 set -euo pipefail
 cd "$(dirname "$0")"
 . ../../../scripts/env.sh
@@ -23,6 +23,13 @@ install_node20() {
   command -v micromamba >/dev/null ||
     fail "The tests need Node.js 20 too: install micromamba, or set PACELINE_NODE20 to the path of its node."
   micromamba create --quiet --yes --prefix "$PACELINE_CACHE/node20" --override-channels -c conda-forge nodejs=20
+}
+
+install_lua() {
+  [ -x "${PACELINE_LUA:-$PACELINE_CACHE/lua/bin/lua}" ] && return
+  command -v micromamba >/dev/null ||
+    fail "The tests need Lua 5.4: install micromamba, or set PACELINE_LUA to the path of its lua."
+  micromamba create --quiet --yes --prefix "$PACELINE_CACHE/lua" --override-channels -c conda-forge lua=5.4
 }
 
 install_chromium() {

@@ -4,6 +4,8 @@
 
 local function add_other_calls()
   local MATCHING = matching()
+  -- The core ignores a larger ration too.
+  local MAX_RATION = 2 ^ 32 - 1
 
   -- `kin` lists the states that a limit's state stands for.
   local function change_each(mask, kin, change)
@@ -53,7 +55,7 @@ local function add_other_calls()
   function CALLS.settle(mask, grants, terms, charged, real)
     return change_grant(mask, grants, terms, function(state, rule, at, grant, is_counted, serial)
       local excess = real[at] < 0 and 0 or real[at] - max(charged[at], 0)
-      if excess > 0 and delivered() ~= "again" then
+      if excess > 0 and state.is_owned and delivered() ~= "again" then
         debit(state, excess, serial, grant)
       elseif excess < 0 and is_counted and delivered() == "first" then
         rule.refund(state, -excess, grant)
@@ -112,14 +114,14 @@ local function add_other_calls()
     end, function(state, rule, at, serial)
       local excess = remaining[at] < 0 and 0 or rule.remaining(state) - remaining[at]
       if rations[at] < 0 and ration_times[at] >= 0 then
-        if remaining[at] >= 0 and standing(state, -1) > remaining[at] then
+        if remaining[at] >= 0 and remaining[at] <= MAX_RATION and standing(state, -1) > remaining[at] then
           state.ration, state.ration_until = remaining[at], add(state.now, ration_times[at])
         end
       elseif excess > 0 then
         debit(state, excess, serial, 0)
       end
       -- A second delivery would fill the ration again.
-      if rations[at] >= 0 and delivered() == "first" then
+      if rations[at] >= 0 and rations[at] <= MAX_RATION and delivered() == "first" then
         state.ration, state.ration_until = rations[at], max(state.ration_until, add(state.now, ration_times[at]))
       end
     end)

@@ -2,11 +2,11 @@
 -- The calls that read every limit. `mask` is empty, or has a 0 for each limit to leave out and a 1 for the others.
 -- A cost of -1 passes a limit by.
 
-local function open(mask)
-  if mask == "" and open_quickly() then
+local function open(mask, is_deciding)
+  if mask == "" and open_quickly(is_deciding) then
     return QUICK_STATES, QUICK_RECORDS
   end
-  return matching().open(mask, true)
+  return matching().open(mask, is_deciding)
 end
 
 local function save(records)
@@ -107,7 +107,7 @@ local function decide(states, records, costs, within)
 end
 
 function CALLS.decide(mask, costs, within)
-  local states, records = open(mask)
+  local states, records = open(mask, true)
   local reply = decide(states, records, costs, within or 0)
   save(records)
   return reply
@@ -115,11 +115,11 @@ end
 
 -- Usage that is converted is saved, so that a hint holds for the retry. The charge is thrown away.
 function CALLS.peek(mask, costs)
-  local states, records = open(mask)
+  local states, records = open(mask, false)
   for at = 1, #records do
     if records[at].is_changed then
       save(records)
-      states, records = open(mask)
+      states, records = open(mask, false)
       break
     end
   end

@@ -237,10 +237,10 @@ local matching = on_demand(function()
         local source = not old and MATCHING.source(limit, { olds, stored })
         if source then
           copy(state, source)
-          source.is_copied = is_deciding
+          source.is_copied = is_deciding ~= nil
         elseif not old then
           start(state)
-          record.is_changed = record.is_changed or limit.initial
+          record.is_changed = record.is_changed or (is_deciding and limit.initial)
         end
       end
       adopt(state, limit)
@@ -273,6 +273,7 @@ local matching = on_demand(function()
   end
 
   -- Returns each limit's state, or false where the mask has a 0; and the records to save, in order.
+  -- `is_deciding` is true for a decision, false for a peek, and nil for any other call.
   function MATCHING.open(mask, is_deciding)
     local states, records, is_open = {}, {}, {}
     local function is_meant(at)

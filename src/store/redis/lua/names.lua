@@ -31,7 +31,7 @@ local function add_name_calls()
     local step = call("SCAN", cursor, "MATCH", escaped(prefix) .. "[12]" .. escaped(tag) .. ":*", "COUNT", "1000")
     local reply = { step[1] }
     for at, key in ipairs(step[2]) do
-      reply[at + 1] = sub(key, #prefix + 1, #prefix + 1) .. sub(key, #prefix + #tag + 2)
+      reply[at + 1] = sub(key, #prefix + 1, #prefix + 1) .. sub(key, #prefix + #tag + 3)
     end
     return cjson.encode(reply)
   end

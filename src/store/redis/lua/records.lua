@@ -191,7 +191,7 @@ for at = 1, #LIMITS do
 end
 
 -- Fills those in, unless the call is out of the ordinary and needs matching.lua.
-local function open_quickly()
+local function open_quickly(is_deciding)
   if STEP or (has_olds and call("EXISTS", spread(NAMES, old_base + 1, old_base + OLDS)) > 0) then
     return false
   end
@@ -213,7 +213,7 @@ local function open_quickly()
         end
         start(state)
         -- A bucket that starts low begins to refill at its first use, even if that is refused.
-        is_changed = state.limit.initial
+        is_changed = is_deciding and state.limit.initial
       end
       record.is_changed = record.is_changed or is_changed
     end
