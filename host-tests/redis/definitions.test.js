@@ -39,7 +39,8 @@ for (const [index, [policy, own]] of [...RATES, ["concurrency", {}]].entries()) 
         name: random.pick([undefined, `${at}`]),
       });
       const definitions = [0, 1].map(() => Array.from({ length: 1 + random.upTo(1) }, (_, at) => draw(at)));
-      const build = (members) => chain(members.map((options) => paceline[policy]({ ...options, by: "user", clock })));
+      const build = (members) =>
+        chain(members.map((options) => Reflect.get(paceline, policy)({ ...options, by: "user", clock })));
       const [apart, alone] = [definitions.map(build), definitions.map(build)];
       const shared = definitions.map((members) => rig.share(build(members), DIRECT));
       const counts = { shared: 0, apart: 0, alone: [0, 0] };
@@ -84,7 +85,7 @@ for (const [policy, own] of RATES) {
       [[day({ unit: "tokens" })], [100]],
     ]) {
       const rig = createRig(client);
-      const build = (options) => paceline[policy]({ ...own, ...options, by: "user", clock: rig.clock });
+      const build = (options) => Reflect.get(paceline, policy)({ ...own, ...options, by: "user", clock: rig.clock });
       await (await rig.share(build(day()), DIRECT).attempt({ key, cost: 60 })).release();
       const changed = rig.share(chain(members.map(build)), DIRECT);
       assert.deepEqual(remaining(await changed.attempt({ key, cost: 0 })), expected, JSON.stringify(members));
@@ -93,7 +94,8 @@ for (const [policy, own] of RATES) {
 
   test(`${policy} ${JSON.stringify(own)}: a reset through a minute leaves the day of another definition`, async () => {
     const rig = createRig(client, { shards: 4 });
-    const share = (per) => rig.share(paceline[policy]({ ...own, limit: 9, per, by: "user", clock: rig.clock }), DIRECT);
+    const share = (per) =>
+      rig.share(Reflect.get(paceline, policy)({ ...own, limit: 9, per, by: "user", clock: rig.clock }), DIRECT);
     const [day, minute] = [share("1d"), share("1m")];
     await day.attempt({ key, cost: 5 });
     for (const options of [{ key }, {}]) {

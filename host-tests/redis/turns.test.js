@@ -17,7 +17,8 @@ let names = 0;
 function open(...members) {
   const clock = new paceline.ManualClock(START);
   const store = redisStore(client, { clock });
-  const build = (clock) => paceline.chain(members.map(([policy, options]) => paceline[policy]({ ...options, clock })));
+  const build = (clock) =>
+    paceline.chain(members.map(([policy, options]) => Reflect.get(paceline, policy)({ ...options, clock })));
   let definition;
   const check = (given) => {
     definition = given;

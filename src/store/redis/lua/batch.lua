@@ -23,6 +23,9 @@ local NAMES = KEYS
 if ARGV[6] then
   -- A client may put a prefix of its own before declared keys.
   local lead = sub(KEYS[1], 1, #KEYS[1] - #ARGV[5 + (STEP and STEP.here or 1)])
+  if match(lead, "^[^{]*{}") then
+    return { err = "CROSSSLOT the client's key prefix has an empty hash tag" }
+  end
   NAMES = {}
   for index = 6, #ARGV do
     NAMES[index - 5] = lead .. ARGV[index]
