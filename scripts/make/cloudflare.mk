@@ -3,7 +3,7 @@
 .PHONY: test-cloudflare lint-cloudflare
 
 test: test-cloudflare
-test-cloudflare: js runtime-tools
+test-cloudflare: js runtime-tools released-npm
 	node --test --test-concurrency=2 "host-tests/cloudflare/*.test.js"
 
 lint: lint-cloudflare
