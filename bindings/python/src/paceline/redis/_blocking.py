@@ -22,6 +22,7 @@ from ._lanes import LONGEST_SILENCE_SECONDS, BlockingLane, has_lanes
 # So many that the calls to a node that hangs leave some for the other nodes.
 _MOST_WORKERS = 64
 _MOST_LANES = 8
+_WORKER_READ_SECONDS = 0.05
 
 
 class BlockingStore(RedisStore):
@@ -41,13 +42,8 @@ class BlockingStore(RedisStore):
 
     def _send_from_thread(self, call: Call, seconds: float) -> None:
         # A signal handler's exception could lose a reply that this thread reads, and with it a slot.
-        if call.takes_slots or self._green_thread not in (0, thread_number()):
+        if call.takes_slots or not (lane := self._take_lane()):
             return self._send(call)
-        try:
-            lane = self._lanes.pop()
-        except IndexError:
-            self._send(call)
-            return self._add_job(self._open_lane) if self._vacancies else None
         try:
             self._driver.add(call)
             if (command := self._next_command()) and not command.delay:
@@ -60,33 +56,50 @@ class BlockingStore(RedisStore):
             if self._driver.has_command():
                 self._workers.wake()
 
-    def _exchange(self, lane: BlockingLane, command: Command, seconds: float, is_written: bool = False) -> None:
-        is_worker = is_written
+    def _take_lane(self) -> BlockingLane | None:
         try:
-            if not is_written:
-                lane.write(command, seconds)
-                is_written = True
+            lane = self._lanes.pop() if self._green_thread in (0, thread_number()) else None
+        except IndexError:
+            return None
+        if lane and lane.is_stale():
+            self._close_lane(lane)
+            return None
+        return lane
+
+    def _exchange(self, lane: BlockingLane, command: Command, seconds: float) -> None:
+        """Leaves the reply to a worker if it takes longer than this."""
+        is_written = False
+        try:
+            lane.write(command, seconds)
+            is_written = True
             reply = lane.read(seconds)
         except OSError:
-            self._close_lane(lane)
-            return self._add_job(partial(self._run, command))
+            return self._leave_lane(lane, command)
         except BaseException:
-            if is_written and not is_worker:
-                self._read_later(lane, command)
+            if is_written:
+                self._add_job(partial(self._read_late, lane, command))
             else:
                 self._close_lane(lane)
             raise
-        if reply is not None:
-            self._lanes.append(lane)
-            command.reply(reply)
-        elif is_worker:
-            self._close_lane(lane)
-            command.fail("no reply came")
-        else:
-            self._read_later(lane, command)
+        if reply is None:
+            return self._add_job(partial(self._read_late, lane, command))
+        self._lanes.append(lane)
+        command.reply(reply)
 
-    def _read_later(self, lane: BlockingLane, command: Command) -> None:
-        self._add_job(partial(self._exchange, lane, command, LONGEST_SILENCE_SECONDS, is_written=True))
+    def _read_late(self, lane: BlockingLane, command: Command) -> None:
+        try:
+            reply = lane.read(LONGEST_SILENCE_SECONDS)
+        except OSError:
+            return self._leave_lane(lane, command)
+        if reply is None:
+            self._close_lane(lane)
+            return command.fail("no reply came")
+        self._lanes.append(lane)
+        command.reply(reply)
+
+    def _leave_lane(self, lane: BlockingLane, command: Command) -> None:
+        self._close_lane(lane)
+        self._add_job(partial(self._run, command))
 
     def _close_lane(self, lane: BlockingLane) -> None:
         self._vacancies.append(None)
@@ -104,7 +117,8 @@ class BlockingStore(RedisStore):
     def _work(self) -> None:
         job: Callable[[], None] | None = None
         if command := self._next_command():
-            job = partial(self._run, command)
+            lane = None if command.delay else self._take_lane()
+            job = partial(self._exchange, lane, command, _WORKER_READ_SECONDS) if lane else partial(self._run, command)
         else:
             with suppress(IndexError):
                 job = self._jobs.popleft()
@@ -125,6 +139,8 @@ class BlockingStore(RedisStore):
             command.fail(text_of(error))
         else:
             command.reply(reply)
+            if not self._lanes:
+                self._open_lane()
 
     def _open_lane(self) -> None:
         try:

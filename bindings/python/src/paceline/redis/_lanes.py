@@ -1,7 +1,7 @@
 """A connection of the store's own, for one command at a time.
 
-redis-py opens it as it would one of the client's pool, and the store then reads and writes its bytes. That saves a
-lone caller the hand-over to a worker or a task. Anything but a plain reply closes it, and the command is left to the
+redis-py opens it as it would one of the client's pool, and the store then reads and writes its bytes. That cuts the
+client's work, and lets a lone caller do without a worker or a task. Anything but a plain reply closes it, and the command is left to the
 client, which knows how to sign in, load the script and retry.
 """
 
@@ -11,7 +11,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, cast
 
-from .._native import Command
+from .._clock import SECOND
+from .._native import Command, now_ns
 from ._common import redis
 
 # A lane that has been silent for so long is given up.
@@ -51,9 +52,15 @@ class BlockingLane:
         self._socket = self._connection._sock
         self._received = b""
         self._timeout = -1.0
+        self._used_at = now_ns()
         self.close: Callable[[], None] = self._connection.disconnect
 
+    def is_stale(self) -> bool:
+        """A firewall may have dropped it without a word, and it has no health checks."""
+        return now_ns() - self._used_at > LONGEST_SILENCE_SECONDS * SECOND
+
     def write(self, command: Command, seconds: float) -> None:
+        self._used_at = now_ns()
         self._set_timeout(seconds)
         self._socket.sendall(command.packed())
 
