@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -10,7 +11,7 @@ import pytest
 import redis
 import redis.asyncio
 from redis.backoff import NoBackoff
-from servers import until, valkey
+from servers import free_port, until, valkey
 
 import paceline
 from paceline import InputError, StoreError, distributed
@@ -73,6 +74,51 @@ def test_a_cluster_spreads_keys_over_its_nodes(cluster_ports, name):
         assert all(limiter.attempt(key=user) for user in range(100))
         for node in client.get_primaries():
             assert client.keys(f"app:*{name}*", target_nodes=node)
+
+
+@either_client
+async def test_a_slot_that_is_moving_goes_on_deciding(cluster_ports, name, module):
+    with redis.RedisCluster("127.0.0.1", cluster_ports[0]) as admin:
+        async with connect(module, cluster_ports[0], "RedisCluster") as client:
+            limits = paceline.chain([hourly(3, by="user"), hourly(100)])
+            limiter = distributed(limits, store=redis_store(client), name=name, timeout="60s")
+
+            async def left_after(*users):
+                return [[one.remaining for one in (await limiter.attempt_async(key=user)).limits] for user in users]
+
+            assert await left_after("ann", "bob") == [[2, 99], [2, 98]]
+            first, *_ = admin.keys(f"*{name}*", target_nodes="primaries")
+            slot, home = admin.keyslot(first), admin.get_node_from_key(first)
+            away = next(node for node in admin.get_primaries() if node != home)
+            source, target = home.redis_connection, away.redis_connection
+
+            def move(count):
+                for key in source.execute_command("CLUSTER", "GETKEYSINSLOT", slot, count):
+                    source.execute_command("MIGRATE", "127.0.0.1", away.port, key, 0, 60_000)
+
+            target.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", admin.cluster_myid(home))
+            source.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", admin.cluster_myid(away))
+            move(1)
+            assert await left_after("ann", "bob", "cy") == [[1, 97], [1, 96], [2, 95]]
+            move(1000)
+            for node in (away, home):
+                node.redis_connection.execute_command("CLUSTER", "SETSLOT", slot, "NODE", admin.cluster_myid(away))
+            assert await left_after("ann", "cy") == [[0, 94], [1, 93]]
+
+
+@either_client
+async def test_over_tls_with_a_password_and_a_database(tmp_path, module):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
+    request += ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(request, check=True, capture_output=True)
+    options = ["--tls-port", str(port), "--tls-cert-file", certificate, "--tls-key-file", key]
+    with valkey(tmp_path, *options, "--tls-auth-clients", "no", "--requirepass", "hunter2"):
+        async with connect(module, port, ssl=True, ssl_ca_certs=str(certificate), password="hunter2", db=3) as client:
+            limiter = distributed(hourly(50), store=redis_store(client), name="api", timeout="60s")
+            for remaining in range(49, -1, -1):
+                assert (limiter.attempt() if module is redis else await limiter.attempt_async()).remaining == remaining
+                await asyncio.sleep(0.005)
 
 
 @either_client

@@ -1,8 +1,8 @@
 """A connection of the store's own, for one command at a time.
 
 redis-py opens it as it would one of the client's pool, and the store then reads and writes its bytes. That cuts the
-client's work, and lets a lone caller do without a worker or a task. Anything but a plain reply closes it, and the command is left to the
-client, which knows how to sign in, load the script and retry.
+client's work, and lets a lone caller do without a worker or a task. Anything but a plain reply closes it, and
+the command is left to the client, which knows how to sign in, load the script and retry.
 """
 
 from __future__ import annotations
