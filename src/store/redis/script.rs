@@ -6,6 +6,9 @@ use alloc::string::{String, ToString};
 pub const SCRIPT: &str = concat!(
     include_str!("lua/arithmetic.lua"),
     include_str!("lua/batch.lua"),
+    include_str!("lua/layouts.lua"),
+    include_str!("lua/grants.lua"),
+    include_str!("lua/keys.lua"),
     include_str!("lua/pages.lua"),
     include_str!("lua/bucket.lua"),
     include_str!("lua/windows.lua"),

@@ -61,6 +61,15 @@ local function window_end(now, per)
   return now - now % per + per
 end
 
+-- The start of the segment that lies `ahead` after the one that holds `instant`. A log has 0 segments.
+local function segment_start(instant, ahead, per, segments)
+  if segments == 0 then
+    return instant + ahead
+  end
+  local offset = instant % per
+  return instant - offset + scale_up(scale(offset, segments, per) + ahead, per, segments)
+end
+
 -- A bucket's amounts are whole permits and a further `part` / `per` of one.
 
 local function is_less(whole, part, other_whole, other_part)

@@ -9,7 +9,7 @@
 local MAX_MARKS = 4096
 
 RULES["bucket"] = on_demand(function()
-  local rule = { layout = "I7I7I7I7I7I7I6I6I6", size = 60, has_entries = true }
+  local rule = { has_entries = true }
   local get, put = PAGED.get, PAGED.put
   -- In place of an entry's permits: it and those before it are empty, as many as its second number says.
   local EMPTY = MAX + 1

@@ -48,8 +48,6 @@ local function standing(state, cost)
   return remaining, max(wait, paused_until - state.now), paused_until > state.now
 end
 
-local GRANTED_NOW = format("[%d,0,0", NOW)
-
 local function readings(grant, delay, states, costs)
   local paused = name_pause()
   local reply = grant == NOW and delay + paused == 0 and GRANTED_NOW or format("[%d,%d,%d", grant, paused, delay)

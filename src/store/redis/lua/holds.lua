@@ -120,7 +120,7 @@ end)
 RULES["slots"] = on_demand(function()
   local holds = holding()
   local function nothing() end
-  local rule = { layout = "", holds = holds, charge = holds.add, absorb = holds.absorb, advance = holds.drop_expired }
+  local rule = { holds = holds, charge = holds.add, absorb = holds.absorb, advance = holds.drop_expired }
   rule.clear, rule.convert, rule.give, rule.refund, rule.debit = nothing, nothing, nothing, nothing, nothing
 
   function rule.read(state, text, position)

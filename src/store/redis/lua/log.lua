@@ -153,7 +153,7 @@ local logs = on_demand(function()
   end
 
   function log.new_rule()
-    local rule = { layout = "I7I7I7I7I7BI6I6I6", size = 54, has_entries = true, give = log.give }
+    local rule = { has_entries = true, give = log.give }
     rule.read, rule.write, rule.clear = log.read, log.write, log.clear
     return rule
   end
@@ -165,15 +165,6 @@ RULES["log"] = on_demand(function()
   local log = logs()
   local rule = log.new_rule()
   rule.advance, rule.fresh_in = log.advance, log.fresh_in
-
-  -- The start of the segment that lies `ahead` after the one that holds `instant`.
-  local function segment_start(instant, ahead, per, segments)
-    if segments == 0 then
-      return instant + ahead
-    end
-    local offset = instant % per
-    return instant - offset + scale_up(scale(offset, segments, per) + ahead, per, segments)
-  end
 
   function rule.remaining(state)
     local room = state.limit.limit - total_minus(state.total, state.before)

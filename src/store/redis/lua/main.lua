@@ -1,13 +1,8 @@
 
--- Runs each call in order. The reply is the server's time in milliseconds, and then each call's reply, as JSON.
+-- Runs the calls that are left, in order.
 
-local replies = { format("[%d", SERVER_MS) }
-local is_moving = not STEP and BATCH[1] and not prefetch()
-local asked
-
-for at = 1, #BATCH do
-  -- A 0 repeats the call before, on other keys.
-  asked = BATCH[at] == 0 and asked or BATCH[at]
+for at = answered + 1, #BATCH do
+  local asked = BATCH[at]
   record_base, old_base = ONCE_KEY + (at - 1) * RECORDS, LAST_RECORD + (at - 1) * OLDS
   if STEP or not CALLS[asked[1]] then
     add_name_calls()
@@ -24,6 +19,6 @@ for at = 1, #BATCH do
   if not worked then
     reply = format('"%s"', type(reply) == "string" and match(reply, "^%l+ %d+$") or error(reply, 0))
   end
-  replies[at + 1] = reply
+  REPLIES[at + 1] = reply
 end
-return table.concat(replies, ",") .. "]"
+return table.concat(REPLIES, ",") .. "]"

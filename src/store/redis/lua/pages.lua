@@ -5,9 +5,6 @@
 --
 -- A state reaches its entries through `state.entries`, which is this or its like in version-1.lua.
 
-local ENTRY, ENTRY_SIZE, PAGE = "<I7I7I7", 21, 16
--- A tail this long gives a page away, and is still long enough not to need it back at once.
-local LONG_TAIL = 24
 local PAGED = {}
 
 -- The first entry whose `field` (1 or 3) is above a value, in a list that is sorted by it; else one past the last.
@@ -174,6 +171,6 @@ end
 --   charge(state, cost, serial, delay), give(state, permits, serial), refund(state, permits, grant)
 --   absorb(state, other)          adds the usage of a state with the same `per` and `segments`
 --   convert(state, limit)         changes it for another `per` or `segments`, as `reconfigure` does
---   read(state, text, position), write(state, extra_size)    its stored form, with own fields as in `layout`
+--   read(state, text, position), write(state, extra_size)    its stored form: see layouts.lua
 -- and optionally can_reserve(state, delay), debit(state, permits, serial, grant) and release(state, grant).
 local RULES = {}

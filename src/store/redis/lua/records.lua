@@ -3,7 +3,6 @@
 -- definition. It is a string until it needs pages, and then a hash with the same text as its field "head".
 -- The states of the definition that wrote it last come first, so that most calls need not parse the rest.
 
-local HEADER, HEADER_SIZE = "<c2I4I7I7", 20
 -- What few states have. `held` and the holds come last.
 local EXTRA, EXTRA_SIZE = "<I7I7I7I7I7I7I7BBI3I7", 61
 local NO_EXTRA = string.rep("\0", EXTRA_SIZE)
@@ -20,9 +19,7 @@ end
 local function new_state(limit, record)
   local rule = RULES[limit.rule]()
   if not limit.label then
-    limit.label = format("%s.%s.%d.%d.%s;", limit.rule, limit.unit, limit.per, limit.segments, limit.name)
-    limit.layout = format("<c%dI3I4I7%s", #limit.label, rule.layout)
-    limit.size = #limit.label + 14 + (rule.size or 0)
+    lay_out(limit)
   end
   local state = {
     limit = limit, rule = rule, record = record, entries = PAGED, label = limit.label, layout = limit.layout,
@@ -184,7 +181,6 @@ end
 local QUICK_RECORDS, QUICK_STATES = {}, {}
 for at = 1, #LIMITS do
   local limit = LIMITS[at]
-  limit.at, limit.segments = at, limit.segments or 0
   local record = QUICK_RECORDS[limit.record] or { save = write_record }
   QUICK_STATES[at] = new_state(limit, record)
   QUICK_RECORDS[limit.record], record[#record + 1] = record, QUICK_STATES[at]

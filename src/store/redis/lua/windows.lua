@@ -7,7 +7,7 @@ local function joint_floor(count, floor, other_count, other_floor)
 end
 
 local function fixed_window(is_from_first_hit)
-  local rule = { layout = "I7I7I7", size = 21 }
+  local rule = {}
 
   function rule.read(state, text, position)
     local label, size
@@ -92,7 +92,7 @@ end)
 
 -- The sliding counter.
 RULES["weighted"] = on_demand(function()
-  local rule = { layout = "I7I7I7I7I7", size = 35 }
+  local rule = {}
 
   local function weight(state)
     return state.previous == 0 and 0 or (scale(state.previous, min(state.ends - state.now, state.per), state.per))

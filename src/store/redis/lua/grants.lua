@@ -1,0 +1,180 @@
+
+-- The fast path: grants on one plain record that leave room for the same cost again. It answers and stores just
+-- what `CALLS.decide` would, and leaves all else to that. If it can take the whole batch, the script ends here,
+-- before it has built anything more.
+--
+-- Each of these charges the state at a position of a record's text, or a new one if there is no text. It returns
+-- what remains, the time until fresh, where the next state starts, and up to three pieces of text; or nothing.
+
+local function grant_window(limit, text, position, cost, serial)
+  local label, id, size, at, ends, count, floor = limit.label, limit.at, 0, 0, 0, 0, 0
+  if text then
+    label, id, size, at, ends, count, floor, position = unpack_from(limit.layout, text, position)
+    if label ~= limit.label or size > 0 or at > NOW or ends > MAX or count > MAX or floor > MAX then
+      return
+    end
+  end
+  if ends <= NOW or count == 0 then
+    ends, count, floor = limit.rule == "first-hit" and NOW + limit.per or window_end(NOW, limit.per), 0, serial
+  end
+  return limit.limit - count - cost, ends - NOW, position, pack(limit.layout, label, id, 0, NOW, ends, count + cost, floor)
+end
+
+local function grant_weighted(limit, text, position, cost, serial)
+  local label, id, size, at, ends, count, floor, previous, previous_floor = limit.label, limit.at, 0, 0, 0, 0, 0, 0, 0
+  local per = limit.per
+  if text then
+    label, id, size, at, ends, count, floor, previous, previous_floor, position = unpack_from(limit.layout, text, position)
+    if label ~= limit.label or size > 0 or at > NOW or max(ends, count, floor, previous, previous_floor) > MAX then
+      return
+    end
+  end
+  if ends <= NOW then
+    previous, previous_floor, count, ends = NOW - ends < per and count or 0, floor, 0, window_end(NOW, per)
+  end
+  floor, count = count == 0 and serial or floor, count + cost
+  local weight = previous > 0 and scale(previous, min(ends - NOW, per), per) or 0
+  return limit.limit - count - weight, ends - NOW + per + 1 - scale_up(1, per, count), position,
+    pack(limit.layout, label, id, 0, NOW, ends, count, floor, previous, previous_floor)
+end
+
+local function grant_bucket(limit, text, position, cost, serial)
+  local per, rate, label, id, size, at = limit.per, limit.limit, limit.label, limit.at, 0, NOW
+  local stored_rate, floor, owed, part, top, top_part, first, base, last, start = rate, 0, 0, 0, 0, 0, 1, 0, 0, 1
+  if text then
+    label, id, size, at, stored_rate, floor, owed, part, top, top_part, first, base, last, start =
+      unpack_from(limit.layout, text, position)
+    position = start + last * ENTRY_SIZE
+    local is_plain = label == limit.label and size == 0 and at <= NOW and stored_rate == rate and first == 1 and base == 0
+    local is_sound = floor <= MAX and owed <= MAX and top <= MAX and part < per and top_part < per
+    if not (is_plain and is_sound and position <= #text + 1) then
+      return
+    end
+    local gained, gained_part = scale(NOW - at, rate, per)
+    owed, part = minus(owed, part, gained, gained_part, per)
+  end
+  local marks, mark
+  if owed == 0 and part == 0 then
+    floor, last = serial, 0
+  else
+    while last > 0 and (top > owed or (top == owed and top_part >= part)) do
+      local step, step_part = unpack_from(ENTRY, text, start + (last - 1) * ENTRY_SIZE)
+      if step > MAX then
+        return
+      end
+      last, top, top_part = last - 1, minus(top, top_part, step, step_part, per)
+    end
+    local step, step_part = owed, part
+    if last > 0 then
+      marks, step, step_part = sub(text, start, start + last * ENTRY_SIZE - 1), minus(owed, part, top, top_part, per)
+    end
+    mark, top, top_part, last = pack(ENTRY, step, step_part, serial), owed, part, last + 1
+  end
+  owed = owed + cost
+  if last < LONG_TAIL and rate > 0 and not limit.initial then
+    return limit.burst - owed - (part > 0 and 1 or 0), scale_up(owed, per, rate, part), position,
+      pack(limit.layout, label, id, 0, NOW, rate, floor, owed, part, top, top_part, 1, 0, last), marks, mark
+  end
+end
+
+local function grant_log(limit, text, position, cost, serial)
+  local label, id, size, at, floor, before, total, oldest, newest = limit.label, limit.at, 0, 0, 0, 0, 0, 0, 0
+  local per, depth, first, base, last, start = limit.per, 0, 1, 0, 0, 1
+  if text then
+    label, id, size, at, floor, before, total, oldest, newest, depth, first, base, last, start =
+      unpack_from(limit.layout, text, position)
+    position = start + last * ENTRY_SIZE
+    local is_plain = label == limit.label and size == 0 and at <= NOW and depth == 0 and first == 1 and base == 0
+    if not (is_plain and floor <= MAX and before <= total and total <= MAX - cost and position <= #text + 1) then
+      return
+    end
+  end
+  while last > 0 and oldest <= NOW do
+    local expires, through = unpack_from(ENTRY, text, start)
+    oldest = expires
+    if expires <= NOW then
+      before, start, last = through, start + ENTRY_SIZE, last - 1
+    end
+  end
+  local expires, kept = segment_start(NOW, 0, per, limit.segments) + per, last
+  if last > 0 then
+    local last_expires, _, last_serial = unpack_from(ENTRY, text, position - ENTRY_SIZE)
+    if last_expires > expires or last_serial > MAX or oldest > MAX then
+      return
+    elseif last_expires == expires then
+      kept, serial = last - 1, last_serial
+    end
+  else
+    oldest = expires
+  end
+  if kept + 1 < LONG_TAIL and before <= total and (last > 0 or before == total) then
+    total = total + cost
+    return limit.limit - (total - before), expires - NOW, position,
+      pack(limit.layout, label, id, 0, NOW, floor, before, total, oldest, expires, 0, 1, 0, kept + 1),
+      kept > 0 and sub(text, start, start + kept * ENTRY_SIZE - 1), pack(ENTRY, expires, total, serial)
+  end
+end
+
+local GRANTED_NOW = format("[%d,0,0", NOW)
+
+-- Returns how many calls it has answered.
+local function grant_quickly()
+  local grants = { fixed = grant_window, weighted = grant_weighted, bucket = grant_bucket, log = grant_log }
+  grants["first-hit"], grants.segmented = grant_window, grant_log
+  local pieces, concat = {}, table.concat
+  for at = 1, #BATCH do
+    local asked = BATCH[at]
+    local key, costs = NAMES[ONCE_KEY + at], asked[3]
+    local text, position = WRITTEN[key] or FETCHED[ONCE_KEY + at], HEADER_SIZE + 1
+    if asked[1] ~= "decide" or asked[2] ~= "" or (text and #text < HEADER_SIZE) then
+      return at - 1
+    end
+    local last = 0
+    if text then
+      local version, size, rest_until
+      version, size, last, rest_until = unpack_from(HEADER, text)
+      if version ~= "2 " or size ~= #text or last >= MAX or rest_until > 0 then
+        return at - 1
+      end
+    end
+    local serial = last < NOW and NOW or last + 1
+    local reply, count, size, longest = serial == NOW and GRANTED_NOW or format("[%d,0,0", serial), 1, HEADER_SIZE, 0
+    for index = 1, #LIMITS do
+      local limit, cost = LIMITS[index], costs[index]
+      local grant = grants[limit.rule]
+      if not grant or cost <= 0 or (text and position + limit.size - 1 > #text) then
+        return at - 1
+      end
+      local remaining, fresh_in, after, numbers, entries, entry = grant(limit, text, position, cost, serial)
+      if not remaining or remaining < cost then
+        return at - 1
+      end
+      count, size, position, longest = count + 1, size + #numbers, after, fresh_in > longest and fresh_in or longest
+      pieces[count] = numbers
+      if entries then
+        count, size = count + 1, size + #entries
+        pieces[count] = entries
+      end
+      if entry then
+        count, size = count + 1, size + ENTRY_SIZE
+        pieces[count] = entry
+      end
+      reply = format(index == #LIMITS and "%s,%d,%d,0,0]" or "%s,%d,%d,0,0", reply, remaining, fresh_in)
+    end
+    if text and position <= #text then
+      return at - 1
+    end
+    pieces[1] = pack(HEADER, "2 ", size, serial, 0)
+    text = count == 2 and pieces[1] .. pieces[2] or concat(pieces, "", 1, count)
+    call("SET", key, text, "PX", lifetime(longest > serial - NOW and longest or serial - NOW))
+    WRITTEN[key], REPLIES[at + 1] = text, reply
+  end
+  return #BATCH
+end
+
+local is_moving = not STEP and BATCH[1] and not prefetch()
+local is_plain = RECORDS == 1 and not (STEP or is_moving or has_olds or has_other_types or FETCHED[NAME_KEY])
+local answered = is_plain and grant_quickly() or 0
+if answered == #BATCH then
+  return table.concat(REPLIES, ",") .. "]"
+end
