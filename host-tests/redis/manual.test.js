@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { after, test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { distributed, tokenBucket } from "paceline";
+import { redisStore } from "paceline/redis";
 import { run } from "../runtimes/support/tools.js";
 import { startValkey } from "./support/valkey.js";
 
@@ -20,3 +23,17 @@ for (const [page, name] of [
     assert.ok((await client.keys(`paceline:v2:{${name}}:user:digest:*`)).length > 0);
   });
 }
+
+test("the command that redis.md shows for other hosts shares a limit", async () => {
+  await client.flushall();
+  const text = await readFile(new URL("../../docs/redis.md", import.meta.url), "utf8");
+  const [, command, shown] = text.match(/```sh\nvalkey-cli (.*?)```\s+It gets `(.*?)`/s);
+  const cwd = fileURLToPath(new URL(".", import.meta.resolve("paceline/paceline.lua")));
+  const { stdout } = await run("bash", ["-c", `valkey-cli -h ${valkey.host} -p ${valkey.port} ${command}`], { cwd });
+  assert.equal(stdout.trim().replace(/^\[\d+,\[\d+/, "[TIME,[GRANT"), shown);
+  const limiter = tokenBucket({ limit: 5, per: "1m", by: "user" });
+  const shared = distributed(limiter, { store: redisStore(client), name: "api", timeout: "1m" });
+  const [digest] = await shared.keys();
+  assert.ok(command.includes(`:user:${digest}'`));
+  assert.equal((await shared.attempt({ key: "u1", cost: 5 })).reason, "limited");
+});

@@ -142,20 +142,36 @@ test("a step that is delivered twice gives permits back once", async () => {
   const [name, clock] = ["twice", new ManualClock(START)];
   let deliveries = 1;
   async function send(command, script, keys, args) {
+    if (deliveries > 1 && keys.length > 1) throw new Error("TRYAGAIN Multiple keys request during rehashing of slot");
     const replies = [];
     for (let count = 0; count < deliveries; count++)
       replies.push(await io[command](script, keys.length, ...keys, ...args));
     return replies[0];
   }
-  // It is not known as a cluster's, so it declares every key, and gets TRYAGAIN.
+  // It stands for a proxy: it is not known as a cluster's, so every key is declared, and it passes TRYAGAIN on.
   const plain = { eval: (...args) => send("eval", ...args), evalsha: (...args) => send("evalsha", ...args) };
   const limiter = fixedWindow({ limit: 9, per: "1h", clock });
   const shared = distributed(limiter, { ...DIRECT, store: redisStore(plain, { clock }), name });
   const [lease] = await Promise.all([shared.attempt(2), shared.attempt(5)]);
   const { finish } = await startMove(name);
-  io.options.retryDelayOnTryAgain = 1;
   deliveries = 2;
   await lease.refund();
+  deliveries = 1;
   await finish();
   assert.equal((await shared.statistics()).available, 4);
+});
+
+test("a cluster that refuses undeclared keys gets them all declared", async () => {
+  let refusals = 0;
+  const send = (command) => async (script, keys, args) => {
+    if (args.some((arg) => arg.startsWith("paceline:"))) {
+      refusals++;
+      // Dragonfly's words.
+      throw new Error("ERR script tried accessing undeclared key");
+    }
+    return io[command](script, keys.length, ...keys, ...args);
+  };
+  const store = redisStore({ isCluster: true, eval: send("eval"), evalsha: send("evalsha") });
+  const shared = distributed(slidingLog({ limit: 9, per: "1h" }), { ...DIRECT, store, name: "declared" });
+  assert.deepEqual([(await shared.attempt()).remaining, (await shared.attempt()).remaining, refusals], [8, 7, 1]);
 });

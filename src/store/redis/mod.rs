@@ -27,6 +27,7 @@ mod driver;
 mod errors;
 mod layout;
 mod layouts;
+mod replies;
 mod script;
 mod task;
 

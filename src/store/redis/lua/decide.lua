@@ -71,10 +71,12 @@ end
 local function can_reserve(states, costs, delay)
   for at = 1, #states do
     local state, cost = states[at], costs[at]
-    if state and (state.paused_until > state.now or (cost >= 0 and (state.ration_until > state.now or state.rule.holds))) then
-      return false
-    elseif state and cost > 0 and state.rule.can_reserve and not state.rule.can_reserve(state, delay) then
-      return false
+    if state then
+      local rule, now = state.rule, state.now
+      local is_held_up = state.paused_until > now or (cost >= 0 and (state.ration_until > now or rule.holds))
+      if is_held_up or (cost > 0 and rule.can_reserve and not rule.can_reserve(state, delay)) then
+        return false
+      end
     end
   end
   return true

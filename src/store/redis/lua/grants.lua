@@ -17,14 +17,16 @@ local function grant_window(limit, text, position, cost, serial)
   if ends <= NOW or count == 0 then
     ends, count, floor = limit.rule == "first-hit" and NOW + limit.per or window_end(NOW, limit.per), 0, serial
   end
-  return limit.limit - count - cost, ends - NOW, position, pack(limit.layout, label, id, 0, NOW, ends, count + cost, floor)
+  return limit.limit - count - cost, ends - NOW, position,
+    pack(limit.layout, label, id, 0, NOW, ends, count + cost, floor)
 end
 
 local function grant_weighted(limit, text, position, cost, serial)
   local label, id, size, at, ends, count, floor, previous, previous_floor = limit.label, limit.at, 0, 0, 0, 0, 0, 0, 0
   local per = limit.per
   if text then
-    label, id, size, at, ends, count, floor, previous, previous_floor, position = unpack_from(limit.layout, text, position)
+    label, id, size, at, ends, count, floor, previous, previous_floor, position =
+      unpack_from(limit.layout, text, position)
     if label ~= limit.label or size > 0 or at > NOW or max(ends, count, floor, previous, previous_floor) > MAX then
       return
     end
@@ -45,9 +47,9 @@ local function grant_bucket(limit, text, position, cost, serial)
     label, id, size, at, stored_rate, floor, owed, part, top, top_part, first, base, last, start =
       unpack_from(limit.layout, text, position)
     position = start + last * ENTRY_SIZE
-    local is_plain = label == limit.label and size == 0 and at <= NOW and stored_rate == rate and first == 1 and base == 0
+    local is_plain = label == limit.label and size == 0 and at <= NOW and first == 1 and base == 0
     local is_sound = floor <= MAX and owed <= MAX and top <= MAX and part < per and top_part < per
-    if not (is_plain and is_sound and position <= #text + 1) then
+    if not (is_plain and is_sound and stored_rate == rate and position <= #text + 1) then
       return
     end
     local gained, gained_part = scale(NOW - at, rate, per)

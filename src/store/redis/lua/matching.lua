@@ -102,7 +102,8 @@ local matching = on_demand(function()
       local text, position = read_record(record, index) or "", HEADER_SIZE + 1
       while position <= #text and sub(text, position, position) ~= "!" do
         local rule, unit, per, segments, name = match(text, "^([%l-]+)%.([^.;]*)%.(%d+)%.(%d+)%.([^.;]*);", position)
-        local limit = { rule = rule, unit = unit, name = name, per = number(per, index), segments = number(segments, index) }
+        per, segments = number(per, index), number(segments, index)
+        local limit = { rule = rule, unit = unit, name = name, per = per, segments = segments }
         local state = RULES[rule] and (limit.per > 0) == (rule ~= "slots") and new_state(limit, record)
         position = state and read_state(state, text, position) or fail("damaged", index)
         state.has_extra, record.others[#record.others + 1], record.last_id = true, state, max(record.last_id, state.id)

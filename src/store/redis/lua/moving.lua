@@ -13,7 +13,7 @@
 
 local function take_step(verb, mask, first, ...)
   local PHASES = { "look", "check", "read", "act", "undo" }
-  local GIVERS = { settle = true, refund = true, adjust = true, correct = true, resume = true, reset = true, wipe = true }
+  local GIVERS = { settle = 1, refund = 1, adjust = 1, correct = 1, resume = 1, reset = 1, wipe = 1 }
   local step, here, MATCHING = STEP, STEP.here, matching()
   local is_reading = verb == "decide" or verb == "peek" or verb == "statistics"
 
@@ -23,7 +23,7 @@ local function take_step(verb, mask, first, ...)
   end
 
   local function run(name, ...)
-    return (CALLS[name](...))
+    return CALLS[name](...)
   end
 
   local function mask_here()
@@ -157,7 +157,8 @@ local function take_step(verb, mask, first, ...)
   if not step.phase then
     local paused = is_reading and name_pause() or 0
     step.phase, step.paused, step.is_refused = "look", format("%d", paused), paused > 0
-    step.places, step.is_old, step.has_source, step.serials, step.before, step.after, step.grants = {}, {}, {}, {}, {}, {}, {}
+    step.places, step.is_old, step.has_source, step.serials = {}, {}, {}, {}
+    step.before, step.after, step.grants = {}, {}, {}
     for at, limit in ipairs(LIMITS) do
       step.places[at] = sub(mask, at, at) ~= "0" and record_base + limit.record or 0
       step.is_old[at], step.has_source[at], step.serials[at], step.grants[at] = false, false, "0", "0"

@@ -62,7 +62,8 @@ local function read_state(state, text, position)
     end
     state.paused_until, state.ration, state.ration_until, state.kept_until, state.born, state.old_serial,
       state.old_until, state.old_is_own, state.superseded, state.origin, state.held = unpack_from(EXTRA, text, after)
-    if max(state.paused_until, state.ration, state.ration_until, state.kept_until, state.old_until, state.held) > MAX then
+    local latest = max(state.paused_until, state.ration_until, state.kept_until, state.old_until)
+    if max(latest, state.ration, state.held) > MAX then
       return
     end
     state.holds, state.has_extra = sub(text, after + EXTRA_SIZE, after + extra_size - 1), true

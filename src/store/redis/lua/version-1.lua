@@ -10,7 +10,8 @@ local version_1 = on_demand(function()
   local TERMS, HEAD = "<c2I7I7I7I7I7", "<c37I7I7I7I7I7HH"
   local HEAD_SIZE, SHORT_BUCKET = 76, 32
   local COMMON_FIELDS = { "at", "serial", "paused_until", "ration", "ration_until" }
-  local WINDOW_FIELDS, LOG_FIELDS = { "per", "ends", "count", "floor" }, { "per", "length", "segments", "before", "floor" }
+  local WINDOW_FIELDS = { "per", "ends", "count", "floor" }
+  local LOG_FIELDS = { "per", "length", "segments", "before", "floor" }
   local FIELDS = {
     ["fixed"] = WINDOW_FIELDS,
     ["first-hit"] = WINDOW_FIELDS,
@@ -160,7 +161,8 @@ local version_1 = on_demand(function()
   local function read_bucket(state, head)
     local index, terms = state.index, ""
     if #head == HEAD_SIZE then
-      terms, state.at, state.serial, state.floor, state.owed, state.part, state.first, state.last = unpack_from(HEAD, head)
+      terms, state.at, state.serial, state.floor, state.owed, state.part, state.first, state.last =
+        unpack_from(HEAD, head)
     end
     if sub(terms, 1, 2) ~= "1 " then
       refuse_text(head, index, 1)
@@ -186,7 +188,8 @@ local version_1 = on_demand(function()
     end
     first = is_anew and 1 or first
     local terms = pack(TERMS, "1 ", state.paused_until, state.ration, state.ration_until, state.per, state.rate)
-    local head = pack(HEAD, terms, state.now, state.serial, state.floor, state.owed, state.part, first, first + count - 1)
+    local last = first + count - 1
+    local head = pack(HEAD, terms, state.now, state.serial, state.floor, state.owed, state.part, first, last)
     if is_anew then
       call("SET", key, head .. table.concat(marks))
     else
@@ -246,7 +249,8 @@ local version_1 = on_demand(function()
         text, ends = text .. windows[label].header .. " " .. label .. ";", max(ends, windows[label].fresh_at)
       end
     end
-    return text == "" and call("DEL", NAMES[state.index]) or call("SET", NAMES[state.index], text, "PX", lifetime(ends - NOW))
+    local key = NAMES[state.index]
+    return text == "" and call("DEL", key) or call("SET", key, text, "PX", lifetime(ends - NOW))
   end
 
   function OLD.delete(state)
@@ -255,7 +259,8 @@ local version_1 = on_demand(function()
 
   local function save(state)
     local key = NAMES[state.index]
-    local ends = max(add(state.now, state.rule.fresh_in(state)), state.paused_until, state.ration_until, state.serial + 1)
+    local fresh_at = add(state.now, state.rule.fresh_in(state))
+    local ends = max(fresh_at, state.paused_until, state.ration_until, state.serial + 1)
     local expiry = lifetime(ends - NOW)
     has_olds = true
     if state.rule.holds and state.held == 0 then
