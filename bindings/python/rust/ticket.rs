@@ -328,6 +328,25 @@ impl Ticket {
         }
     }
 
+    /// For a new ticket on a thread that may block: makes its call to a store, if it has one, and takes an answer
+    /// that comes at once. That spares it the steps. Returns whether it is answered.
+    fn ask_store(&self, py: Python) -> PyResult<bool> {
+        let Some(id) = lock(&self.progress).id else { return Ok(true) };
+        let runtime = self.runtime.bind(py);
+        let outgoing = {
+            let state = &mut *runtime.get().lock();
+            state.engine.store_call_for(id, state.now).and_then(|call| state.links.address(call))
+        };
+        let Some((link, call)) = outgoing else { return Ok(false) };
+        Call::send(&Bound::new(py, Call::new(runtime, link, call))?, true)?;
+        // Members of one's own come before a store, so there is no step of theirs to miss.
+        if runtime.get().lock().engine.next_step(id) != Step::Done {
+            return Ok(false);
+        }
+        self.collect(py, id)?;
+        runtime::serve(runtime).map(|()| true)
+    }
+
     /// Passes on what the member that was asked has answered.
     fn reply(&self, py: Python, answer: &Bound<PyAny>) -> PyResult<()> {
         let accepted = "a lease, such as granted() and refused() make";

@@ -31,8 +31,10 @@ def drive_in_task(ticket: Ticket, *, can_wait: bool = True) -> Coroutine[Any, An
 
 def drive_blocking(ticket: Ticket, *, can_wait: bool = True, gives_up: GivesUp | None = None) -> None:
     if not ticket.is_answered:
-        for link in ticket.limiter._stores:
+        for link in (links := ticket.limiter._stores):
             link.check_can_block()
+        if links and not gives_up and ticket.ask_store():
+            return
         block_on(_drive(ticket, ThreadSignal, "acquire_blocking" if can_wait else "attempt", gives_up=gives_up))
 
 
