@@ -75,8 +75,13 @@ impl Call {
 }
 
 /// A call's arguments so far.
-#[derive(Default)]
 pub(super) struct Args(pub String);
+
+impl Default for Args {
+    fn default() -> Self {
+        Self(String::with_capacity(48))
+    }
+}
 
 impl Args {
     /// −1 stands for none.
@@ -112,7 +117,10 @@ impl Args {
     }
 
     fn write(&mut self, value: Option<u64>) {
-        value.map_or(-1, |value| value.min(MAX_COUNT) as i64).write_json(&mut self.0);
+        match value {
+            Some(digit @ 0..10) => self.0.push((b'0' + digit as u8).into()),
+            _ => value.map_or(-1, |value| value.min(MAX_COUNT) as i64).write_json(&mut self.0),
+        }
     }
 }
 

@@ -9,11 +9,12 @@ use super::check::micros;
 use super::errors::classify;
 use super::layout::Layout;
 use super::layouts::Layouts;
+use super::replies::Reply;
 use super::task::Task;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{CountOperation, CountReply, Json, Operation, SharedDefinition, StoreReply, ToJson};
 use crate::store_error::{StoreError, StoreErrorKind};
-use crate::units::{MILLISECOND, Nanos};
+use crate::units::{MAX_COUNT, MILLISECOND, Nanos};
 
 const CLUSTER_SHARDS: u32 = 16;
 const MAX_SHARDS: u32 = 1024;
@@ -242,13 +243,26 @@ impl Driver {
         Some(batch)
     }
 
+    fn note_time(&mut self, server_millis: u64) {
+        self.offset = Some(server_millis.min(MAX_COUNT) as i64 - (self.now / MILLISECOND) as i64);
+    }
+
     fn take_sent(&mut self, command: u64) -> Option<Sent> {
         self.sent.remove(self.sent.iter().position(|sent| sent.command == command)?)
     }
 
     fn take_reply(&mut self, Sent { mut batch, is_held, .. }: Sent, text: &str) {
+        if let Some((time, rows)) = plain_rows(text).filter(|_| !is_held) {
+            self.note_time(time);
+            let (mut rows, mut room) = (rows.split(']'), Vec::new());
+            for call in &batch.calls {
+                let row = rows.next().and_then(|row| Reply::numbers(row.strip_prefix(",[")?, &mut room));
+                self.answer(&batch.layout, call, row.ok_or_else(unreadable));
+            }
+            return;
+        }
         let read = |replies: Json| {
-            self.offset = Some(replies.at(0).count()? as i64 - (self.now / MILLISECOND) as i64);
+            self.note_time(replies.at(0).count()?);
             if !is_held {
                 // A problem is worded from the keys of the whole batch.
                 let problem =
@@ -262,7 +276,7 @@ impl Driver {
                             self.go_step_by_step(&batch.layout, call)
                         }
                         (Some((_, error)), _) => self.answer(&batch.layout, &call, Err(error)),
-                        (None, None) => self.answer(&batch.layout, &call, Ok(reply)),
+                        (None, None) => self.answer(&batch.layout, &call, Ok(Reply::Json(reply))),
                         (None, step) => {
                             call.step = step;
                             self.unsent.push_back(Batch::new(batch.layout.clone(), call, 0));
@@ -291,7 +305,7 @@ impl Driver {
         batch.calls.iter().for_each(|call| self.answer(&batch.layout, call, Err(error.clone())));
     }
 
-    fn answer(&mut self, layout: &Arc<Layout>, call: &Call, reply: Result<Json, StoreError>) {
+    fn answer(&mut self, layout: &Arc<Layout>, call: &Call, reply: Result<Reply, StoreError>) {
         let Some((place, Some(task))) = call.task.map(|place| (place, &mut self.tasks[place])) else {
             return reply.map_or_else(|_| self.layouts.forget_turn(layout), drop);
         };
@@ -330,6 +344,12 @@ impl Driver {
             self.free_tasks.push(place);
         }
     }
+}
+
+/// The server's time and the rest of a reply, if that has no text in it, and so only lists of numbers.
+fn plain_rows(text: &str) -> Option<(u64, &str)> {
+    let (time, rows) = text.split_at(text.find(',').filter(|_| !text.contains('"'))?);
+    Some((time.strip_prefix('[')?.parse().ok()?, rows.strip_suffix("]]")?))
 }
 
 /// The next step, if that is what the script replied with.

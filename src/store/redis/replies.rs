@@ -12,14 +12,67 @@ use crate::store::{Json, PerLimit, StoreKey, StoreReading, StoreReply, ToJson};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MAX_COUNT, Nanos};
 
+/// A call's reply. Most are lists of whole numbers, which are read without building JSON values.
+#[derive(Clone, Copy)]
+pub(super) enum Reply<'a> {
+    /// The text of the first, and all of them.
+    Numbers(&'a str, &'a [u64]),
+    Json(Json<'a>),
+}
+
+impl<'a> Reply<'a> {
+    /// Reads what is between a list's brackets, if that is only digits and commas.
+    pub fn numbers(text: &'a str, room: &'a mut Vec<u64>) -> Option<Self> {
+        let (mut number, mut first) = (0u64, text.len());
+        room.clear();
+        for (at, byte) in text.bytes().enumerate() {
+            if byte == b',' {
+                room.push(core::mem::take(&mut number));
+                first = first.min(at);
+            } else if byte.is_ascii_digit() && number <= MAX_COUNT {
+                number = number * 10 + u64::from(byte - b'0');
+            } else {
+                return None;
+            }
+        }
+        room.extend((!text.is_empty()).then_some(number));
+        Some(Self::Numbers(&text[..first], room))
+    }
+
+    fn count(self, at: usize) -> Option<u64> {
+        match self {
+            Self::Numbers(_, numbers) => numbers.get(at).map(|&number| number.min(MAX_COUNT)),
+            Self::Json(json) => json.at(at).count(),
+        }
+    }
+
+    /// The script's largest number stands for never.
+    fn time(self, at: usize) -> Option<Nanos> {
+        self.count(at).map(|micros| if micros == MAX_COUNT { Nanos::MAX } else { micros * MICROSECOND })
+    }
+
+    fn first(self) -> Option<&'a str> {
+        match self {
+            Self::Numbers(first, _) => Some(first),
+            Self::Json(json) => json.at(0).text().or(json.at(0).number()),
+        }
+    }
+
+    fn texts(self) -> Option<Vec<String>> {
+        match self {
+            Self::Numbers(_, numbers) => numbers.is_empty().then(Vec::new),
+            Self::Json(json) => json.list(|text| text.text().map(String::from)),
+        }
+    }
+}
+
 impl Task {
     /// Takes a call's reply. `None` means that it has another shape.
-    pub fn take(&mut self, call: &Call, reply: Json) -> Option<()> {
+    pub fn take(&mut self, call: &Call, reply: Reply) -> Option<()> {
         match (call.purpose, &mut self.result) {
-            (Purpose::Scan, Ok(_)) => self.take_scan(call.shard, reply)?,
+            (Purpose::Scan, Ok(_)) => self.take_scan(call.shard, &reply.texts()?)?,
             (Purpose::Known, Ok(_)) => {
-                let (known, operation) =
-                    (reply.list(|text| text.text().map(String::from))?, self.held.take()?);
+                let (known, operation) = (reply.texts()?, self.held.take()?);
                 if known.is_empty() {
                     self.start(operation, Args::default());
                 } else {
@@ -29,15 +82,15 @@ impl Task {
                 }
             }
             (Purpose::Count, Ok(Finished::Count(count))) => {
-                count.counted = self.is_change && reply.at(0).count()? == 1;
-                (count.count, count.reset) = (reply.at(1).count()?, time(reply.at(2))?);
+                count.counted = self.is_change && reply.count(0)? == 1;
+                (count.count, count.reset) = (reply.count(1)?, reply.time(2)?);
             }
-            (Purpose::Renewal, Ok(Finished::Run(result))) if reply.at(0).count()? == 0 => result.grant = None,
+            (Purpose::Renewal, Ok(Finished::Run(result))) if reply.count(0)? == 0 => result.grant = None,
             (Purpose::Readings, Ok(Finished::Run(result))) => {
-                let serials = reply.at(0).text().or(reply.at(0).number())?;
+                let serials = reply.first()?;
                 result.grant = (serials != "0").then(|| [serials, &self.layout.grant_suffix].concat());
-                result.delay = time(reply.at(2)).filter(|_| call.is_decision());
-                (result.paused, result.readings) = (time(reply.at(1))?, readings(&self.layout, call, reply)?);
+                result.delay = reply.time(2).filter(|_| call.is_decision());
+                (result.paused, result.readings) = (reply.time(1)?, readings(&self.layout, call, reply)?);
             }
             (Purpose::Liveness, Ok(Finished::Run(result))) => {
                 let is_live = |reading: &StoreReading| reading.reset > 0 || reading.wait > 0;
@@ -51,9 +104,9 @@ impl Task {
         Some(())
     }
 
-    fn take_scan(&mut self, shard: Option<u32>, reply: Json) -> Option<()> {
-        let layout = self.layout.clone();
-        for found in (1..).map_while(|at| reply.at(at).text()) {
+    fn take_scan(&mut self, shard: Option<u32>, reply: &[String]) -> Option<()> {
+        let (layout, (cursor, records)) = (self.layout.clone(), reply.split_first()?);
+        for found in records {
             let (version, rest) = found.split_at_checked(1)?;
             let Some((infix, key)) = rest.split_once(':') else { continue };
             let (infix, key) = (format!(":{infix}:"), Some(String::from(key)));
@@ -74,7 +127,6 @@ impl Task {
             };
             self.push(Call { shard, keys, ..call });
         }
-        let cursor = reply.at(0).text()?;
         if cursor != "0" {
             let args = Args::default().json(&cursor.to_json());
             self.push(Call { shard, ..Call::new(Purpose::Scan, "scan", String::new(), &args.0) });
@@ -102,26 +154,14 @@ impl Task {
     }
 }
 
-fn readings(layout: &Layout, call: &Call, reply: Json) -> Option<PerLimit<StoreReading>> {
-    let reading = |at: usize| {
-        let figure = |column: usize| reply.at(3 + 4 * at + column);
-        let reason = (whole(figure(3))? == 1).then_some(Reason::Paused);
-        let reading = StoreReading {
-            remaining: whole(figure(0))?,
-            reset: time(figure(1))?,
-            wait: time(figure(2))?,
-            reason,
-        };
-        Some((call.mask.as_bytes().get(at) != Some(&b'0')).then_some(reading))
-    };
-    (0..layout.record_of.len()).map(reading).collect()
-}
-
-/// The script's largest number stands for never.
-fn time(micros: Json) -> Option<Nanos> {
-    whole(micros).map(|micros| if micros == MAX_COUNT { Nanos::MAX } else { micros * MICROSECOND })
-}
-
-fn whole(number: Json) -> Option<u64> {
-    number.number()?.parse().ok().filter(|&number| number <= MAX_COUNT)
+fn readings(layout: &Layout, call: &Call, reply: Reply) -> Option<PerLimit<StoreReading>> {
+    let mut readings = Vec::with_capacity(layout.record_of.len());
+    for limit in 0..layout.record_of.len() {
+        let at = 3 + 4 * limit;
+        let (remaining, reset, wait) = (reply.count(at)?, reply.time(at + 1)?, reply.time(at + 2)?);
+        let reason = (reply.count(at + 3)? == 1).then_some(Reason::Paused);
+        let is_meant = call.mask.as_bytes().get(limit) != Some(&b'0');
+        readings.push(is_meant.then_some(StoreReading { remaining, reset, wait, reason }));
+    }
+    Some(readings)
 }

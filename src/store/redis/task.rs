@@ -32,7 +32,7 @@ impl Task {
         Self {
             id,
             layout,
-            calls: Vec::new(),
+            calls: Vec::with_capacity(1),
             unanswered: 0,
             result: Ok(result),
             held: None,
