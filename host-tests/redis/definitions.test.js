@@ -179,3 +179,19 @@ for (const shards of [1, 16]) {
     await assert.rejects(share(window("1d")).reset(other), /knows: fixed-window per 3600000 ms by "user"$/);
   });
 }
+
+test("a slower bucket does not refill at the rate of a faster one that takes turns with it", async () => {
+  const rig = createRig(client);
+  const share = (limit) => rig.share(tokenBucket({ limit, per: "10s", clock: rig.clock }), DIRECT);
+  const [slow, fast] = [share(10), share(1000)];
+  await slow.attempt(10);
+  await fast.attempt(0);
+  let granted = 0;
+  for (let second = 0; second < 60; second++, rig.clock.advance("1s")) {
+    while ((await slow.attempt()).granted) granted++;
+    await fast.attempt(0);
+  }
+  assert.equal(granted, 59);
+  rig.clock.advance("10s");
+  assert.equal((await fast.attempt(1000)).resetMs, 10_000);
+});

@@ -32,10 +32,9 @@ local matching = on_demand(function()
   end
 
   local function adopt(state, limit)
-    local is_changed = state.superseded > 0 or (state.rate and state.rate ~= limit.limit)
     state.limit, state.label, state.layout, state.is_owned = limit, limit.label, limit.layout, true
-    state.rate, state.superseded = state.rate and limit.limit, 0
-    state.record.is_changed = state.record.is_changed or is_changed
+    local is_changed = (state.rule.retune and state.rule.retune(state)) or state.superseded > 0
+    state.superseded, state.record.is_changed = 0, state.record.is_changed or is_changed
   end
 
   function MATCHING.forget_usage(state)

@@ -172,5 +172,6 @@ end
 --   absorb(state, other)          adds the usage of a state with the same `per` and `segments`
 --   convert(state, limit)         changes it for another `per` or `segments`, as `reconfigure` does
 --   read(state, text, position), write(state, extra_size)    its stored form: see layouts.lua
--- and optionally can_reserve(state, delay), debit(state, permits, serial, grant) and release(state, grant).
+-- and optionally retune(state), can_reserve(state, delay), debit(state, permits, serial, grant) and
+-- release(state, grant).
 local RULES = {}

@@ -4,7 +4,7 @@
 -- The states of the definition that wrote it last come first, so that most calls need not parse the rest.
 
 -- What few states have. `held` and the holds come last.
-local EXTRA, EXTRA_SIZE = "<I7I7I7I7I7I7I7BBI3I7", 61
+local EXTRA, EXTRA_SIZE = "<I7I7I7I7I7I7I7BBI3I7I7BI7", 76
 local NO_EXTRA = string.rep("\0", EXTRA_SIZE)
 -- A bucket with `initial` would start low again if it were forgotten, so it is kept this much longer.
 local YEAR = 365 * 86400e6
@@ -12,7 +12,8 @@ local YEAR = 365 * 86400e6
 local function clear_extra(state)
   state.paused_until, state.ration, state.ration_until, state.kept_until, state.held = 0, 0, 0, 0, 0
   state.born, state.origin, state.old_serial, state.old_until, state.old_is_own = 0, 0, 0, 0, 0
-  state.superseded, state.holds, state.has_extra = 0, "", false
+  state.superseded, state.slow_rate, state.slow_until, state.slow_holds = 0, 0, 0, 0
+  state.holds, state.has_extra = "", false
 end
 
 -- `limit` needs only what a label tells.
@@ -61,9 +62,10 @@ local function read_state(state, text, position)
       return
     end
     state.paused_until, state.ration, state.ration_until, state.kept_until, state.born, state.old_serial,
-      state.old_until, state.old_is_own, state.superseded, state.origin, state.held = unpack_from(EXTRA, text, after)
-    local latest = max(state.paused_until, state.ration_until, state.kept_until, state.old_until)
-    if max(latest, state.ration, state.held) > MAX then
+      state.old_until, state.old_is_own, state.superseded, state.origin, state.slow_rate, state.slow_until,
+      state.slow_holds, state.held = unpack_from(EXTRA, text, after)
+    local latest = max(state.paused_until, state.ration_until, state.kept_until, state.old_until, state.slow_until)
+    if max(latest, state.ration, state.slow_rate, state.held) > MAX then
       return
     end
     state.holds, state.has_extra = sub(text, after + EXTRA_SIZE, after + extra_size - 1), true
@@ -85,9 +87,11 @@ local function write_state(state)
   end
   if state.has_extra then
     extra = pack(EXTRA, state.paused_until, state.ration, state.ration_until, state.kept_until, state.born,
-      state.old_serial, state.old_until, state.old_is_own, state.superseded, state.origin, state.held)
+      state.old_serial, state.old_until, state.old_is_own, state.superseded, state.origin, state.slow_rate,
+      state.slow_until, state.slow_holds, state.held)
     extra = extra == NO_EXTRA and "" or extra .. state.holds
-    needed_until = max(needed_until, state.paused_until, state.ration_until, state.kept_until, state.old_until)
+    needed_until = max(needed_until, state.paused_until, state.ration_until, state.kept_until)
+    needed_until = max(needed_until, state.old_until, state.slow_until)
   end
   -- In a slot that is moving, a key cannot be deleted and made again as a hash.
   if state.last - state.base >= LONG_TAIL and (state.record.is_hash or not STEP) then
