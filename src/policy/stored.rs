@@ -26,6 +26,8 @@ pub(crate) struct Known {
     pub times_full: u8,
     /// When a bucket of its limit would be full again, had it been charged only this process's reserved turns.
     pub spaced_until: Nanos,
+    /// The soonest and the latest that the last reserved turn can be.
+    pub last_turn: [Nanos; 2],
     /// The engine's index of the batch that it draws on.
     pub batch: Option<u32>,
     /// When the present span of a batch's `keep` began, and the requests in it and in the one before.
@@ -55,6 +57,8 @@ pub(crate) struct Hint {
     pub is_refusal: bool,
     /// False if the store has declined to reserve that turn.
     pub can_reserve: bool,
+    /// Whether this process has taken permits since, so that `until` may be too soon.
+    pub is_outdated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -107,6 +107,7 @@ impl Engine {
             trusted_until: 0,
             is_refusal: true,
             can_reserve: false,
+            is_outdated: false,
         });
     }
 

@@ -48,7 +48,8 @@ impl Engine {
         known.times_full = if reading.wait > 0 { known.times_full.saturating_add(1) } else { 0 };
         if reading.wait == 0 {
             // That a small cost passes says nothing of a large one.
-            known.hint = earlier.filter(|hint| cost < hint.cost);
+            known.hint =
+                earlier.filter(|hint| cost < hint.cost).map(|hint| Hint { is_outdated: true, ..hint });
             return;
         }
         let (cause, recheck) = if reading.reason == Some(Reason::Paused) {
@@ -69,13 +70,16 @@ impl Engine {
             trusted_until: if cause == Cause::Rate && !is_local { until.min(now + remembered) } else { 0 },
             is_refusal,
             can_reserve: cause == Cause::Rate && !is_local && !(is_refusal && reading.wait <= within),
+            is_outdated: false,
         });
     }
 
     /// Whether only another process can have taken the permits that a waiter came for.
     fn was_expected_to_pass(&self, link: u32, demand: &Demand, now: Nanos) -> bool {
         let (limit, cost) = (&self.limits[demand.limit], cost_to_pass(demand));
-        let is_due = |hint: Hint| hint.cost >= cost && hint.until <= now + self.links[link].lead();
+        let is_due = |hint: Hint| {
+            !hint.is_outdated && hint.cost >= cost && hint.until <= now + self.links[link].lead()
+        };
         let hint = limit.known(demand.row).and_then(|known| known.hint_for(cost));
         demand.stage == Stage::Queued && hint.map_or(limit.usage(demand.row, now).remaining >= cost, is_due)
     }

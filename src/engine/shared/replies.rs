@@ -49,6 +49,7 @@ impl Engine {
                 let now = engine.time_for(demands, now);
                 engine.stop_sending(index, demands);
                 let sending = engine.sending(index);
+                sending.sent_at = call.sent_at;
                 if sending.passed.is_empty() {
                     // The failure that it has waited out does not degrade this answer.
                     sending.error = None;
@@ -143,10 +144,11 @@ impl Engine {
         if let Some(token) = token {
             let sending = self.sending(index);
             sending.passed.push((link, Some(token).filter(|_| !is_peek)));
-            sending.turn_at = now + reply.delay.unwrap_or(0).min(within);
-            sending.needs_spacing = within > 0;
+            let delay = reply.delay.unwrap_or(0).min(within);
+            (sending.turn_at, sending.needs_spacing) = (now + delay, within > 0);
             return match !is_local && self.has_overtaken(index, &own) {
                 true => self.give_way(index, demands, link, now),
+                false if within > 0 => self.await_turn(index, &own, delay, now),
                 false => self.ask_store(index, demands, now),
             };
         }

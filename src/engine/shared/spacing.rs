@@ -1,6 +1,7 @@
-//! Keeping reserved turns apart. The store spaces them, but a stall or a slow network can deliver several at once.
+//! Keeping reserved turns in order and apart. The store spaces them, but a stall or a slow network can deliver several at once.
 
 use super::readiness::time_for;
+use super::sending::State;
 use crate::engine::Engine;
 use crate::limit::Demand;
 use crate::units::{MILLISECOND, Nanos, SECOND};
@@ -13,6 +14,23 @@ const LONGEST_DELAY: Nanos = 100 * MILLISECOND;
 const LONGEST_BURST: Nanos = SECOND;
 
 impl Engine {
+    /// Has a waiter sleep until the turn that the store has reserved for it, `delay` after its decision. That was
+    /// at some time during the call, so a turn that may be after the last one is not let come before it.
+    pub(super) fn await_turn(&mut self, index: u32, own: &[Demand], delay: Nanos, now: Nanos) {
+        let (soonest, mut turn) = (self.sending(index).sent_at + delay, now + delay);
+        for demand in own.iter().filter(|demand| demand.applies) {
+            let [last_soonest, last] = self.known(demand.limit, demand.row).last_turn;
+            turn = if last_soonest <= now + delay { turn.max(last) } else { turn };
+        }
+        for demand in own.iter().filter(|demand| demand.applies) {
+            self.known(demand.limit, demand.row).last_turn = [soonest, turn];
+        }
+        let sending = self.sending(index);
+        (sending.turn_at, sending.state) = (turn, State::AwaitingTurn);
+        // Even a turn that is due goes by way of the woken, who are served in order.
+        self.wake(index);
+    }
+
     /// When a turn that came at `due` can be taken without crowding this process's earlier ones, unless that is too
     /// late. If it can be now, it counts as taken.
     pub(super) fn space_out(&mut self, demands: &[Demand], due: Nanos, now: Nanos) -> Option<Nanos> {
