@@ -37,6 +37,7 @@ mod memory;
 mod name_row;
 mod record;
 mod row;
+mod slower_rate;
 pub mod sqlite;
 mod transaction;
 mod version_1;

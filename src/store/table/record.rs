@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use super::member::Member;
+use super::slower_rate::SlowerRate;
 use super::{Result, envelope};
 use crate::codec::{Reader, Writer};
 use crate::error;
@@ -41,6 +42,7 @@ pub(super) struct Record {
     pub earlier: Nanos,
     member: Member,
     sources: Vec<Source>,
+    slower: Option<SlowerRate>,
 }
 
 impl Saved {
@@ -53,7 +55,7 @@ impl Saved {
         self.needed_until > now
     }
 
-    fn load(&self) -> error::Result<Limit> {
+    fn load(&self) -> error::Result<(Limit, Option<SlowerRate>)> {
         let (mut limit, mut input) = (self.member.build()?, Reader::naming_grants(&self.bytes));
         let Stamp { now, serial } = self.stamp;
         limit.touch(now, serial);
@@ -61,7 +63,7 @@ impl Saved {
         let ration_until = input.instant(now)?;
         limit.pauses.ration(0, input.number()?, ration_until);
         limit.meter.load(0, self.stamp, &mut input)?;
-        input.finish().map(|()| limit)
+        SlowerRate::read(input.rest(), now).map(|slower| (limit, slower))
     }
 }
 
@@ -73,13 +75,16 @@ impl Record {
         if let Some(saved) = saved.filter(|saved| saved.is_live(stamp.now)) {
             member.lengthen_lifetime(saved.member.lifetime());
         }
+        let mut loaded = saved.map(Saved::load).transpose().map_err(|_| envelope::damaged())?;
+        let slower = saved.zip(loaded.as_mut()).and_then(|(saved, (_, slower))| {
+            SlowerRate::apply(slower.take(), &saved.member, &mut member, stamp.now)
+        });
         let build =
             || member.build().map_err(|error| StoreError::new(StoreErrorKind::Unusable, error.message()));
-        let (mut limit, is_changed) = match saved {
+        let (mut limit, is_changed) = match saved.zip(loaded) {
             // A bucket that starts low refills from its first use, even if that is refused.
             None => (build()?, matches!(member.0.rule, Rule::TokenBucket { initial: Some(_), .. })),
-            Some(saved) => {
-                let mut limit = saved.load().map_err(|_| envelope::damaged())?;
+            Some((saved, (mut limit, _))) => {
                 let is_converted = !saved.member.has_numbers_of(&member);
                 if is_converted {
                     let new = build()?;
@@ -91,7 +96,15 @@ impl Record {
         };
         limit.touch(stamp.now, stamp.serial);
         let sources = saved.map(|saved| saved.sources.clone()).unwrap_or_default();
-        Ok(Self { limit, cost: None, is_changed, earlier: member.lifetime() - lifetime, member, sources })
+        Ok(Self {
+            limit,
+            cost: None,
+            is_changed,
+            earlier: member.lifetime() - lifetime,
+            member,
+            sources,
+            slower,
+        })
     }
 
     /// Notes that it was opened from another member's state. It is saved at once, so that the copy is taken only once.
@@ -111,7 +124,9 @@ impl Record {
         out.instant(ration_until, now);
         out.number(ration);
         meter.save(0, now, &mut out);
-        let needed_until = fresh_at.max(paused_until).max(ration_until);
+        self.slower.iter().for_each(|slower| slower.write(&mut out, now));
+        let needed_until =
+            fresh_at.max(paused_until).max(ration_until).max(self.slower.map_or(0, |it| it.until));
         Saved {
             member: self.member.clone(),
             stamp,

@@ -121,3 +121,24 @@ fn a_second_change_of_period_goes_on_from_the_first() {
     store.take(&[limit(WINDOW, 100, MINUTE)], 20).unwrap();
     assert_eq!(store.remaining(&[limit(WINDOW, 100, 2 * DAY)]), [70]);
 }
+
+#[test]
+fn a_slower_bucket_does_not_refill_at_the_rate_of_a_faster_one_that_takes_turns_with_it() {
+    let [slow, fast] = [10, 1000].map(|permits| [bucket(permits, 10 * SECOND, permits)]);
+    let (mut store, mut granted) = (Store::default(), 0);
+    store.take(&slow, 10).unwrap();
+    store.take(&fast, 0).unwrap();
+    for _ in 0..60 {
+        while store.take(&slow, 1).is_some() {
+            granted += 1;
+        }
+        store.take(&fast, 0).unwrap();
+        store.now += SECOND;
+    }
+    assert_eq!(granted, 59);
+
+    store.now += 10 * SECOND;
+    store.take(&fast, 1000).unwrap();
+    store.now += SECOND;
+    assert_eq!(store.remaining(&fast), [100]);
+}
