@@ -20,10 +20,6 @@ pub enum ErrorKind {
     InvalidSnapshot,
     /// The limiter was closed.
     Closed,
-    /// A stored record that is damaged, or of another policy.
-    StoreDamaged,
-    /// A stored record that a newer release wrote.
-    StoreNewer,
     /// The wasm memory cannot grow enough for the call.
     OutOfMemory,
     /// Nothing is wrong, but the call must be repeated with what [`Error::need`] names.
@@ -38,8 +34,6 @@ impl ErrorKind {
             Self::InvalidRequest => "invalid-request",
             Self::InvalidSnapshot => "invalid-snapshot",
             Self::Closed => "closed",
-            Self::StoreDamaged => "store-damaged",
-            Self::StoreNewer => "store-newer",
             Self::OutOfMemory => "out-of-memory",
             Self::NeedsHost => "needs-host",
         }

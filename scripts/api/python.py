@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 SOURCE = Path("bindings/python/src")
-PUBLIC_MODULES = ["paceline", "paceline.http", "paceline.presets"]
+PUBLIC_MODULES = ["paceline", "paceline.http", "paceline.presets", "paceline.redis", "paceline.sqlite"]
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Place = tuple[str, str]

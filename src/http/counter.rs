@@ -1,6 +1,6 @@
 //! Hits by key, in fixed windows whose length and maximum each call gives.
 
-use alloc::{borrow::Cow, vec::Vec};
+use alloc::vec::Vec;
 
 use crate::answer::{Answer, Reading, Reason, Status};
 use crate::collections::memory;
@@ -165,12 +165,6 @@ impl Counter {
             self.windows.meter.forget(row);
         }
         Ok(())
-    }
-
-    /// The form in which a key is kept, here or in a store: itself up to 128 bytes, and else a digest.
-    #[doc(hidden)]
-    pub fn stored_key(key: &str) -> Result<Cow<'_, str>> {
-        stored_form(key)
     }
 
     fn find(&self, key: &str) -> Result<Row> {

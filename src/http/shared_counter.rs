@@ -54,6 +54,11 @@ impl SharedCounter {
         Ok(Self { options, copy, outages: vec![None; shards.max(1) as usize] })
     }
 
+    /// As [`Counter::seed`], for its copy in memory.
+    pub fn seed(&mut self, seed: u64) {
+        self.copy.seed(seed);
+    }
+
     /// What the processes that share it call it.
     pub fn name(&self) -> &str {
         &self.options.name

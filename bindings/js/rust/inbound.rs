@@ -58,11 +58,6 @@ impl Counter {
     }
 }
 
-#[wasm_bindgen(js_name = storedKey)]
-pub fn stored_key(key: &str) -> JsResult<String> {
-    Ok(paceline::Counter::stored_key(key)?.into_owned())
-}
-
 #[wasm_bindgen(js_name = ipKey)]
 pub fn ip_key(address: &str, options: JsValue) -> JsResult<String> {
     Ok(paceline::ip_key(address, &convert::options(options))?)

@@ -14,6 +14,7 @@ mod reports;
 mod requests;
 mod retries;
 mod routes;
+mod shared_counter;
 mod sharing;
 mod stored;
 

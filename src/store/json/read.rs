@@ -8,8 +8,8 @@ use crate::answer::Reason;
 use crate::parse::Decimal;
 use crate::store::definition::unescape;
 use crate::store::{
-    Action, CountAction, CountOperation, Operation, PerLimit, Rule, SharedDefinition, SharedLimit,
-    StoreCorrection, StoreKey, StoreReading, StoreReply,
+    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, Rule, SharedDefinition,
+    SharedLimit, StoreCorrection, StoreKey, StoreReading, StoreReply,
 };
 use crate::units::{MAX_COUNT, MILLISECOND, Nanos, saturate};
 
@@ -153,6 +153,15 @@ impl<'a> Json<'a> {
             _ => return None,
         };
         Some(CountOperation { action, key: StoreKey { text: text.string(), ..self.get("key").key()? } })
+    }
+
+    /// A [`CountReply`].
+    pub fn count_reply(self) -> Option<CountReply> {
+        Some(CountReply {
+            counted: matches!(self.get("counted").0, Some(Value::Bool(true))),
+            count: self.get("count").count()?,
+            reset: self.get("resetMs").optional(Self::time)?.unwrap_or(0),
+        })
     }
 
     /// A [`StoreReply`].

@@ -29,7 +29,6 @@ impl From<paceline::Error> for wit::Error {
             (ErrorKind::InvalidSnapshot, _) => wit::ErrorKind::InvalidSnapshot,
             (ErrorKind::Closed, _) => wit::ErrorKind::Closed,
             (ErrorKind::OutOfMemory, _) => wit::ErrorKind::OutOfMemory,
-            (ErrorKind::StoreDamaged | ErrorKind::StoreNewer, _) => wit::ErrorKind::StoreError,
             _ => wit::ErrorKind::InvalidRequest,
         };
         let need = from.need().map(|need| match need {

@@ -3,14 +3,13 @@ import { CoreLimiter } from "../engine/limiter.js";
 import { Runtime } from "../engine/runtime.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { checkOptions, flatten } from "../input/options.js";
-import type { SharedLimiter } from "../shared/types.js";
 import { readClock } from "../time/clock.js";
 import type { Limiter, LimiterRecord } from "../types/limiter.js";
 import type { ChainOptions } from "../types/options.js";
 import { ownMember } from "./hosted.js";
 import { checkRecord, ownMembersOf } from "./record.js";
 import { RoutedLimiter } from "./routed-limiter.js";
-import { coreOf } from "./shared-core.js";
+import { coreOf, type SharedMember } from "./shared-core.js";
 
 /**
  * A limiter that grants only what every member grants. Built-in members and partitions are charged all together
@@ -18,7 +17,7 @@ import { coreOf } from "./shared-core.js";
  * if one refuses.
  */
 export function chain(
-  members: readonly (Limiter | LimiterRecord | SharedLimiter)[],
+  members: readonly (Limiter | LimiterRecord | SharedMember)[],
   options: ChainOptions = {},
 ): Limiter {
   if (!Array.isArray(members)) throw mustBe("invalid-option", "a chain's members", "an array of limiters", members);

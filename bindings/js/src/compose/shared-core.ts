@@ -1,4 +1,13 @@
 import type { CoreLimiter } from "../engine/limiter.js";
+import type { Lease } from "../types/lease.js";
+import type { LimitRequest } from "../types/request.js";
+
+/** What `distributed` returns, as far as a chain needs to know. */
+export interface SharedMember {
+  readonly name: string;
+  attempt(request?: LimitRequest): Promise<Lease>;
+  acquire(request?: LimitRequest): Promise<Lease>;
+}
 
 /** Lets `chain` and `throttledFetch` know a shared limiter without importing, and so bundling, `distributed`. */
 export const SHARED_CORE = Symbol("shared core");

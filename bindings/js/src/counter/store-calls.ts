@@ -1,81 +1,92 @@
-import { badInput, mustBe } from "../errors/bad-input.js";
-import { parseFlag, toMillis } from "../input/values.js";
+import type { SharedCounter as CoreCounter } from "../../wasm/paceline.js";
+import { closedError } from "../errors/bad-input.js";
+import { flatten } from "../input/options.js";
 import { asStoreError, checkStore } from "../shared/calling.js";
 import { withKeyTexts } from "../shared/key-texts.js";
 import { type CountOperation, type CountReply, type Store, StoreError } from "../shared/store.js";
 import { Timeouts } from "../shared/timeouts.js";
-import type { OnError, StoreOptions } from "../shared/types.js";
+import type { StoreOptions } from "../shared/types.js";
+import { after, readClock } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
 import { wasm } from "../wasm/instance.js";
+import { escapeKey } from "../wasm/key-escapes.js";
+import type { HitTableOptions } from "./hit-table.js";
 
-const ON_ERROR: readonly OnError[] = ["wait", "deny", "allow", "local"];
-const MAX_NAME_LENGTH = 256;
-const MAX_TIMEOUT_MS = 86_400_000;
+function readError(json: string): StoreError {
+  const { code, message } = JSON.parse(json) as StoreError;
+  return new StoreError(code, message);
+}
 
-/** How often a store that has failed is tried again. */
-export const RETRY_MS = 250;
-
-/** A counter's way to its store. It bounds each call's time, and does not pile calls on a store that hangs. */
+/** Takes the calls of the core's shared counter to its store, and bounds the time of each. */
 export class CounterCalls {
   readonly name: string;
-  /** A count is no wait, so by default a failure is the caller's to handle. */
-  readonly onError: OnError;
   readonly #store: Store;
-  readonly #hasReadableKeys: boolean;
-  readonly #timeoutMs: number;
   readonly #timeouts: Timeouts;
+  readonly #timeoutError: string;
   readonly #clock: Clock;
-  /** For each shard, from when a call times out or finds it overloaded until any call is answered. */
-  readonly #outages = new Map<number, { readonly error: StoreError; nextTry: number }>();
+  #core: CoreCounter | undefined;
+  #isSeeded = false;
 
-  constructor({ store, name, timeout = 1000, onError = "deny", readableKeys = false }: StoreOptions, clock: Clock) {
+  constructor({ store, clock, keys, ...options }: HitTableOptions & StoreOptions) {
     this.#store = checkStore(store);
-    this.name = typeof name === "string" ? name.trim() : "";
-    if (this.name === "" || this.name.length > MAX_NAME_LENGTH || /\p{Surrogate}/u.test(this.name)) {
-      throw mustBe("invalid-option", '"name"', `text of 1 to ${MAX_NAME_LENGTH} characters`, name);
-    }
-    this.onError = String(onError).trim().toLowerCase() as OnError;
-    if (!ON_ERROR.includes(this.onError)) {
-      throw mustBe("invalid-option", '"onError"', `one of: ${ON_ERROR.join(", ")}`, onError);
-    }
-    const isReadable = parseFlag(readableKeys);
-    if (typeof isReadable !== "boolean")
-      throw mustBe("invalid-option", '"readableKeys"', "true or false", readableKeys);
-    this.#hasReadableKeys = isReadable;
-    this.#timeoutMs = toMillis(timeout, '"timeout"');
-    if (this.#timeoutMs === 0 || this.#timeoutMs > MAX_TIMEOUT_MS) {
-      throw badInput("invalid-option", '"timeout" must be above zero and at most a day');
-    }
-    this.#timeouts = new Timeouts(clock, this.#timeoutMs);
-    this.#clock = clock;
+    this.#clock = readClock(clock);
+    const core = new (wasm().SharedCounter)(flatten(options), flatten({ keys }), this.#store.shards ?? 1);
+    this.#core = core;
+    this.name = core.name();
+    this.#timeouts = new Timeouts(this.#clock, core.timeout());
+    this.#timeoutError = core.timeoutError();
   }
 
-  /** Rejects with a `StoreError` if the call fails or takes too long. */
-  count(given: CountOperation): Promise<CountReply> {
-    const key = this.#hasReadableKeys ? given.key : wasm().keyDigest(given.key);
-    const operation = key === given.key ? given : withKeyTexts({ ...given, key }, [given.key]);
-    const shard = wasm().shardOfKey(key, this.#store.shards ?? 1);
-    const outage = this.#outages.get(shard);
-    if (outage !== undefined) {
-      if (this.#clock.now() < outage.nextTry) return Promise.reject(outage.error);
-      outage.nextTry = this.#clock.now() + RETRY_MS;
+  /** `report` hears of each failure, whatever `onError` makes of it. */
+  async count(asked: CountOperation, report: (error: StoreError) => void): Promise<CountReply> {
+    const described = this.#open().operation(JSON.stringify({ ...asked, key: "" }), escapeKey(asked.key));
+    const [operation, text] = JSON.parse(described) as [CountOperation, string | null];
+    const json = JSON.stringify(operation);
+    for (;;) {
+      const spared = this.#open().spare(json, this.#clock.now());
+      try {
+        if (spared !== undefined) throw readError(spared);
+        return await this.#send(text === null ? operation : withKeyTexts({ ...operation }, [text]), json);
+      } catch (cause) {
+        const error = asStoreError(cause);
+        report(error);
+        const fallback = this.#open().fallBack(json, error.code, this.#clock.now());
+        if (fallback === undefined) throw error;
+        const next = JSON.parse(fallback) as CountReply | number;
+        if (typeof next !== "number") return next;
+        await new Promise<void>((resolve) => after(this.#clock, next, resolve));
+      }
     }
+  }
+
+  close(): void {
+    this.#core?.free();
+    this.#core = undefined;
+  }
+
+  #send(operation: CountOperation, json: string): Promise<CountReply> {
     return new Promise((resolve, reject) => {
       const fail = (cause: unknown): void => {
         const error = asStoreError(cause);
-        if ((error.code === "store-timeout" || error.code === "store-overloaded") && !this.#outages.has(shard)) {
-          this.#outages.set(shard, { error, nextTry: this.#clock.now() + RETRY_MS });
-        }
         reject(error);
+        this.#core?.noteError(json, error.code, error.message, this.#clock.now());
       };
-      const cancel = this.#timeouts.add(this.#clock.now(), () => {
-        fail(new StoreError("store-timeout", `the store did not answer within ${this.#timeoutMs} ms`));
-      });
+      const cancel = this.#timeouts.add(this.#clock.now(), () => fail(readError(this.#timeoutError)));
       const send = async (): Promise<void> => {
-        resolve(await this.#store.count(this.name, operation));
-        this.#outages.delete(shard);
+        const reply = await this.#store.count(this.name, operation);
+        const malformed = this.#core?.noteReply(json, JSON.stringify(reply ?? null), this.#clock.now());
+        if (malformed !== undefined) throw readError(malformed);
+        resolve(reply);
       };
       send().catch(fail).finally(cancel);
     });
+  }
+
+  /** Seeds at first use, and no sooner: a Worker has no randomness at module scope. */
+  #open(): CoreCounter {
+    if (this.#core === undefined) throw closedError();
+    if (!this.#isSeeded) this.#core.seed(crypto.getRandomValues(new BigUint64Array(1))[0] as bigint);
+    this.#isSeeded = true;
+    return this.#core;
   }
 }
