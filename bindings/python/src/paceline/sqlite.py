@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from ._clock import Clock
-from ._errors import bad_argument
+from ._errors import bad_argument, bad_option
 from ._native import Call, SqliteSession
 from ._runtime import Runtime
 from ._shared.store import Store, stores
@@ -27,7 +27,9 @@ def sqlite_store(path: str | os.PathLike[str], *, clock: Clock | None = None) ->
     `clock` is for tests: it takes the place of the system's time.
     """
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    if not isinstance(text, str) or text in ("", ":memory:") or "\0" in text or "://" in text:
+    if text in ("", ":memory:"):
+        raise bad_option("path", "that of a file, which other processes can open too", text)
+    if not isinstance(text, str) or "\0" in text or "://" in text:
         raise bad_argument("the path", "that of a file, as a str or a Path", path, "invalid-option")
     return _SqliteStore(os.path.abspath(text), Runtime.of(clock))
 

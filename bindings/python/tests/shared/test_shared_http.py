@@ -133,3 +133,13 @@ def test_options_of_a_store_are_checked_at_start_up(broken):
     ]:
         with pytest.raises(InputError, match=message):
             build()
+
+
+async def test_the_middleware_spells_a_shared_limiters_keys_as_javascript_does(share, clock):
+    limiter = share(paceline.fixed_window(limit=5, per="1h", by="client", clock=clock), readable_keys=True)
+    await get(RateLimitMiddleware(answer, limiter))
+    await get(RateLimitMiddleware(answer, limiter, user=lambda scope: 42))
+    for key in ("ip:192.0.2.1", "user:42"):
+        assert (await limiter.peek_async(key=key, cost=0)).remaining == 4
+    with pytest.raises(InputError, match='"user" must be left out'):
+        RateLimitMiddleware(answer, limiter, user=lambda scope: 42, request=lambda scope: None)

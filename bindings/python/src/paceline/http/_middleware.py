@@ -10,6 +10,7 @@ from ._asgi import App, Message, Receive, Scope, Send, refuse, resolved, with_he
 from ._clients import ClientKeys, ClientOptions
 from ._limit import Responder
 from ._responses import check_families, rate_limit_headers
+from ._users import UserFinder, signed_in_user, user_or_address
 
 
 class RateLimitMiddleware:
@@ -17,6 +18,7 @@ class RateLimitMiddleware:
 
     `request(scope)` gives a `Request`, or None to let it by. One with a `timeout` waits up to that long for
     its turn. By default the cost is 1, and the key of a limiter that has keys is the client's address.
+    With `user(scope)`, or on a shared limiter, it is `user:ID` if someone is signed in, and else `ip:ADDRESS`.
     `response(scope, lease)` replaces the 429. If a shared limiter's store fails and it refuses, the answer is 503.
     """
 
@@ -27,6 +29,7 @@ class RateLimitMiddleware:
         *,
         request: Callable[[Scope], Request | Awaitable[Request | None] | None] | None = None,
         response: Responder | None = None,
+        user: UserFinder | None = None,
         legacy: bool = True,
         ietf: bool = False,
         **options: Unpack[ClientOptions],
@@ -37,7 +40,12 @@ class RateLimitMiddleware:
             check_callback(request, "request", "scope", may_be_async=True)
         if response is not None:
             check_callback(response, "response", "scope", "lease", may_be_async=True)
+        if user is not None:
+            check_callback(user, "user", "scope", may_be_async=True)
+            if request is not None or not limiter._reads_keys:
+                raise bad_option("user", 'left out with "request", or if the limiter has no "by"', user)
         check_families(legacy, ietf)
+        self._user = user or (signed_in_user if limiter._stores else None)
         self.app = app
         self._limiter = limiter
         self._request = request or self._by_client
@@ -61,7 +69,7 @@ class RateLimitMiddleware:
             )
         if not lease:
             if lease.reason == "store-error":
-                return await refuse(scope, send, self._headers(lease, clock=self._limiter.clock), 503)
+                return await refuse(scope, send, {}, 503)
             if self._respond:
                 response: App = await resolved(self._respond(scope, lease))
                 return await response(scope, receive, send)
@@ -87,5 +95,8 @@ class RateLimitMiddleware:
         finally:
             report()
 
-    def _by_client(self, scope: Scope) -> Request:
-        return Request(key=self._clients.of(scope) if self._limiter._reads_keys else None)
+    async def _by_client(self, scope: Scope) -> Request:
+        if not self._limiter._reads_keys:
+            return Request()
+        key = await user_or_address(scope, self._user, self._clients) if self._user else self._clients.of(scope)
+        return Request(key=key)

@@ -4,38 +4,21 @@ from typing import Any, Unpack
 
 from .._errors import InputError, bad_argument, bad_option, quoted
 from .._functions import check_callback
-from .._native import Lease, key_text
+from .._native import Lease
 from .._shared.limiter import DistributedOptions
 from .._shared.store import Store
 from ._asgi import App, Message, Receive, Scope, Send, read_start, refuse, resolved, with_headers
 from ._clients import ClientKeys, ClientOptions
-from ._counter import Counter, CounterKey
+from ._counter import Counter
 from ._counter import counter as new_counter
 from ._counts import Counts, MemoryCounts
 from ._limit import Limit
 from ._responses import check_families, rate_limit_headers
 from ._shared_counts import SharedCounts
+from ._users import UserFinder, signed_in_user, user_or_address
 
 Limits = Limit | Sequence[Limit] | None
 Resolver = Callable[[Scope], Limits | Awaitable[Limits]]
-UserFinder = Callable[[Scope], CounterKey | Awaitable[CounterKey | None] | None]
-
-
-def _signed_in_user(scope: Scope) -> CounterKey | None:
-    """The user of Starlette's `AuthenticationMiddleware`. A display name will not do, as it need not be unique."""
-    user = scope.get("user")
-    if _attribute(user, "is_authenticated"):
-        for name in ("identity", "username"):
-            if (found := _attribute(user, name)) not in (None, ""):
-                return f"{name}:{key_text(found, f'without user=, the {name} of a user')}"
-    return None
-
-
-def _attribute(user: object, name: str) -> object:
-    try:
-        return getattr(user, name, None)
-    except NotImplementedError:  # Starlette's `BaseUser` raises this for what a subclass leaves out.
-        return None
 
 
 class NamedLimiters:
@@ -111,8 +94,7 @@ class NamedLimiters:
         await app(scope, receive, send_counted)
 
     async def _client(self, scope: Scope) -> str:
-        user = await resolved(self._user(scope))
-        return f"ip:{self.client_key(scope)}" if user is None else f"user:{key_text(user, 'the user')}"
+        return await user_or_address(scope, self._user, self._clients)
 
 
 def _as_list(limits: object) -> list[Limit]:
@@ -132,7 +114,7 @@ class NamedOptions(ClientOptions, DistributedOptions, total=False):
 def named_limiters(
     *,
     counter: Counter | None = None,
-    user: UserFinder = _signed_in_user,
+    user: UserFinder = signed_in_user,
     legacy: bool = True,
     ietf: bool = False,
     **options: Unpack[NamedOptions],
