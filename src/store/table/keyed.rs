@@ -6,7 +6,7 @@ use super::key_row::KeyRow;
 use super::matching::Owners;
 use super::member::Member;
 use super::name_row::NameRow;
-use super::record::Record;
+use super::record::{Record, Saved};
 use super::row::{Place, find};
 use super::transaction::Transaction;
 use super::{Result, Row, Write};
@@ -98,22 +98,32 @@ impl<'a> Keyed<'a> {
             origin.has_usage = saved.is_some();
             records.push(record);
         }
-        grant.map_or(Ok(()), |grant| self.open_copies(grant, matches!(action, Action::Settle { .. })))
+        match (grant, action) {
+            // What becomes of a grant reaches its copies. A serial finds only its own hold, wherever that is.
+            (Some(grant), _) => self.open_others(&|member, own, other| {
+                let is_hold = member.lifetime() > 0 && !matches!(action, Action::Settle { .. });
+                own.is_some_and(|own| other.has_copy_of(grant, own))
+                    || (is_hold && other.member.counts_like(member))
+            }),
+            // A member with a name is the same member under any `per`.
+            (_, Action::Reset | Action::Adjust { .. } | Action::Pause { .. } | Action::Resume) => self
+                .open_others(&|member, _, other| {
+                    other.member.counts_like(member) && member.has_name_of(&other.member)
+                }),
+            _ => Ok(()),
+        }
     }
 
-    /// Adds the states of other definitions that have a copy of a grant, so that what becomes of it reaches them.
-    fn open_copies(&mut self, grant: u64, is_settled: bool) -> Result<()> {
+    /// Adds the states of other definitions that pass a test, which is also given a member and its own state.
+    fn open_others(&mut self, is_meant: &dyn Fn(&Member, Option<&Saved>, &Saved) -> bool) -> Result<()> {
         let Transaction { records, stamp } = &mut self.transaction;
         for at in 0..self.own {
             let origin = self.origins[at];
             let (member, OpenRow { row, owners, .. }) =
                 (&self.members[origin.member], &self.rows[origin.row]);
-            // A serial finds only its own hold, so one can be looked for anywhere.
-            let is_hold = member.lifetime() > 0 && !is_settled;
             for (state, saved) in owners.unowned(&row.states) {
-                let is_copy = origin.state.is_some_and(|own| saved.has_copy_of(grant, &row.states[own]));
                 let is_open = self.origins.iter().any(|it| (it.row, it.state) == (origin.row, Some(state)));
-                if !is_open && (is_copy || (is_hold && saved.member.counts_like(member))) {
+                if !is_open && is_meant(member, origin.state.map(|own| &row.states[own]), saved) {
                     let mut record = Record::open(&saved.member, Some(saved), *stamp)?;
                     record.cost = records[at].cost;
                     records.push(record);

@@ -1,7 +1,7 @@
 //! Definitions that take turns on one name.
 
 use paceline::Nanos;
-use paceline::store::{Rule, SharedLimit};
+use paceline::store::{Action, Rule, SharedLimit};
 
 use super::rig::*;
 
@@ -141,4 +141,17 @@ fn a_slower_bucket_does_not_refill_at_the_rate_of_a_faster_one_that_takes_turns_
     store.take(&fast, 1000).unwrap();
     store.now += SECOND;
     assert_eq!(store.remaining(&fast), [100]);
+}
+
+#[test]
+fn a_reset_reaches_another_period_only_under_the_same_name() {
+    for (name, left) in [("quota", 100), ("other", 60), ("", 60)] {
+        let mut store = Store::default();
+        let (day, hour) =
+            ([named("quota", limit(WINDOW, 100, DAY))], [named(name, limit(WINDOW, 100, MINUTE))]);
+        store.take(&day, 40).unwrap();
+        store.take(&hour, 1).unwrap();
+        store.act(&hour, Action::Reset);
+        assert_eq!(store.remaining(&day), [left], "{name}");
+    }
 }
