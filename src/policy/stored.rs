@@ -26,8 +26,11 @@ pub(crate) struct Known {
     pub times_full: u8,
     /// When a bucket of its limit would be full again, had it been charged only this process's reserved turns.
     pub spaced_until: Nanos,
-    /// The soonest and the latest that the last reserved turn can be.
-    pub last_turn: [Nanos; 2],
+    /// When the turn comes that was last reserved.
+    pub last_turn: Nanos,
+    /// The hold that stands in the local copy for the slots that the store had given out: its serial, its permits,
+    /// and how many of those this process has released since.
+    pub copied_slots: (u64, u64, u64),
     /// The engine's index of the batch that it draws on.
     pub batch: Option<u32>,
     /// When the present span of a batch's `keep` began, and the requests in it and in the one before.

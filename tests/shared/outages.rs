@@ -140,3 +140,70 @@ fn refunding_a_probe_frees_no_one_elses_slot() {
     world.act(0, |lease, engine, now| lease.refund(engine, now));
     assert!(!world.attempt(0, Request::new()).is_granted());
 }
+
+#[test]
+fn a_release_that_failed_is_sent_again_once_the_store_answers() {
+    let mut world = World::new(1, Network::default());
+    let slot = [(Kind::Concurrency, Options::new().with("limit", 1).with("by", "user"))];
+    let [here, there] = [(); 2].map(|()| world.start(&slot, Options::new()));
+    assert_eq!(reason(&mut world, here, "a", 1), None);
+    fail(&mut world, StoreErrorKind::Failed, None);
+    world.act(0, |lease, engine, now| lease.release(engine, now));
+    world.pass(SECOND);
+    world.network.failure = None;
+    assert_eq!(reason(&mut world, there, "a", 1), Some(Reason::Limited));
+    assert_eq!(reason(&mut world, here, "a", 1), Some(Reason::Limited));
+    world.pass(SECOND);
+    assert_eq!(reason(&mut world, there, "a", 1), None);
+}
+
+#[test]
+fn the_local_copy_frees_the_stores_slots_that_this_process_releases() {
+    for is_copied_first in [false, true] {
+        let mut world = World::new(1, Network::default());
+        let slots = [(Kind::Concurrency, Options::new().with("limit", 3).with("by", "user"))];
+        let [here, there] = [(); 2].map(|()| world.start(&slots, Options::new().with("onError", "local")));
+        assert_eq!([there, here, here].map(|process| reason(&mut world, process, "a", 1)), [None; 3]);
+        fail(&mut world, StoreErrorKind::Failed, None);
+        if is_copied_first {
+            assert_eq!(reason(&mut world, here, "a", 1), Some(Reason::Limited));
+        }
+        for index in [1, 2] {
+            world.act(index, |lease, engine, now| lease.release(engine, now));
+        }
+        world.pass(SECOND);
+        for _ in 0..3 {
+            let asked = [(); 3].map(|()| world.ask(here, Mode::Attempt, Request::new().key("a")));
+            world.pass(SECOND);
+            assert_eq!(asked.map(|index| world.lease(index).is_granted()), [true, true, false]);
+            for index in asked {
+                world.act(index, |lease, engine, now| lease.release(engine, now));
+            }
+        }
+    }
+}
+
+#[test]
+fn the_local_copy_knows_of_a_debt_from_settle() {
+    let mut world = World::new(1, Network::default());
+    world.start(&per_user(Kind::FixedWindow, 10), Options::new().with("onError", "local"));
+    assert_eq!(reason(&mut world, 0, "a", 1), None);
+    world.act(0, |lease, engine, now| lease.settle(engine, paceline::Cost::Permits(10), now).unwrap());
+    world.pass(SECOND);
+    fail(&mut world, StoreErrorKind::Failed, None);
+    assert_eq!(reason(&mut world, 0, "a", 1), Some(Reason::Limited));
+}
+
+#[test]
+fn probes_of_a_store_that_times_out_do_not_slow_the_local_copys_waiters() {
+    let mut world = World::new(1, Network::default());
+    world.start(&[(Kind::LeakyBucket, rate(20, "1s"))], Options::new().with("onError", "local"));
+    world.network = Network { losses: 100, ..Network::default() };
+    let waiters: Vec<_> = (0..200).map(|_| world.ask(0, Mode::Acquire, Request::new())).collect();
+    world.pass(6 * SECOND);
+    let granted = waiters.iter().filter(|&&index| world.granted_at(index).is_some()).count();
+    assert!((98..=101).contains(&granted), "{granted}");
+    world.network = Network::default();
+    world.pass(6 * SECOND);
+    assert_eq!(world.lease(waiters[199]).store_error(), None);
+}

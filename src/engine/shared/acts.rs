@@ -2,12 +2,16 @@
 
 use alloc::{string::String, vec::Vec};
 
+use super::StoreCall;
 use crate::answer::{StoreGrant, Token};
+use crate::definition::OnError;
 use crate::engine::{Engine, MemberId, Share};
 use crate::policy::Stamp;
 use crate::request::{Cost, Request};
 use crate::store::{Action, Operation};
 use crate::units::{MAX_COUNT, Nanos};
+
+const MOST_UNRELEASED: usize = 1024;
 
 /// What a lease can do with a store's grant.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +78,30 @@ impl Engine {
 }
 
 impl Engine {
+    /// Keeps a failed release until the store is back, or its slots would stay taken until they expire. Unlike a
+    /// refund, it does no harm if the first one did arrive.
+    pub(super) fn keep_release(&mut self, link: u32, call: &mut StoreCall) {
+        let (Action::Release { grant, charged } | Action::Refund { grant, charged }) = &call.operation.action
+        else {
+            return;
+        };
+        let holds = call.definition.limits.iter().any(|limit| limit.rule.expire_after().is_some());
+        if !holds || core::mem::replace(&mut call.is_repeat, true) {
+            return;
+        }
+        let action = Action::Release { grant: grant.clone(), charged: charged.clone() };
+        let release = Operation { action, keys: call.operation.keys.clone() };
+        if self.links[link].options.on_error == OnError::Local {
+            self.note_change(link, &release, true);
+        }
+        let shards = &mut self.links[link].shards;
+        let Some(at) = release.shard(shards.len() as u32) else { return };
+        let unreleased = &mut shards[at as usize].unreleased;
+        if unreleased.len() < MOST_UNRELEASED {
+            unreleased.push(release);
+        }
+    }
+
     fn act_on_copy(&mut self, copy: u32, share: &Share, (act, serial): (StoreAct, u64), now: Nanos) {
         let charged = share.charged().min(self.limits[copy].profile.capacity);
         let share = Share::new(self.member_id(copy), share.key().into(), charged);

@@ -139,6 +139,15 @@ impl Engine {
             {
                 self.note_return(member, row, action, 0, false);
             }
+            if let (Action::Settle { charged, real, .. }, Some(Some(key)), false) =
+                (action, operation.keys.get(at), is_done)
+                && let Some(row) = row_of(&self.limits[member], key)
+                && let Some(last) = &mut self.known(member, row).answer
+            {
+                let excess =
+                    real[at].zip(charged[at]).map_or(0, |(real, charged)| real.saturating_sub(charged));
+                last.remaining = last.remaining.saturating_sub(excess);
+            }
             let Some(returned) = returned.filter(|&permits| permits > 0) else { continue };
             let copy =
                 self.links[link].copies.get(at).copied().filter(|_| *action == Action::Reset && !is_done);
@@ -165,10 +174,14 @@ impl Engine {
 
     fn note_return(&mut self, member: u32, row: Row, action: &Action, permits: u64, is_done: bool) {
         let capacity = self.limits[member].profile.capacity;
-        let Known { answer, hint, spaced_until, .. } = self.known(member, row);
+        let Known { answer, hint, spaced_until, copied_slots, .. } = self.known(member, row);
         let is_control = matches!(action, Action::Reset | Action::Resume);
         if !is_done && !is_control {
             return hint.iter_mut().for_each(|hint| hint.trusted_until = 0);
+        }
+        // The local copy's own grants have no name in the store.
+        if matches!(action, Action::Release { grant, .. } if !grant.is_empty()) {
+            copied_slots.2 = copied_slots.2.saturating_add(permits);
         }
         *hint = hint.filter(|hint| (hint.cause == Cause::Pause) != (*action == Action::Resume));
         match action {

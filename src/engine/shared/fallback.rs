@@ -8,10 +8,10 @@ use crate::collections::Inlined;
 use crate::definition::{OnError, Role, Sharing};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::keys::ABSENT;
-use crate::limit::{Demand, Limit, Rank, Scope, charge_chain};
+use crate::keys::{ABSENT, Row};
+use crate::limit::{Demand, Limit, Rank, Scope, Stage, charge_chain};
 use crate::options::{Options, scale};
-use crate::policy::Kind;
+use crate::policy::{Kind, Stamp};
 use crate::store::{Action, Operation, Rule, SharedDefinition, SharedLimit, StoreReading, StoreReply};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MILLISECOND, NEVER, Nanos, SECOND};
@@ -33,6 +33,10 @@ impl Engine {
         let (gate, shard) = (link.gate, &mut link.shards[at as usize]);
         if shard.failure.take().is_some() {
             (shard.back_off, shard.retry_at) = (None, 0);
+            for operation in core::mem::take(&mut shard.unreleased) {
+                let call = self.new_call(index, operation, Purpose::Other);
+                self.store_calls.push_back(StoreCall { is_repeat: true, ..call });
+            }
             self.wake_line(gate, at);
         }
     }
@@ -68,7 +72,14 @@ impl Engine {
             *back_off = RETRY[1].min(2 * *back_off);
         }
         shard.retry_at = now + *back_off;
-        None
+        let failure = failure.clone();
+        // As the probe, a waiter would hold up its line for a whole timeout, where the local copy can serve it.
+        if self.links[link].options.on_error != OnError::Local || demands[0].stage != Stage::Queued {
+            return None;
+        }
+        let keys = self.store_keys(link, &self.demands_on(link, demands));
+        self.tell_store(link, Operation { action: Action::Statistics, keys });
+        Some(failure)
     }
 
     /// Answers a waiter in the store's stead. Returns whether that lets it through.
@@ -165,7 +176,10 @@ impl Engine {
         let serial = self.next_serial();
         let copy = &mut self.limits[index];
         let stamp = copy.touch(now, serial);
-        if let Some(last) = last.filter(|last| !last.is_copied && last.fresh_at > now && row != ABSENT) {
+        let news = last.filter(|last| !last.is_copied && row != ABSENT);
+        if copy.profile.rule == "concurrency" && row != ABSENT {
+            self.copy_slots((index, row), demand, news.map(|_| left), stamp);
+        } else if let Some(last) = news.filter(|last| last.fresh_at > now) {
             let excess = copy.meter.usage(row, stamp.now).remaining.saturating_sub(left);
             if copy.profile.rule != "token-bucket" {
                 // A charge made now would outlast the store's own.
@@ -175,8 +189,32 @@ impl Engine {
             }
         }
         // A cost that the whole limit could admit takes all of the share, rather than never passing.
-        let cost = Some(demand.cost.min(copy.profile.capacity)).filter(|_| demand.applies && row != ABSENT);
+        let capacity = self.limits[index].profile.capacity;
+        let cost = Some(demand.cost.min(capacity)).filter(|_| demand.applies && row != ABSENT);
         Demand::new(index, row, cost, Scope::Everyone)
+    }
+
+    /// Has the copy hold the slots that the store had given out. `left` is what it had free, if that is news.
+    fn copy_slots(&mut self, (copy, row): (u32, Row), demand: &Demand, left: Option<u64>, stamp: Stamp) {
+        let (serial, held, released) = self.known(demand.limit, demand.row).copied_slots;
+        if left.is_none() && released == 0 {
+            return;
+        }
+        let meter = &mut self.limits[copy].meter;
+        meter.release(row, serial, stamp.now);
+        let free = meter.usage(row, stamp.now).remaining;
+        let held = left.map_or(held.saturating_sub(released).min(free), |left| free.saturating_sub(left));
+        if held > 0 {
+            let hold = [Demand::new(copy, row, Some(held), Scope::Everyone)];
+            charge_chain(
+                &mut Inlined(&mut self.limits),
+                &hold,
+                (stamp.serial, 0),
+                stamp.now,
+                &mut self.answer,
+            );
+        }
+        self.known(demand.limit, demand.row).copied_slots = (stamp.serial, held, 0);
     }
 
     fn local_reading(&self, own: &Demand, demand: &Demand, now: Nanos) -> StoreReading {

@@ -58,6 +58,8 @@ pub struct StoreCall {
     pub timeout: Nanos,
     sent_at: Nanos,
     purpose: Purpose,
+    /// Whether it is a release that has failed once.
+    is_repeat: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +108,8 @@ struct Shard {
     retry_at: Nanos,
     /// The waiters that are with the store.
     asking: u32,
+    /// Releases that have failed, to be sent once more after the next reply.
+    unreleased: Vec<Operation>,
 }
 
 impl Engine {
@@ -125,7 +129,15 @@ impl Engine {
     fn new_call(&self, link: u32, operation: Operation, purpose: Purpose) -> StoreCall {
         let Link { definition, options, gate, .. } = &self.links[link];
         let (member, definition) = (self.member_id(*gate), definition.clone());
-        StoreCall { member, definition, operation, timeout: options.timeout, sent_at: 0, purpose }
+        StoreCall {
+            member,
+            definition,
+            operation,
+            timeout: options.timeout,
+            sent_at: 0,
+            purpose,
+            is_repeat: false,
+        }
     }
 
     /// The link of a call or a grant, unless its limiter has been freed.

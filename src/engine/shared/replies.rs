@@ -49,7 +49,6 @@ impl Engine {
                 let now = engine.time_for(demands, now);
                 engine.stop_sending(index, demands);
                 let sending = engine.sending(index);
-                sending.sent_at = call.sent_at;
                 if sending.passed.is_empty() {
                     // The failure that it has waited out does not degrade this answer.
                     sending.error = None;
@@ -93,6 +92,9 @@ impl Engine {
                 self.end_batch(batch.index, true)
             }
             (Purpose::Other, _) => {
+                if error.kind.can_pass() {
+                    self.keep_release(link, call);
+                }
                 heard.available = self.available_without_store(link, &call.operation, now);
                 return heard;
             }
@@ -148,7 +150,7 @@ impl Engine {
             (sending.turn_at, sending.needs_spacing) = (now + delay, within > 0);
             return match !is_local && self.has_overtaken(index, &own) {
                 true => self.give_way(index, demands, link, now),
-                false if within > 0 => self.await_turn(index, &own, delay, now),
+                false if within > 0 => self.await_turn(index, &own),
                 false => self.ask_store(index, demands, now),
             };
         }

@@ -22,8 +22,6 @@ pub(crate) struct Sending {
     /// The links that have let it through, and what each must be given back if it does not go ahead.
     pub(super) passed: Vec<(u32, Option<Token>)>,
     pub(super) error: Option<StoreError>,
-    /// When the call that was last answered was sent.
-    pub(super) sent_at: Nanos,
     /// When its reserved turn comes.
     pub(super) turn_at: Nanos,
     /// The serials of its latest call, and of the moment at which it was last refused.
@@ -134,7 +132,6 @@ impl Engine {
         };
         let Some(go_at) = go_at else {
             let link = self.sending(index).passed[0].0;
-            self.sending(index).refused_as = self.next_serial();
             return self.step_back(index, demands, self.at_gate(link, demands, Reason::Limited, now), now);
         };
         if go_at > now {
@@ -172,15 +169,8 @@ impl Engine {
         if let Some(refusal) = refusal.filter(|found| !found.reason.can_wait()) {
             self.finish(index, demands, Status::Denied(refusal.reason), Some(refusal), now);
         } else if matches!(self.sending(index).state, State::AwaitingTurn | State::Following(true)) {
-            let sending = self.sending(index);
-            sending.state = State::Idle;
-            let is_due = sending.needs_spacing && sending.turn_at <= now;
-            match sending.passed.first().map(|&(link, _)| link).filter(|_| is_due) {
-                Some(link) if self.has_overtaken(index, &self.demands_on(link, demands)) => {
-                    self.give_way(index, demands, link, now);
-                }
-                _ => self.ask_store(index, demands, now),
-            }
+            self.sending(index).state = State::Idle;
+            self.ask_store(index, demands, now);
         }
     }
 

@@ -14,16 +14,15 @@ const LONGEST_DELAY: Nanos = 100 * MILLISECOND;
 const LONGEST_BURST: Nanos = SECOND;
 
 impl Engine {
-    /// Has a waiter sleep until the turn that the store has reserved for it, `delay` after its decision. That was
-    /// at some time during the call, so a turn that may be after the last one is not let come before it.
-    pub(super) fn await_turn(&mut self, index: u32, own: &[Demand], delay: Nanos, now: Nanos) {
-        let (soonest, mut turn) = (self.sending(index).sent_at + delay, now + delay);
+    /// Has a waiter sleep until the turn that the store has reserved for it. Replies take uneven times, so a turn that
+    /// seems to come just before the last one waits for that.
+    pub(super) fn await_turn(&mut self, index: u32, own: &[Demand]) {
+        let given = self.sending(index).turn_at;
+        let mut turn = given;
         for demand in own.iter().filter(|demand| demand.applies) {
-            let [last_soonest, last] = self.known(demand.limit, demand.row).last_turn;
-            turn = if last_soonest <= now + delay { turn.max(last) } else { turn };
-        }
-        for demand in own.iter().filter(|demand| demand.applies) {
-            self.known(demand.limit, demand.row).last_turn = [soonest, turn];
+            let last = &mut self.known(demand.limit, demand.row).last_turn;
+            *last = if *last <= given + SLACK { given.max(*last) } else { given };
+            turn = turn.max(*last);
         }
         let sending = self.sending(index);
         (sending.turn_at, sending.state) = (turn, State::AwaitingTurn);
