@@ -77,3 +77,17 @@ test("idle waits until a batch's unused permits are back in the store", async ()
   await batched.idle();
   assert.equal((await build().statistics()).available, 10_000 - 500 + 1 - 3);
 });
+
+for (const how of ["abort", "close"]) {
+  test(`idle waits until a grant that was on its way at ${how} has been given back`, async () => {
+    const rig = createRig(client);
+    const [ours, theirs] = [0, 1].map(() => rig.share(concurrency({ limit: 1, clock: rig.clock })));
+    const stop = new AbortController();
+    const asked = ours.acquire({ signal: stop.signal });
+    if (how === "abort") stop.abort();
+    else ours.close();
+    assert.equal((await asked).granted, false);
+    await ours.idle();
+    assert.equal((await theirs.attempt()).granted, true);
+  });
+}

@@ -119,7 +119,7 @@ export class Guard<Req, Rest extends unknown[]> {
         const { lease, headerContext } = decision;
         this.#options.onLease?.(lease, request, ...rest);
         const admission = { ...decision, holds, end, headers: headersOf(lease, this.#headers, headerContext) };
-        if (lease.reason === "store-error") return { ...admission, status: 503, respond: undefined };
+        if (lease.reason === "store-error") return { ...admission, status: 503, headers: {}, respond: undefined };
         return { ...admission, status: 429 };
       } catch (error) {
         await end("release");

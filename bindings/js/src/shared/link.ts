@@ -55,7 +55,10 @@ export class StoreLink {
       if (heard?.error !== undefined && heard.error.code !== "unknown-member") this.#report(heard.error);
       runtime.poll(now);
       if (heard !== undefined) onHeard?.(heard);
+      // After the poll, which sends back a grant that nobody wants any more.
+      if (isFirst && --this.#unheard === 0 && this.#onAllHeard.length > 0) for (const wake of this.#onAllHeard.splice(0)) wake();
     };
+    this.#unheard++;
     this.#timeouts ??= new Timeouts(clock, call.timeout());
     const cancel = this.#timeouts.add(now, (now) => take(engine.storeTimeout(call, now), now));
     // Only a promise can keep a request alive.
@@ -91,16 +94,10 @@ export class StoreLink {
 
   /** Sends a call that no request waits for. It never rejects. */
   tell(call: StoreCall): Promise<Heard> {
-    return new Promise((resolve) => {
-      this.send(call, this.handle.runtime.clock.now(), (heard) => {
-        resolve(heard);
-        if (--this.#unheard === 0) for (const wake of this.#onAllHeard.splice(0)) wake();
-      });
-      this.#unheard++;
-    });
+    return new Promise((resolve) => this.send(call, this.handle.runtime.clock.now(), resolve));
   }
 
-  /** Resolves when no such call is on its way. Returns nothing if that is so already. */
+  /** Resolves when no call is on its way. Returns nothing if that is so already. */
   allHeard(): Promise<void> | undefined {
     return this.#unheard === 0 ? undefined : new Promise((resolve) => this.#onAllHeard.push(resolve));
   }
