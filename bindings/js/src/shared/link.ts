@@ -56,7 +56,7 @@ export class StoreLink {
       runtime.poll(now);
       if (heard !== undefined) onHeard?.(heard);
       // After the poll, which sends back a grant that nobody wants any more.
-      if (isFirst && --this.#unheard === 0 && this.#onAllHeard.length > 0) for (const wake of this.#onAllHeard.splice(0)) wake();
+      if (isFirst && --this.#unheard === 0) while (this.#onAllHeard.length > 0) this.#onAllHeard.shift()?.();
     };
     this.#unheard++;
     this.#timeouts ??= new Timeouts(clock, call.timeout());
