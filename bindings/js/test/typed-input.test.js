@@ -90,7 +90,7 @@ const NUMBER_OPTIONS = {
       return down();
     };
     const client = { status: "ready", defineCommand() {}, call: note, evalsha: note, eval: note };
-    await share(bucket({ by: "user" }), { store: redisStore(client, { shards: two }) }).reset();
+    await share(bucket({ by: "user" }), { store: redisStore(client, { shards: two }) }).pause("1s");
     assert.equal(tags.size, 2);
     return [...tags];
   },

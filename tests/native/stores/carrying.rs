@@ -185,7 +185,8 @@ fn of_the_calls_that_time_out_unsent_only_releases_are_kept() {
     assert_eq!(smol::block_on(reset), Ok(false));
     smol::block_on(flush);
     rig.answer(None);
-    rig.serve(&["release"]);
+    // The second is the core's, which cannot know that the first was kept.
+    rig.serve(&["release", "release"]);
     assert_eq!(rig.left(), 9);
 }
 
@@ -237,6 +238,7 @@ fn a_listener_hears_of_a_failed_release_and_may_use_the_store() {
     rig.expect(&["release"]);
     rig.answer(Some(StoreErrorKind::Failed));
     rig.serve(&["statistics"]);
+    rig.serve(&["release"]);
     assert_eq!(seen.recv_timeout(PATIENCE), Ok(1));
 
     drop(listening);
