@@ -17,7 +17,7 @@ def limiter_on(path, timeout="60s"):
 
 @pytest.mark.parametrize("path", ["", ":memory:", None, b"limits.db", "a\0b", "sqlite:///limits.db"])
 def test_what_is_no_file_is_refused(path):
-    with pytest.raises(paceline.InputError, match="path.? must be"):
+    with pytest.raises(paceline.InputError, match=r"path.? must be"):
         sqlite_store(path)
 
 
