@@ -97,6 +97,20 @@ def test_a_forked_child_shares_the_limit_and_leaves_the_parents_grants_alone(run
     assert run(store_source, LIMITER.format(name=name), program, LEFT) == "300 90 2"
 
 
+def test_daemon_threads_that_keep_calling_do_not_hold_up_the_exit(run, store_source, name):
+    program = """
+        import threading
+        def peek():
+            while True:
+                limiter.peek(0)
+
+        for _ in range(6):
+            threading.Thread(target=peek, daemon=True).start()
+        print(limiter.attempt({"tokens": 10}).granted)
+    """
+    assert run(store_source, LIMITER.format(name=name), program) == "True"
+
+
 def test_interrupts_lose_no_slot(run, store_source, name):
     program = """
         import gc, logging, random, signal

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _TIMEOUT_STEPS = 8
 # A thread that reads its own reply is deaf to all else, such as `close`, for no longer than this.
 _LONGEST_READ = SECOND // 20
+# A decision, the refund of a grant that nobody wants, and the repeat of its release.
+_ROUNDS_TO_DRAIN = 3
 _GIVES_BACK = ("release", "refund", "settle")
 
 links: WeakSet[Link] = WeakSet()
@@ -92,8 +94,9 @@ class Link:
 
     async def drained(self, new_signal: NewSignal) -> None:
         """Waits for the calls that are on their way, and for those that they lead to."""
-        while calls := [call for call in list(self.unheard) if not call.is_heard]:
-            await all_heard(calls, new_signal)
+        # Other threads may go on calling for ever, so there need never be a moment with no call.
+        for _ in range(_ROUNDS_TO_DRAIN):
+            await all_heard([call for call in list(self.unheard) if not call.is_heard], new_signal)
 
     def _send_after(self, earlier: Call, call: Call) -> bool:
         """A caller who could not wait for a release still expects the next call to see it."""
