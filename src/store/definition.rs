@@ -62,6 +62,11 @@ impl SharedDefinition {
         self.limits.iter().all(is_same)
     }
 
+    /// Whether a grant can hold permits until it is released.
+    pub fn has_holds(&self) -> bool {
+        self.limits.iter().any(|limit| limit.rule.expire_after().is_some())
+    }
+
     /// Gives each limit its id. Those that would share one are told apart by period, and then by position.
     pub(crate) fn assign_ids(&mut self) {
         let bare: Vec<String> = self.limits.iter().map(SharedLimit::bare_id).collect();

@@ -85,7 +85,7 @@ impl Engine {
         else {
             return;
         };
-        let holds = call.definition.limits.iter().any(|limit| limit.rule.expire_after().is_some());
+        let holds = call.definition.has_holds();
         if !holds || core::mem::replace(&mut call.is_repeat, true) {
             return;
         }

@@ -26,7 +26,7 @@ impl Engine {
         if let (Action::Decide { .. }, Purpose::Request(..)) = (&call.operation.action, call.purpose) {
             let took = now.saturating_sub(call.sent_at);
             link.round_trip = Some(link.round_trip.map_or(took, |usual| (3 * usual + took) / 4));
-            let holds = link.definition.limits.iter().any(|limit| limit.rule.expire_after().is_some());
+            let holds = link.definition.has_holds();
             link.can_reserve = reply.delay.is_some() && !holds;
         }
         let Some(at) = call.operation.shard(link.shards.len() as u32) else { return };

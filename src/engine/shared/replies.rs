@@ -180,7 +180,7 @@ impl Engine {
         else {
             return;
         };
-        let holds = call.definition.limits.iter().any(|limit| limit.rule.expire_after().is_some());
+        let holds = call.definition.has_holds();
         let action = match call.purpose {
             Purpose::Late { went_ahead: true } if !holds => return,
             Purpose::Late { went_ahead: true } => Action::Release { grant, charged },

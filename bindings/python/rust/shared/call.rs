@@ -59,7 +59,7 @@ fn heard_of(error: Option<StoreError>) -> Heard {
 
 impl Call {
     pub fn new(runtime: &Bound<Runtime>, link: Link, call: StoreCall) -> Self {
-        let has_slots = call.definition.limits.iter().any(|limit| limit.rule.expire_after().is_some());
+        let has_slots = call.definition.has_holds();
         Self {
             runtime: runtime.clone().unbind(),
             link: link.clone_ref(runtime.py()),
