@@ -1,13 +1,13 @@
 //! A counter whose counts are in a store: what to ask it, and what to answer when it fails.
 
-use alloc::{format, vec, vec::Vec};
+use alloc::{vec, vec::Vec};
 
 use super::counter::{Budget, Counter, check_count, check_window};
 use crate::definition::{OnError, Sharing};
 use crate::error::Result;
 use crate::keys::stored_form;
 use crate::options::{OptionReader, Options};
-use crate::store::{CountAction, CountOperation, CountReply, Millis, StoreKey, shard_of};
+use crate::store::{CountAction, CountOperation, CountReply, StoreKey, shard_of};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MILLISECOND, Nanos};
 
@@ -71,8 +71,7 @@ impl SharedCounter {
 
     /// The result of a call whose time has run out.
     pub fn timeout_error(&self) -> StoreError {
-        let message = format!("the store did not answer within {} ms", Millis(self.timeout()));
-        StoreError::new(StoreErrorKind::Timeout, message)
+        crate::store::timeout_error(self.timeout())
     }
 
     /// What to ask the store.

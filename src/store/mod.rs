@@ -19,3 +19,12 @@ pub use operation::{
     Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreReading,
     StoreReply,
 };
+
+use crate::store_error::{StoreError, StoreErrorKind};
+use crate::units::Nanos;
+
+/// The result of a call whose time has run out.
+pub(crate) fn timeout_error(timeout: Nanos) -> StoreError {
+    let message = alloc::format!("the store did not answer within {} ms", Millis(timeout));
+    StoreError::new(StoreErrorKind::Timeout, message)
+}

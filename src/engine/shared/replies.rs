@@ -8,7 +8,7 @@ use super::{Purpose, StoreCall};
 use crate::answer::{Reason, Status, Token};
 use crate::engine::Engine;
 use crate::limit::{Demand, Rank, Stage};
-use crate::store::{Action, Millis, Operation, StoreReply};
+use crate::store::{Action, Operation, StoreReply, timeout_error};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::Nanos;
 
@@ -69,8 +69,7 @@ impl Engine {
 
     /// Says that a call's time has run out. A host counts only time in which it could have read the reply.
     pub fn store_timeout(&mut self, call: &mut StoreCall, now: Nanos) -> Heard {
-        let message = alloc::format!("the store did not answer within {} ms", Millis(call.timeout));
-        self.take_failure(call, StoreError::new(StoreErrorKind::Timeout, message), now)
+        self.take_failure(call, timeout_error(call.timeout), now)
     }
 }
 
