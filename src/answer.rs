@@ -107,18 +107,22 @@ impl Status {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reading {
-    /// Its configured limit, or the present size of an adaptive one.
+    /// The key's limit: that of its override, its plan or the definition, or the present size of an adaptive one.
     pub limit: u64,
     /// The permits it has left.
     pub remaining: u64,
     /// The time until it is fresh again, if time alone will get it there.
     pub reset: Option<Nanos>,
+    /// The permits that count now. After a debt or a lower limit, that can be above `limit`.
+    pub used: u64,
+    /// Whether it is on a dry run and would have refused this grant. It was then not charged.
+    pub would_deny: bool,
 }
 
 impl Reading {
     /// A reading of a member outside the engine.
     pub const fn new(limit: u64, remaining: u64, reset: Option<Nanos>) -> Self {
-        Self { limit, remaining, reset }
+        Self { limit, remaining, reset, used: limit.saturating_sub(remaining), would_deny: false }
     }
 }
 
@@ -186,6 +190,11 @@ impl Answer {
     /// Whether the request may go ahead.
     pub fn is_granted(&self) -> bool {
         self.status == Status::Granted
+    }
+
+    /// Whether it was granted only because a member is on a dry run.
+    pub fn would_deny(&self) -> bool {
+        self.readings.iter().any(|reading| reading.would_deny)
     }
 
     /// Why the store of a shared member failed, if it did, so that `onError` gave this answer.

@@ -60,6 +60,11 @@ impl Writer {
         self.wide(number.into());
     }
 
+    /// Zigzag: the sign is the lowest bit.
+    pub fn signed(&mut self, number: i64) {
+        self.number(((number << 1) ^ (number >> 63)) as u64);
+    }
+
     /// An instant, as the time left until it.
     pub fn instant(&mut self, instant: Nanos, now: Nanos) {
         self.number(time_until(instant, now).unwrap_or(Nanos::MAX));
@@ -196,6 +201,10 @@ impl<'a> Reader<'a> {
 
     pub fn number(&mut self) -> Result<u64> {
         self.wide()?.try_into().map_err(|_| damaged())
+    }
+
+    pub fn signed(&mut self) -> Result<i64> {
+        self.number().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
     /// An instant, given the time on this clock at which the snapshot was taken.

@@ -3,6 +3,7 @@
 use alloc::{boxed::Box, collections::TryReserveError, string::String, vec::Vec};
 use core::fmt;
 
+use crate::calendar::ZoneNeed;
 use crate::ids::MemberId;
 
 /// The result of a call that checks its input.
@@ -22,7 +23,7 @@ pub enum ErrorKind {
     Closed,
     /// The wasm memory cannot grow enough for the call.
     OutOfMemory,
-    /// Nothing is wrong, but the call must be repeated with what [`Error::need`] names.
+    /// Nothing is wrong, but the call must be repeated with what [`Error::need`] or [`Error::zone_need`] names.
     NeedsHost,
 }
 
@@ -66,6 +67,16 @@ impl From<Need> for Error {
     }
 }
 
+impl From<ZoneNeed> for Error {
+    fn from(need: ZoneNeed) -> Self {
+        let message =
+            alloc::format!("the host must supply the offsets of the time zone {}", Quoted(&need.name));
+        let mut error = Self::new(ErrorKind::NeedsHost, message);
+        error.0.zone_need = Some(need);
+        error
+    }
+}
+
 /// Bad input. The limiter that was given it is unharmed. A refusal is not an error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Box<Details>);
@@ -76,13 +87,20 @@ struct Details {
     message: String,
     options: Vec<String>,
     need: Option<Need>,
+    zone_need: Option<ZoneNeed>,
 }
 
 impl Error {
     /// An error with a message that names the cause.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), options: Vec::new(), need: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            options: Vec::new(),
+            need: None,
+            zone_need: None,
+        }))
     }
 
     /// Notes the options that the message names. The first of all is the one at fault.
@@ -100,6 +118,12 @@ impl Error {
     /// What the host must supply before it repeats the call, if that is all that stopped it.
     pub fn need(&self) -> Option<&Need> {
         self.0.need.as_ref()
+    }
+
+    /// The offsets that the host must [supply](crate::Engine::supply_zone) before it repeats the call, if that is all
+    /// that stopped it.
+    pub fn zone_need(&self) -> Option<&ZoneNeed> {
+        self.0.zone_need.as_ref()
     }
 
     /// What was wrong, and what is accepted.

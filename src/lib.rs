@@ -31,6 +31,7 @@ extern crate alloc;
 extern crate std;
 
 mod answer;
+mod calendar;
 #[cfg(feature = "std")]
 pub mod clock;
 mod codec;
@@ -46,6 +47,7 @@ mod limit;
 pub mod native;
 mod options;
 mod parse;
+mod plan;
 mod policy;
 mod request;
 mod retry;
@@ -56,6 +58,7 @@ mod store_error;
 mod units;
 
 pub use answer::{Answer, Circuit, Outcome, Reading, Reason, Status};
+pub use calendar::ZoneNeed;
 pub use engine::{
     Acquired, Engine, Event, EventKind, Lease, Member, MemberKind, Mode, Notice, Reply, Sample, Statistics,
     Step, Ticket, Totals,
@@ -69,6 +72,7 @@ pub use ids::{LimiterId, MemberId, TicketId};
 pub use keys::MAX_KEY_BYTES;
 pub use options::{Options, Value};
 pub use parse::{parse_duration, read_duration};
+pub use plan::Plan;
 pub use policy::Kind;
 pub use request::{Cost, Key, Request};
 pub use retry::{Attempts, Backoff, GiveUp, RetryPolicy};

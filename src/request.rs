@@ -4,6 +4,7 @@ use alloc::string::String;
 use core::time::Duration;
 
 use crate::parse::same_name;
+use crate::plan::Plan;
 use crate::units::{Nanos, nanos};
 
 /// What a request costs.
@@ -63,6 +64,8 @@ pub struct Request<'a> {
     pub priority: i32,
     /// How long it may wait.
     pub timeout: Option<Nanos>,
+    /// The numbers that it goes by, where those are not the definition's.
+    pub plan: Option<&'a Plan>,
 }
 
 impl Default for Request<'_> {
@@ -74,7 +77,7 @@ impl Default for Request<'_> {
 impl<'a> Request<'a> {
     /// A request of cost 1.
     pub const fn new() -> Self {
-        Self { cost: Cost::Permits(1), key: Key::None, priority: 0, timeout: None }
+        Self { cost: Cost::Permits(1), key: Key::None, priority: 0, timeout: None, plan: None }
     }
 
     /// Sets a bare cost.
@@ -99,6 +102,12 @@ impl<'a> Request<'a> {
     #[must_use]
     pub const fn keys(self, keys: &'a [(&'a str, &'a str)]) -> Self {
         Self { key: Key::Named(keys), ..self }
+    }
+
+    /// Sets the plan.
+    #[must_use]
+    pub const fn plan(self, plan: &'a Plan) -> Self {
+        Self { plan: Some(plan), ..self }
     }
 
     /// Sets the priority.

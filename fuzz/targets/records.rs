@@ -53,7 +53,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             engine.pause(limiter, pause.get(), Key::None, now).unwrap();
         }
         let lease = engine.attempt(limiter, &Request::new().cost(cost.get()), now).unwrap();
-        let reply = store.run(Action::Decide { costs: vec![Some(cost.get())], within: 0 }).unwrap();
+        let reply = store.run(Action::Decide { costs: vec![Some(cost.get())], within: 0, blocks: false }).unwrap();
         assert_eq!(reply.grant.is_some(), lease.is_granted());
         let (stored, expected) = (reply.readings[0].unwrap(), lease.reading());
         assert_eq!(
@@ -95,7 +95,7 @@ fn shared(rule: Rule, numbers: Numbers) -> Option<SharedLimit> {
         _ => return None,
     };
     let [id, name, unit] = Default::default();
-    Some(SharedLimit { id, name, unit, by: None, rule, limit: numbers.limit.get(), per, keys: (0, false) })
+    Some(SharedLimit { id, name, unit, ..SharedLimit::new(rule, numbers.limit.get(), per) })
 }
 
 impl Store {
@@ -110,7 +110,7 @@ impl Store {
             Act::Decide(within) => {
                 let peeked = self.run(Action::Peek { costs: charged.clone() })?;
                 let within = within.map_or(0, Span::get);
-                let reply = self.run(Action::Decide { costs: charged, within })?;
+                let reply = self.run(Action::Decide { costs: charged, within, blocks: false })?;
                 assert_eq!(peeked.grant.is_some(), reply.grant.is_some() && reply.delay == Some(0));
                 assert!(reply.delay.unwrap() <= within);
                 return Ok(reply);
@@ -136,7 +136,7 @@ impl Store {
 
     fn run(&mut self, action: Action) -> Result<StoreReply, StoreError> {
         let definition = SharedDefinition { name: "fuzz".into(), limits: vec![self.limit.clone()] };
-        let operation = Operation { action, keys: vec![Some(StoreKey::default())] };
+        let operation = Operation::new(action, vec![Some(StoreKey::default())]);
         let Reply::Limiter(reply) = self.table.run(Call::limiter(&definition, operation), self.now)? else {
             unreachable!()
         };

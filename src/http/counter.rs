@@ -212,7 +212,7 @@ impl Counter {
         for (budget, &row) in budgets.iter().zip(rows) {
             let (hits, left) = self.window_of(row, now);
             let remaining = budget.max.saturating_sub(hits);
-            let reading = Reading { limit: budget.max, remaining, reset: (budget.max > 0).then_some(left) };
+            let reading = Reading::new(budget.max, remaining, (budget.max > 0).then_some(left));
             if tightness(&reading) > tightness(answer.readings.get(answer.decisive).unwrap_or(&reading)) {
                 answer.decisive = answer.readings.len();
             }

@@ -1,6 +1,7 @@
 //! Dates in headers, as nanoseconds since the Unix epoch. Earlier ones are 0 and far ones saturate.
 
 use super::fields::{number, split_once};
+use crate::calendar::days_before;
 use crate::units::{DAY, Nanos, SECOND};
 
 const MONTHS: [&[u8; 3]; 12] =
@@ -85,10 +86,4 @@ fn unix_seconds(year: i64, month: i64, day: i64, [hour, minute, second]: [&[u8];
     // A 61st second is a leap second.
     (exists && hour < 24 && minute < 60 && second <= 60)
         .then(|| (((first + day - 1) * 24 + hour) * 60 + minute) * 60 + second)
-}
-
-/// The days from the epoch to the first of a month. Years start in March here, to put leap days last.
-fn days_before(year: i64, month: i64) -> i64 {
-    let (year, month) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
-    year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 - 719_468
 }

@@ -308,6 +308,8 @@ impl Limit {
             limit: if self.profile.adapts { usage.level } else { self.profile.limit },
             remaining: usage.remaining,
             reset: time_until(self.clock_time(usage.fresh_at), now),
+            used: 0,
+            would_deny: false,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Options as names and values, so that every host passes them through and one place checks them.
 
+mod calendars;
 mod ratios;
 mod reader;
 

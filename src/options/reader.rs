@@ -5,7 +5,7 @@ use core::ops::RangeInclusive;
 
 use super::{Options, Value};
 use crate::error::{Error, Quoted, Result, error};
-use crate::parse::{Decimal, same_name, typed_duration, typed_number};
+use crate::parse::{Decimal, same_name, typed_duration, typed_months, typed_number};
 use crate::units::{MAX_COUNT, MAX_PERIOD, MILLISECOND, Nanos, SECOND, saturate};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -61,6 +61,10 @@ impl<'a> OptionReader<'a> {
             Value::Number(number) => Decimal::parse(number).map(|millis| saturate(millis.times(MILLISECOND))),
             Value::NumberOrSeconds(number) => {
                 Decimal::parse(number).map(|seconds| saturate(seconds.times(SECOND)))
+            }
+            Value::Text(text) if typed_months(text).is_some() => {
+                let accepted = "a duration of one length, such as \"30d\", since only a fixed window's \"per\" can be in months";
+                return Err(value.refuse(name, accepted));
             }
             Value::Text(text) => {
                 typed_duration(&format!("\"{name}\""), text).map_err(|error| error.naming(&[name]))?

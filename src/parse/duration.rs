@@ -65,6 +65,30 @@ pub(crate) fn typed_duration(subject: &str, text: &str) -> Result<Option<Nanos>>
     }
 }
 
+/// The months in text such as `"1mo"`, `"3 months"` or `"year"`. The inner `None` is for a number that is not whole.
+pub(crate) fn typed_months(text: &str) -> Option<Option<u64>> {
+    let mut parts = parts(text);
+    let ((number, name), None) = (parts.next()?, parts.next()) else { return None };
+    let is_named = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    let months = match () {
+        () if is_named(&["month"]) || (!number.is_empty() && is_named(&["mo", "mos", "months"])) => 1,
+        () if is_named(&["year"]) || (!number.is_empty() && is_named(&["y", "yr", "years"])) => 12,
+        () => return None,
+    };
+    Some(if number.is_empty() {
+        Some(months)
+    } else {
+        Decimal::parse(number)?.whole().map(|it| it.saturating_mul(months))
+    })
+}
+
+/// A duration in the largest unit that keeps it whole, up to days.
+pub(crate) fn print_duration(length: Nanos) -> String {
+    let (unit, names) =
+        UNITS[..7].iter().rfind(|(unit, _)| length.is_multiple_of(*unit)).unwrap_or(&UNITS[0]);
+    format!("{}{}", length / unit, names.split(' ').next().unwrap_or_default())
+}
+
 /// Both spellings, if `M` may mean months. It cannot after a larger unit, or just before seconds.
 fn minutes_or_months(text: &str) -> Option<String> {
     let mut parts = parts(text);
@@ -73,7 +97,9 @@ fn minutes_or_months(text: &str) -> Option<String> {
         return None;
     }
     let days = saturate(Decimal::parse(number)?.times(30));
-    Some(format!("\"{number}m\" for minutes, or \"{days}d\" for months of 30 days"))
+    Some(format!(
+        "\"{number}m\" for minutes, \"{days}d\" for months of 30 days, or \"{number}mo\" for a fixed window's calendar months"
+    ))
 }
 
 /// A duration that a program wrote, in which a dot always starts a fraction and `M` is minutes.

@@ -78,7 +78,8 @@ impl WordDecision {
     pub fn reading(&self) -> Reading {
         let TickScale { limit, refill, permit, capacity, .. } = self.scale;
         let remaining = capacity.saturating_sub(self.owed) / permit;
-        Reading { limit, remaining, reset: Some(self.owed.div_ceil(refill)) }
+        let used = self.owed.div_ceil(permit);
+        Reading { limit, remaining, reset: Some(self.owed.div_ceil(refill)), used, would_deny: false }
     }
 
     /// How much of `permits` time has yet to refill, where a permit is `per` ticks. A word keeps no

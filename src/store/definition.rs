@@ -4,7 +4,9 @@ use alloc::{format, string::String, vec::Vec};
 use core::fmt::Write;
 use core::time::Duration;
 
+use crate::calendar::Calendar;
 use crate::options::Options;
+use crate::plan::Numbers;
 use crate::policy::Kind;
 use crate::units::Nanos;
 
@@ -37,19 +39,40 @@ pub struct SharedLimit {
     pub per: Option<Nanos>,
     /// For a store that keeps keys in memory: the most keys, and whether it then evicts one.
     pub keys: (u32, bool),
+    /// A bucket's burst, unless that follows the limit of a plan.
+    pub stated_burst: Option<u64>,
+    /// Where a fixed window's months or days start. Its zone has offsets from the limiter's first call on.
+    pub calendar: Option<Calendar>,
+    /// How long a key is paused when this limit refuses an attempt.
+    pub block_for: Option<Nanos>,
+    /// False on a dry run.
+    pub is_enforced: bool,
 }
 
 /// A policy that can be shared, with the options that only it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Rule {
-    TokenBucket { burst: u64, initial: Option<u64> },
-    FixedWindow { from_first_hit: bool },
+    TokenBucket {
+        burst: u64,
+        initial: Option<u64>,
+    },
+    FixedWindow {
+        from_first_hit: bool,
+    },
+    /// The counter: a window from the first hit, which keeps its end whatever `per` a plan then gives.
+    Counter,
     SlidingLog,
-    ReleaseLog { expire_after: Nanos },
+    ReleaseLog {
+        expire_after: Nanos,
+    },
     SlidingCounter,
-    SegmentedWindow { segments: u64 },
-    Concurrency { expire_after: Nanos },
+    SegmentedWindow {
+        segments: u64,
+    },
+    Concurrency {
+        expire_after: Nanos,
+    },
 }
 
 impl SharedDefinition {
@@ -88,28 +111,63 @@ impl SharedDefinition {
 }
 
 impl SharedLimit {
+    /// A limit with these numbers, no names and no other option.
+    pub fn new(rule: Rule, limit: u64, per: Option<Nanos>) -> Self {
+        let stated_burst = match rule {
+            Rule::TokenBucket { burst, .. } => Some(burst).filter(|&burst| burst != limit),
+            _ => None,
+        };
+        let [id, name, unit] = Default::default();
+        Self {
+            id,
+            name,
+            unit,
+            by: None,
+            rule,
+            limit,
+            per,
+            keys: (0, false),
+            stated_burst,
+            calendar: None,
+            block_for: None,
+            is_enforced: true,
+        }
+    }
+
+    /// Whether it has an option that a store must show it has understood, by giving [`StoreNumbers`](super::StoreNumbers).
+    pub fn needs_numbers(&self) -> bool {
+        self.calendar.is_some() || self.block_for.is_some() || !self.is_enforced
+    }
+
     /// The largest cost that it can ever admit.
     pub fn capacity(&self) -> u64 {
         if let Rule::TokenBucket { burst, .. } = self.rule { burst } else { self.limit }
     }
 
-    /// The policy and the numbers that build it in memory, without a key or a unit.
+    /// The policy and the options that build it in memory, without a key or a unit. The offsets of its zone are left out.
     pub fn policy(&self) -> (Kind, Options) {
-        let mut options = Options::new().with("limit", self.limit);
-        if let Some(per) = self.per {
-            options = options.with("per", Duration::from_nanos(per));
+        let numbers = Numbers {
+            limit: self.limit,
+            burst: self.stated_burst,
+            per: self.per.unwrap_or(0),
+            calendar: self.calendar.clone(),
+        };
+        let mut options = numbers.as_plan().options();
+        for (name, span) in [("expireAfter", self.rule.expire_after()), ("blockFor", self.block_for)] {
+            span.into_iter().for_each(|span| options.set(name, Duration::from_nanos(span).into()));
         }
-        if let Some(expire_after) = self.rule.expire_after() {
-            options = options.with("expireAfter", Duration::from_nanos(expire_after));
+        if !self.is_enforced {
+            options.set("enforce", false.into());
         }
         match self.rule {
-            Rule::TokenBucket { burst, initial: None } => (Kind::TokenBucket, options.with("burst", burst)),
-            Rule::TokenBucket { burst, initial: Some(initial) } => {
-                (Kind::TokenBucket, options.with("burst", burst).with("initial", initial))
+            Rule::TokenBucket { initial: None, .. } => (Kind::TokenBucket, options),
+            Rule::TokenBucket { initial: Some(initial), .. } => {
+                (Kind::TokenBucket, options.with("initial", initial))
             }
             Rule::FixedWindow { from_first_hit } => {
                 (Kind::FixedWindow, options.with("align", if from_first_hit { "first-hit" } else { "epoch" }))
             }
+            Rule::Counter => (Kind::FixedWindow, options.with("align", "first-hit").with("isCounter", true)),
             Rule::SlidingLog => (Kind::SlidingLog, options),
             Rule::ReleaseLog { .. } => (Kind::SlidingLog, options.with("countFrom", "release")),
             Rule::SlidingCounter => (Kind::SlidingCounter, options),
@@ -132,6 +190,7 @@ impl Rule {
             Self::TokenBucket { .. } => "token-bucket",
             Self::FixedWindow { from_first_hit: false } => "fixed-window",
             Self::FixedWindow { from_first_hit: true } => "fixed-window-from-first-hit",
+            Self::Counter => "counter",
             Self::SlidingLog => "sliding-log",
             Self::ReleaseLog { .. } => "sliding-log-from-release",
             Self::SlidingCounter => "sliding-counter",

@@ -16,10 +16,12 @@ pub use json::Json;
 pub use json::ToJson;
 pub use key::{StoreKey, shard_of};
 pub use operation::{
-    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreReading,
-    StoreReply,
+    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreNumbers,
+    StoreOverride, StoreReading, StoreReply,
 };
 
+pub use crate::calendar::{Calendar, Period, Zone};
+pub use crate::plan::MemberPlan;
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::Nanos;
 

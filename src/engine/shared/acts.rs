@@ -59,7 +59,7 @@ impl Engine {
             }
         };
         let key = |share: &&Share| Some(self.store_key(link, share.member().0.index, share.key()));
-        let operation = Operation { action, keys: shares.iter().map(key).collect() };
+        let operation = Operation::new(action, shares.iter().map(key).collect());
         for (at, share) in shares.into_iter().enumerate() {
             if let StoreAct::Renew(serial) = act
                 && let Some((limit, _, stamp)) = self.locate(share, now)
@@ -90,7 +90,7 @@ impl Engine {
             return;
         }
         let action = Action::Release { grant: grant.clone(), charged: charged.clone() };
-        let release = Operation { action, keys: call.operation.keys.clone() };
+        let release = Operation::new(action, call.operation.keys.clone());
         if self.links[link].options.on_error == OnError::Local {
             self.note_change(link, &release, true);
         }

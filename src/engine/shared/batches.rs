@@ -108,7 +108,7 @@ impl Engine {
         left.iter().for_each(|demand| self.limits[demand.limit].pin(demand.row));
         let keys = self.store_keys(link, own);
         let operation =
-            Operation { action: Action::Decide { costs: costs_of(&left), within: 0 }, keys: keys.clone() };
+            Operation::new(Action::Decide { costs: costs_of(&left), within: 0, blocks: false }, keys.clone());
         let batch = Batch { link, left, keys, grant: None, followers: Vec::new(), room: requests, until: 0 };
         let batch = self.batches.insert(batch);
         self.links[link].batches.insert(Place::at(0, batch.index));
@@ -191,7 +191,7 @@ impl Engine {
         {
             left.iter().for_each(|demand| self.known(demand.limit, demand.row).note_batch_use(demand.cost));
             let action = Action::Refund { grant: String::from(&**grant), charged: costs_of(&left) };
-            self.tell_store(link, Operation { action, keys });
+            self.tell_store(link, Operation::new(action, keys));
         }
     }
 

@@ -237,10 +237,8 @@ fn shared_limit(
         name: plain(definition.name.as_deref().filter(|&name| Some(name) != limiter_name)),
         unit: plain(definition.unit.as_deref()),
         by: definition.by.clone(),
-        rule,
-        limit: profile.limit,
-        per: profile.period,
         keys: (definition.key_cap.max, definition.key_cap.evicts),
+        ..SharedLimit::new(rule, profile.limit, profile.period)
     })
 }
 

@@ -26,7 +26,7 @@ impl Engine {
             targets.extend(given.map(|key| (member, key)));
         }
         let keys = self.keys_of_targets(link, &targets);
-        self.tell_store(link, Operation { action: Action::Statistics, keys });
+        self.tell_store(link, Operation::new(Action::Statistics, keys));
         Ok(())
     }
 
@@ -34,7 +34,7 @@ impl Engine {
     pub fn ask_store_for_keys(&mut self, limiter: LimiterId) -> Result<()> {
         let link = self.own_link_or_error(limiter)?;
         if self.chain_of(limiter)?.reads_keys {
-            self.tell_store(link, Operation { action: Action::Keys, keys: Vec::new() });
+            self.tell_store(link, Operation::new(Action::Keys, Vec::new()));
         }
         Ok(())
     }
@@ -69,7 +69,7 @@ impl Engine {
             }
             _ => {}
         }
-        self.tell_store(link, Operation { action, keys });
+        self.tell_store(link, Operation::new(action, keys));
     }
 
     /// The shared limiters that a chain has, each with its members.

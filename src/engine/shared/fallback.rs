@@ -78,7 +78,7 @@ impl Engine {
             return None;
         }
         let keys = self.store_keys(link, &self.demands_on(link, demands));
-        self.tell_store(link, Operation { action: Action::Statistics, keys });
+        self.tell_store(link, Operation::new(Action::Statistics, keys));
         Some(failure)
     }
 
@@ -231,6 +231,7 @@ impl Engine {
                 ABSENT => Some(Reason::KeysFull),
                 _ => (paused_until > now).then_some(Reason::Paused),
             },
+            ..StoreReading::default()
         }
     }
 

@@ -185,7 +185,7 @@ impl Engine {
             Purpose::Late { went_ahead: true } => Action::Release { grant, charged },
             _ => Action::Refund { grant, charged },
         };
-        let operation = Operation { action, keys: call.operation.keys };
+        let operation = Operation::new(action, call.operation.keys);
         self.store_calls.push_back(StoreCall { operation, purpose: Purpose::Other, ..call });
     }
 

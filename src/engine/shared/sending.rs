@@ -100,10 +100,10 @@ impl Engine {
         let action = match self.sending(index) {
             Sending { is_impossible: true, .. } => Action::Statistics,
             Sending { is_peek: true, .. } => Action::Peek { costs },
-            _ => Action::Decide { costs, within: if may_reserve { within } else { 0 } },
+            _ => Action::Decide { costs, within: if may_reserve { within } else { 0 }, blocks: false },
         };
         let purpose = Purpose::Request(TicketId(self.waiters.handle(index)), serial);
-        let call = self.new_call(link, Operation { action, keys: self.store_keys(link, &own) }, purpose);
+        let call = self.new_call(link, Operation::new(action, self.store_keys(link, &own)), purpose);
         let sending = self.sending(index);
         (sending.state, sending.asked_as, sending.call) = (State::Asking(link), serial, Some(call));
         self.count_as_asking(index, demands, link, true);

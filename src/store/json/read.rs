@@ -99,11 +99,13 @@ impl<'a> Json<'a> {
             unit: part("unit", 2)?,
             name: part("name", 3)?,
             by: options.get("by").optional(Self::string)?,
-            rule,
-            limit: options.get("limit").count()?,
-            per: if let Rule::Concurrency { .. } = rule { None } else { Some(options.get("per").time()?) },
             keys: (keys.get("max").count().unwrap_or(0) as u32, keys.get("whenFull").text() == Some("evict")),
             id,
+            ..SharedLimit::new(
+                rule,
+                options.get("limit").count()?,
+                if let Rule::Concurrency { .. } = rule { None } else { Some(options.get("per").time()?) },
+            )
         })
     }
 
@@ -112,9 +114,11 @@ impl<'a> Json<'a> {
         let counts = |name| self.get(name).per_limit(Self::count);
         let (grant, charged) = (|| self.get("grant").string(), || counts("charged"));
         let action = match self.get("type").text()? {
-            "decide" => {
-                Action::Decide { costs: counts("costs")?, within: self.get("withinMs").time().unwrap_or(0) }
-            }
+            "decide" => Action::Decide {
+                costs: counts("costs")?,
+                within: self.get("withinMs").time().unwrap_or(0),
+                blocks: false,
+            },
             "peek" => Action::Peek { costs: counts("costs")? },
             "statistics" => Action::Statistics,
             "settle" => Action::Settle { grant: grant()?, charged: charged()?, real: counts("real")? },
@@ -137,7 +141,7 @@ impl<'a> Json<'a> {
         for (at, key) in keys.iter_mut().enumerate() {
             key.iter_mut().for_each(|key| key.text = texts.at(at).string());
         }
-        Some(Operation { action, keys })
+        Some(Operation::new(action, keys))
     }
 
     /// A [`CountOperation`], given its key's text if that is known.
@@ -175,6 +179,7 @@ impl<'a> Json<'a> {
                 .optional(|list| list.per_limit(Self::reading))?
                 .unwrap_or_default(),
             keys: self.get("keys").optional(|keys| keys.list(Self::string))?.unwrap_or_default(),
+            ..StoreReply::default()
         })
     }
 
@@ -187,6 +192,7 @@ impl<'a> Json<'a> {
             reason: [Reason::Paused, Reason::KeysFull]
                 .into_iter()
                 .find(|known| reason == Some(known.as_str())),
+            ..StoreReading::default()
         })
     }
 

@@ -155,7 +155,7 @@ impl ToJson for SharedLimit {
     fn write_json(&self, out: &mut String) {
         let policy = match self.rule {
             Rule::TokenBucket { .. } => "tokenBucket",
-            Rule::FixedWindow { .. } => "fixedWindow",
+            Rule::FixedWindow { .. } | Rule::Counter => "fixedWindow",
             Rule::SlidingLog | Rule::ReleaseLog { .. } => "slidingLog",
             Rule::SlidingCounter => "slidingCounter",
             Rule::SegmentedWindow { .. } => "segmentedWindow",
@@ -182,7 +182,7 @@ impl SharedLimit {
             Rule::SlidingLog => options.field("countFrom", &"grant"),
             Rule::ReleaseLog { .. } => options.field("countFrom", &"release"),
             Rule::SegmentedWindow { segments } => options.field("segments", &segments),
-            Rule::SlidingCounter | Rule::Concurrency { .. } => options,
+            Rule::Counter | Rule::SlidingCounter | Rule::Concurrency { .. } => options,
         };
         if let Some(by) = &self.by {
             let (max, when_full) = (u64::from(self.keys.0), if self.keys.1 { "evict" } else { "deny" });
@@ -200,7 +200,7 @@ impl ToJson for Operation {
                 object.field("keys", &self.keys);
             }
             match &self.action {
-                Action::Decide { costs, within } => object
+                Action::Decide { costs, within, .. } => object
                     .field("costs", costs)
                     .optional("withinMs", (*within > 0).then_some(Millis(*within))),
                 Action::Peek { costs } => object.field("costs", costs),
@@ -216,7 +216,7 @@ impl ToJson for Operation {
                     .field("pauseMs", &Millis(*pause))
                     .field("pausesKeys", pauses_keys)
                     .field("corrections", corrections),
-                Action::Statistics | Action::Resume | Action::Reset | Action::Keys => object,
+                _ => object,
             };
         });
     }

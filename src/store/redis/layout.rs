@@ -144,7 +144,7 @@ fn write_limit(out: &mut String, limit: &SharedLimit) {
     let rule = match limit.rule {
         Rule::TokenBucket { .. } => "bucket",
         Rule::FixedWindow { from_first_hit: false } => "fixed",
-        Rule::FixedWindow { from_first_hit: true } => "first-hit",
+        Rule::FixedWindow { from_first_hit: true } | Rule::Counter => "first-hit",
         Rule::SlidingLog => "log",
         Rule::ReleaseLog { .. } => "release-log",
         Rule::SlidingCounter => "weighted",
@@ -172,6 +172,6 @@ fn write_limit(out: &mut String, limit: &SharedLimit) {
             out.push_str(r#","window":"#);
             split_id(limit, &limit.id).1.write_json(out);
         }
-        Rule::SlidingLog | Rule::SlidingCounter => {}
+        Rule::Counter | Rule::SlidingLog | Rule::SlidingCounter => {}
     }
 }

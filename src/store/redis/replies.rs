@@ -161,7 +161,13 @@ fn readings(layout: &Layout, call: &Call, reply: Reply) -> Option<PerLimit<Store
         let (remaining, reset, wait) = (reply.count(at)?, reply.time(at + 1)?, reply.time(at + 2)?);
         let reason = (reply.count(at + 3)? == 1).then_some(Reason::Paused);
         let is_meant = call.mask.as_bytes().get(limit) != Some(&b'0');
-        readings.push(is_meant.then_some(StoreReading { remaining, reset, wait, reason }));
+        readings.push(is_meant.then_some(StoreReading {
+            remaining,
+            reset,
+            wait,
+            reason,
+            ..StoreReading::default()
+        }));
     }
     Some(readings)
 }

@@ -64,7 +64,7 @@ impl Task {
         now: Nanos,
     ) -> Self {
         let mut task = Self::new(id, layout, Finished::Run(StoreReply::default()));
-        let Operation { action, keys } = &operation;
+        let Operation { action, keys, .. } = &operation;
         let is_control = match action {
             Action::Reset | Action::Adjust { .. } => true,
             Action::Pause { .. } | Action::Resume => !keys.is_empty(),
@@ -91,7 +91,7 @@ impl Task {
     }
 
     /// The engine sends no operation that fails this, but a caller of the store may.
-    fn check(&self, Operation { action, keys }: &Operation) -> Result<(), &'static str> {
+    fn check(&self, Operation { action, keys, .. }: &Operation) -> Result<(), &'static str> {
         let record_of = &self.layout.record_of;
         let lengths = match action {
             Action::Decide { costs, .. } | Action::Peek { costs } => [costs.len(), keys.len()],
@@ -116,10 +116,10 @@ impl Task {
     }
 
     /// `args` has those of the grant, if the operation is on one.
-    pub fn start(&mut self, Operation { action, keys }: Operation, args: Args) {
+    pub fn start(&mut self, Operation { action, keys, .. }: Operation, args: Args) {
         let (verb, all) = (action.as_str(), &|_| true);
         match &action {
-            Action::Decide { costs, within } if *within > 0 => {
+            Action::Decide { costs, within, .. } if *within > 0 => {
                 let args = args.numbers(costs).number(Some(within / MICROSECOND));
                 self.send(Purpose::Readings, verb, keys, all, args, false);
             }
@@ -161,6 +161,10 @@ impl Task {
                 self.correct(keys, corrections);
             }
             Action::Keys => self.send_all(Purpose::Scan, "scan", ",\"0\"", false),
+            Action::ResetMember { .. } | Action::Override { .. } | Action::Overrides => {
+                self.result =
+                    Err(StoreError::new(StoreErrorKind::Unusable, "the script lacks this operation"));
+            }
         }
     }
 

@@ -61,7 +61,7 @@ pub enum Reply {
 
 impl Call {
     /// An operation on a limiter.
-    pub fn limiter(definition: &SharedDefinition, Operation { action, keys }: Operation) -> Self {
+    pub fn limiter(definition: &SharedDefinition, Operation { action, keys, .. }: Operation) -> Self {
         let ids = Ids::new(&definition.name);
         let place = |(at, key): (usize, &Option<StoreKey>)| {
             let is_keyed = definition.limits.get(at).is_some_and(|limit| limit.by.is_some());

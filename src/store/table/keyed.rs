@@ -148,7 +148,11 @@ impl<'a> Keyed<'a> {
                 self.save(true);
                 return Ok(StoreReply { delay: None, ..self.decide(0, name, now) });
             }
-            Action::Statistics | Action::Keys => {
+            Action::Statistics
+            | Action::Keys
+            | Action::ResetMember { .. }
+            | Action::Override { .. }
+            | Action::Overrides => {
                 self.save(true);
                 return Ok(StoreReply { readings: self.readings(), ..reply });
             }
@@ -202,7 +206,7 @@ impl<'a> Keyed<'a> {
         let paused = name.paused_until.saturating_sub(now);
         let delay = if paused == 0 { self.transaction.decide(within) } else { None };
         let grant = delay.map(|_| self.transaction.stamp.serial.to_string());
-        StoreReply { grant, delay, paused, readings: self.readings(), keys: Vec::new() }
+        StoreReply { grant, delay, paused, readings: self.readings(), ..StoreReply::default() }
     }
 
     fn readings(&self) -> PerLimit<StoreReading> {

@@ -70,6 +70,7 @@ impl Member {
         let (tag, first, second) = match *rule {
             Rule::TokenBucket { burst, initial } => (0, burst, initial.map_or(0, |it| it.saturating_add(1))),
             Rule::FixedWindow { from_first_hit } => (1, from_first_hit.into(), 0),
+            Rule::Counter => (7, 0, 0),
             Rule::SlidingLog => (2, 0, 0),
             Rule::ReleaseLog { expire_after } => (3, expire_after, 0),
             Rule::SlidingCounter => (4, 0, 0),
@@ -95,15 +96,12 @@ impl Member {
             (6, expire_after, _) => Rule::Concurrency { expire_after },
             _ => return Err(damaged()),
         };
+        let limit = SharedLimit::new(rule, input.number()?, Some(input.number()?).filter(|&per| per > 0));
         Ok(Self(SharedLimit {
-            rule,
-            limit: input.number()?,
-            per: Some(input.number()?).filter(|&per| per > 0),
             by: input.optional_text()?.map(String::from),
             unit: input.text()?.into(),
             name: input.text()?.into(),
-            id: String::new(),
-            keys: (0, false),
+            ..limit
         }))
     }
 }

@@ -50,6 +50,7 @@ impl Transaction {
             reset,
             wait,
             reason: reason.filter(|it| *it == Reason::Paused),
+            ..StoreReading::default()
         }
     }
 

@@ -127,14 +127,10 @@ fn read(id: &str, mut input: Reader, needed_until: Nanos) -> error::Result<Saved
         return Err(damaged());
     }
     let member = Member(SharedLimit {
-        id: String::new(),
         by: Some(part(1)?).filter(|by| !by.is_empty()),
         unit: part(2)?,
         name: part(3)?,
-        rule,
-        limit: profile.limit,
-        per: profile.period,
-        keys: (0, false),
+        ..SharedLimit::new(rule, profile.limit, profile.period)
     });
     Ok(Saved { member, stamp, needed_until, bytes: input.rest().into(), sources: Vec::new() })
 }

@@ -81,7 +81,11 @@ fn keys_and_reset_go_through_every_page() {
     let (mut store, limits) = (Store::default(), [bucket(1, DAY, 1)]);
     for key in 0..2 * PAGE_ROWS {
         store
-            .call(&limits, Action::Decide { costs: vec![Some(1)], within: 0 }, Some(&key.to_string()))
+            .call(
+                &limits,
+                Action::Decide { costs: vec![Some(1)], within: 0, blocks: false },
+                Some(&key.to_string()),
+            )
             .unwrap();
     }
     let keys = store.call(&limits, Action::Keys, None).unwrap().keys;

@@ -96,7 +96,7 @@ fn a_clock_that_steps_back_is_held() {
 fn an_operation_that_does_not_fit_its_definition_is_refused() {
     let (mut store, limits) = (Store::default(), [bucket(1, SECOND, 1)]);
     for (limits, action, key) in [
-        (&limits, Action::Decide { costs: vec![Some(1)], within: 0 }, None),
+        (&limits, Action::Decide { costs: vec![Some(1)], within: 0, blocks: false }, None),
         (&limits, Action::Release { grant: "other".into(), charged: vec![Some(1)] }, Some("u1")),
         (&[bucket(1, 0, 1)], Action::Statistics, Some("u1")),
     ] {

@@ -11,7 +11,7 @@ pub const WINDOW: Rule = Rule::FixedWindow { from_first_hit: false };
 pub fn limit(rule: Rule, limit: u64, per: Nanos) -> SharedLimit {
     let per = (!matches!(rule, Rule::Concurrency { .. })).then_some(per);
     let [id, name, unit] = Default::default();
-    SharedLimit { id, name, unit, by: Some("user".into()), rule, limit, per, keys: (0, false) }
+    SharedLimit { id, name, unit, by: Some("user".into()), ..SharedLimit::new(rule, limit, per) }
 }
 
 pub fn bucket(permits: u64, per: Nanos, burst: u64) -> SharedLimit {
@@ -64,7 +64,7 @@ impl Store {
         let definition = SharedDefinition { name: "api".into(), limits: limits.into() };
         let keys = key.map_or(vec![], |key| vec![Some(StoreKey::new(key, false)); limits.len()]);
         self.table.sweep(self.now);
-        match self.table.run(Call::limiter(&definition, Operation { action, keys }), self.now)? {
+        match self.table.run(Call::limiter(&definition, Operation::new(action, keys)), self.now)? {
             Reply::Limiter(reply) => Ok(reply),
             other => panic!("{other:?}"),
         }
@@ -75,7 +75,7 @@ impl Store {
     }
 
     pub fn decide(&mut self, limits: &[SharedLimit], cost: u64, within: Nanos) -> StoreReply {
-        self.act(limits, Action::Decide { costs: vec![Some(cost); limits.len()], within })
+        self.act(limits, Action::Decide { costs: vec![Some(cost); limits.len()], within, blocks: false })
     }
 
     pub fn take(&mut self, limits: &[SharedLimit], cost: u64) -> Option<String> {
