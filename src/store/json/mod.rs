@@ -2,7 +2,10 @@
 
 #[cfg(feature = "json")]
 mod read;
+#[cfg(feature = "json")]
+mod read_plans;
 mod write;
+mod write_plans;
 
 #[cfg(feature = "json")]
 pub use read::Json;

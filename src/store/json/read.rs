@@ -13,7 +13,7 @@ use crate::store::{
 };
 use crate::units::{MAX_COUNT, MILLISECOND, Nanos, saturate};
 
-const MAX_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 12;
 
 type Value<'a> = value::Value<&'a str, Cow<'a, str>>;
 
@@ -80,6 +80,7 @@ impl<'a> Json<'a> {
                 burst: options.get("burst").count()?,
                 initial: options.get("initial").optional(Self::count)?,
             },
+            "fixedWindow" if self.get("isCounter").is(true) => Rule::Counter,
             "fixedWindow" => {
                 Rule::FixedWindow { from_first_hit: options.get("align").text() == Some("first-hit") }
             }
@@ -95,17 +96,19 @@ impl<'a> Json<'a> {
         // A release that wrote version 1 of the formats gives these two only within the id.
         let part = |field, at| self.get(field).string().or_else(|| unescape(id.split('.').nth(at)?));
         let keys = options.get("keys");
+        let per = if let Rule::Concurrency { .. } = rule { None } else { Some(options.get("per").time()?) };
+        let plain = SharedLimit::new(rule, options.get("limit").count()?, per);
         Some(SharedLimit {
             unit: part("unit", 2)?,
             name: part("name", 3)?,
             by: options.get("by").optional(Self::string)?,
             keys: (keys.get("max").count().unwrap_or(0) as u32, keys.get("whenFull").text() == Some("evict")),
             id,
-            ..SharedLimit::new(
-                rule,
-                options.get("limit").count()?,
-                if let Rule::Concurrency { .. } = rule { None } else { Some(options.get("per").time()?) },
-            )
+            stated_burst: plain.stated_burst.or(self.get("isBurstStated").is(true).then_some(plain.limit)),
+            calendar: self.get("calendar").optional(Self::calendar)?,
+            block_for: options.get("blockFor").optional(Self::time)?,
+            is_enforced: !options.get("enforce").is(false),
+            ..plain
         })
     }
 
@@ -117,7 +120,7 @@ impl<'a> Json<'a> {
             "decide" => Action::Decide {
                 costs: counts("costs")?,
                 within: self.get("withinMs").time().unwrap_or(0),
-                blocks: false,
+                blocks: self.get("blocks").is(true),
             },
             "peek" => Action::Peek { costs: counts("costs")? },
             "statistics" => Action::Statistics,
@@ -128,20 +131,24 @@ impl<'a> Json<'a> {
             "pause" => Action::Pause { duration: self.get("ms").time()? },
             "resume" => Action::Resume,
             "reset" => Action::Reset,
-            "adjust" => Action::Adjust { delta: self.get("delta").number()?.parse().ok()? },
+            "resetMember" => Action::ResetMember { at: self.get("at").place()? },
+            "adjust" => Action::Adjust { delta: self.get("delta").signed()? },
             "sync" => Action::Sync {
                 pause: self.get("pauseMs").time()?,
-                pauses_keys: matches!(self.get("pausesKeys").0, Some(Value::Bool(true))),
+                pauses_keys: self.get("pausesKeys").is(true),
                 corrections: self.get("corrections").per_limit(Self::correction)?,
             },
             "keys" => Action::Keys,
+            "override" => Action::Override { duration: self.get("ms").optional(Self::time)? },
+            "overrides" => Action::Overrides,
             _ => return None,
         };
         let mut keys = self.get("keys").optional(|keys| keys.per_limit(Self::key))?.unwrap_or_default();
         for (at, key) in keys.iter_mut().enumerate() {
             key.iter_mut().for_each(|key| key.text = texts.at(at).string());
         }
-        Some(Operation::new(action, keys))
+        let plans = self.get("plans").optional(|plans| plans.per_limit(Self::plan))?.unwrap_or_default();
+        Some(Operation { action, keys, plans })
     }
 
     /// A [`CountOperation`], given its key's text if that is known.
@@ -179,7 +186,11 @@ impl<'a> Json<'a> {
                 .optional(|list| list.per_limit(Self::reading))?
                 .unwrap_or_default(),
             keys: self.get("keys").optional(|keys| keys.list(Self::string))?.unwrap_or_default(),
-            ..StoreReply::default()
+            given: self.get("given").optional(Self::count)?,
+            overrides: self
+                .get("overrides")
+                .optional(|list| list.list(Self::stored_override))?
+                .unwrap_or_default(),
         })
     }
 
@@ -189,10 +200,12 @@ impl<'a> Json<'a> {
             remaining: self.get("remaining").count()?,
             reset: self.get("resetMs").optional(Self::time)?.unwrap_or(0),
             wait: self.get("waitMs").optional(Self::time)?.unwrap_or(0),
-            reason: [Reason::Paused, Reason::KeysFull]
+            reason: [Reason::Paused, Reason::KeysFull, Reason::Impossible]
                 .into_iter()
                 .find(|known| reason == Some(known.as_str())),
-            ..StoreReading::default()
+            used: self.get("used").optional(Self::count)?,
+            numbers: self.get("numbers").optional(Self::numbers)?,
+            would_deny: self.get("wouldDeny").is(true),
         })
     }
 
@@ -215,6 +228,23 @@ impl<'a> Json<'a> {
 
     fn string(self) -> Option<String> {
         self.text().map(String::from)
+    }
+
+    fn is(self, expected: bool) -> bool {
+        matches!(self.0, Some(&Value::Bool(value)) if value == expected)
+    }
+
+    pub(super) fn is_object(self) -> bool {
+        matches!(self.0, Some(Value::Object(_)))
+    }
+
+    pub(super) fn signed(self) -> Option<i64> {
+        self.number()?.parse().ok()
+    }
+
+    /// A place in a list.
+    pub(super) fn place(self) -> Option<usize> {
+        self.count()?.try_into().ok()
     }
 
     pub(crate) fn number(self) -> Option<&'a str> {

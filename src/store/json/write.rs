@@ -25,26 +25,31 @@ pub trait ToJson {
 }
 
 /// An object that is being written.
-struct Object<'a>(&'a mut String);
+pub(super) struct Object<'a>(&'a mut String);
 
 impl Object<'_> {
-    fn write(out: &mut String, fields: &dyn Fn(&mut Object)) {
+    pub fn write(out: &mut String, fields: &dyn Fn(&mut Object)) {
         out.push('{');
         fields(&mut Object(out));
         out.push('}');
     }
 
-    fn field(&mut self, name: &str, value: &dyn ToJson) -> &mut Self {
+    pub fn field(&mut self, name: &str, value: &dyn ToJson) -> &mut Self {
         self.0.extend([if self.0.ends_with('{') { "\"" } else { ",\"" }, name, "\":"]);
         value.write_json(self.0);
         self
     }
 
-    fn optional<T: ToJson>(&mut self, name: &str, value: Option<T>) -> &mut Self {
+    pub fn optional<T: ToJson>(&mut self, name: &str, value: Option<T>) -> &mut Self {
         match value {
             Some(value) => self.field(name, &value),
             None => self,
         }
+    }
+
+    /// A field that is left out unless it is true.
+    fn flag(&mut self, name: &str, is_set: bool) -> &mut Self {
+        self.optional(name, is_set.then_some(true))
     }
 }
 
@@ -57,7 +62,7 @@ impl ToJson for Fields<'_> {
     }
 }
 
-fn whole_millis(time: Nanos) -> u64 {
+pub(super) fn whole_millis(time: Nanos) -> u64 {
     time.div_ceil(MILLISECOND)
 }
 
@@ -126,7 +131,7 @@ impl<T: ToJson> ToJson for Vec<T> {
     }
 }
 
-fn write_list(out: &mut String, items: &mut dyn Iterator<Item = &dyn ToJson>) {
+pub(super) fn write_list(out: &mut String, items: &mut dyn Iterator<Item = &dyn ToJson>) {
     out.push('[');
     for (at, item) in items.enumerate() {
         out.push_str(if at == 0 { "" } else { "," });
@@ -164,6 +169,9 @@ impl ToJson for SharedLimit {
         Object::write(out, &|object| {
             object.field("id", &self.id).field("name", &self.name).field("unit", &self.unit);
             object.field("policy", &policy).field("options", &Fields(&|options| self.write_options(options)));
+            object.optional("calendar", self.calendar.as_ref()).flag("isCounter", self.rule == Rule::Counter);
+            // Any other burst is stated in any case.
+            object.flag("isBurstStated", self.stated_burst == Some(self.limit));
         });
     }
 }
@@ -179,11 +187,14 @@ impl SharedLimit {
             Rule::FixedWindow { from_first_hit } => {
                 options.field("align", &if from_first_hit { "first-hit" } else { "epoch" })
             }
+            Rule::Counter => options.field("align", &"first-hit"),
             Rule::SlidingLog => options.field("countFrom", &"grant"),
             Rule::ReleaseLog { .. } => options.field("countFrom", &"release"),
             Rule::SegmentedWindow { segments } => options.field("segments", &segments),
-            Rule::Counter | Rule::SlidingCounter | Rule::Concurrency { .. } => options,
+            Rule::SlidingCounter | Rule::Concurrency { .. } => options,
         };
+        options.optional("blockFor", self.block_for.map(Millis));
+        options.optional("enforce", (!self.is_enforced).then_some(false));
         if let Some(by) = &self.by {
             let (max, when_full) = (u64::from(self.keys.0), if self.keys.1 { "evict" } else { "deny" });
             options.field("by", by);
@@ -199,10 +210,14 @@ impl ToJson for Operation {
             if !self.keys.is_empty() {
                 object.field("keys", &self.keys);
             }
+            if !self.plans.is_empty() {
+                object.field("plans", &self.plans);
+            }
             match &self.action {
-                Action::Decide { costs, within, .. } => object
+                Action::Decide { costs, within, blocks } => object
                     .field("costs", costs)
-                    .optional("withinMs", (*within > 0).then_some(Millis(*within))),
+                    .optional("withinMs", (*within > 0).then_some(Millis(*within)))
+                    .flag("blocks", *blocks),
                 Action::Peek { costs } => object.field("costs", costs),
                 Action::Settle { grant, charged, real } => {
                     object.field("grant", grant).field("charged", charged).field("real", real)
@@ -216,7 +231,11 @@ impl ToJson for Operation {
                     .field("pauseMs", &Millis(*pause))
                     .field("pausesKeys", pauses_keys)
                     .field("corrections", corrections),
-                _ => object,
+                Action::ResetMember { at } => object.field("at", &(*at as u64)),
+                Action::Override { duration } => object.optional("ms", duration.map(Millis)),
+                Action::Statistics | Action::Resume | Action::Reset | Action::Keys | Action::Overrides => {
+                    object
+                }
             };
         });
     }
@@ -252,6 +271,10 @@ impl ToJson for StoreReply {
             if !self.keys.is_empty() {
                 object.field("keys", &self.keys);
             }
+            if !self.overrides.is_empty() {
+                object.field("overrides", &self.overrides);
+            }
+            object.optional("given", self.given);
         });
     }
 }
@@ -262,6 +285,8 @@ impl ToJson for StoreReading {
             object.field("remaining", &self.remaining).field("resetMs", &whole_millis(self.reset));
             object.field("waitMs", &whole_millis(self.wait));
             object.optional("reason", self.reason.map(|reason| reason.as_str()));
+            object.optional("used", self.used).optional("numbers", self.numbers);
+            object.flag("wouldDeny", self.would_deny);
         });
     }
 }
