@@ -59,6 +59,7 @@ mod units;
 
 pub use answer::{Answer, Circuit, Outcome, Reading, Reason, Status};
 pub use calendar::ZoneNeed;
+pub use definition::Preset;
 pub use engine::{
     Acquired, Engine, Event, EventKind, Lease, Member, MemberKind, Mode, Notice, Reply, Sample, Statistics,
     Step, Ticket, Totals,
@@ -67,7 +68,7 @@ pub use error::{Error, ErrorKind, Need, Result};
 pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};
 #[doc(hidden)]
 pub use http::{CountFallback, SharedCounter};
-pub use http::{Preset, Quota, RateHeaders, parse_retry_after};
+pub use http::{Quota, RateHeaders, parse_retry_after};
 pub use ids::{LimiterId, MemberId, TicketId};
 pub use keys::MAX_KEY_BYTES;
 pub use options::{Options, Value};

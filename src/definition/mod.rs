@@ -3,12 +3,14 @@
 mod buckets;
 #[cfg(feature = "json")]
 pub(crate) mod json;
+mod presets;
 mod queue;
 mod sharing;
 
 use alloc::{boxed::Box, string::String};
 
 pub(crate) use buckets::{BucketOptions, DUAL_UNITS, FOR_ALL};
+pub use presets::Preset;
 pub(crate) use queue::{Order, Overflow, QueueRules};
 pub(crate) use sharing::{OnError, Sharing};
 
@@ -65,8 +67,21 @@ pub(crate) struct Definition {
 impl Definition {
     pub fn read(role: Role, options: Options) -> Result<(Self, Box<dyn Meter>)> {
         let mut reader = OptionReader::new(&options);
+        let (mut definition, meter) = Self::read_from(role, &options, &mut reader)?;
+        reader.finish()?;
+        definition.options = options;
+        if definition.by.is_some() && definition.has_initial() {
+            return Err(error!(
+                InvalidOption,
+                "\"initial\" cannot go with \"by\": a key is forgotten once its bucket is full, and would start low again"
+            ).naming(&["initial", "by"]));
+        }
+        Ok((definition, meter))
+    }
+
+    fn read_from(role: Role, options: &Options, reader: &mut OptionReader) -> Result<(Self, Box<dyn Meter>)> {
         let meter = match role {
-            Role::Member(kind) => kind.read(&mut reader)?,
+            Role::Member(kind) => kind.read(reader)?,
             _ => meter(Unlimited),
         };
         let mut definition = Self {
@@ -76,7 +91,7 @@ impl Definition {
             by: None,
             unit: None,
             counting: Counting::Permits,
-            queue: QueueRules::read(&mut reader)?,
+            queue: QueueRules::read(reader)?,
             key_cap: KeyCap { max: DEFAULT_MAX_KEYS, evicts: false },
             by_function: false,
             manual: false,
@@ -89,17 +104,9 @@ impl Definition {
                 // It is for hosts to give, so no error offers it.
                 definition.by_function =
                     options.get("byFunction").is_some() && reader.flag("byFunction")? == Some(true);
-                definition.read_key_cap(&mut reader)?;
+                definition.read_key_cap(reader)?;
             }
-            Role::Member(_) | Role::KeyPauses => definition.read_metering(&mut reader)?,
-        }
-        reader.finish()?;
-        definition.options = options;
-        if definition.by.is_some() && definition.has_initial() {
-            return Err(error!(
-                InvalidOption,
-                "\"initial\" cannot go with \"by\": a key is forgotten once its bucket is full, and would start low again"
-            ).naming(&["initial", "by"]));
+            Role::Member(_) | Role::KeyPauses => definition.read_metering(reader)?,
         }
         Ok((definition, meter))
     }

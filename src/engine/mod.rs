@@ -19,6 +19,7 @@ mod lease_table;
 mod leases;
 mod outside;
 mod partitions;
+mod presets;
 mod queue;
 mod route;
 mod settling;

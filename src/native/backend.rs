@@ -10,12 +10,12 @@ use std::vec::Vec;
 pub use super::decision::{Act, Decision, Grant};
 use super::sharing::Links;
 use crate::answer::{Answer, Circuit, Reason};
+use crate::definition::Preset;
 use crate::engine::{
     Engine, Event, EventKind, LimiterId, Member, MemberId, MemberKind, Mode, Notice, Sample, Statistics,
     Step, TicketId, Totals,
 };
 use crate::error::Result;
-use crate::http::Preset;
 use crate::options::Options;
 use crate::policy::Kind;
 use crate::request::{Key, Request};

@@ -14,7 +14,10 @@ impl OptionReader<'_> {
             && let Some(months) = typed_months(text)
         {
             return match months.filter(|months| (1..=MAX_MONTHS).contains(months)) {
-                Some(months) => Ok(Some(Period { length: months * MONTH, months: months as u32 })),
+                Some(months) => {
+                    self.note(name, &|| format!("{months}mo").into());
+                    Ok(Some(Period { length: months * MONTH, months: months as u32 }))
+                }
                 None => Err(value.refuse(name, &format!("a whole number of months, from 1 to {MAX_MONTHS}"))),
             };
         }

@@ -2,8 +2,9 @@
 
 use core::ops::RangeInclusive;
 
-use super::OptionReader;
+use super::{OptionReader, Value};
 use crate::error::Result;
+use crate::parse::print_decimal;
 use crate::units::{saturate, wide};
 
 /// The ratio 1.
@@ -21,7 +22,10 @@ impl OptionReader<'_> {
         let ratio = value.number(name)?.map(|number| saturate(number.times(WHOLE)));
         match ratio.filter(|ratio| range.contains(ratio)) {
             None => Err(value.refuse(name, accepted)),
-            ratio => Ok(ratio),
+            Some(ratio) => {
+                self.note(name, &|| Value::Number(print_decimal(ratio.into(), WHOLE)));
+                Ok(Some(ratio))
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use core::ops::RangeInclusive;
 
 use super::{Options, Value};
 use crate::error::{Error, Quoted, Result, error};
-use crate::parse::{Decimal, same_name, typed_duration, typed_months, typed_number};
+use crate::parse::{Decimal, print_duration, same_name, typed_duration, typed_months, typed_number};
 use crate::units::{MAX_COUNT, MAX_PERIOD, MILLISECOND, Nanos, SECOND, saturate};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -15,11 +15,20 @@ pub(crate) struct OptionReader<'a> {
     known: Vec<&'static str>,
     /// Reported last, since a missing option is most often a misspelt one.
     missing: Option<&'static str>,
+    /// If set, it gets each option that is read, in its one canonical spelling.
+    pub canonical: Option<Options>,
 }
 
 impl<'a> OptionReader<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, known: Vec::new(), missing: None }
+        Self { options, known: Vec::new(), missing: None, canonical: None }
+    }
+
+    /// Gives an option's canonical value.
+    pub fn note(&mut self, name: &str, value: &dyn Fn() -> Value) {
+        if let Some(canonical) = &mut self.canonical {
+            canonical.set(name, value());
+        }
     }
 
     /// The value as it was given, unchecked.
@@ -45,7 +54,7 @@ impl<'a> OptionReader<'a> {
             None => {
                 Err(value.refuse(name, &format!("a whole number from {} to {}", range.start(), range.end())))
             }
-            number => Ok(number),
+            number => Ok(number.inspect(|&number| self.note(name, &|| number.into()))),
         }
     }
 
@@ -73,7 +82,7 @@ impl<'a> OptionReader<'a> {
         };
         match length.filter(|length| (1..=MAX_PERIOD).contains(length)) {
             None => Err(value.refuse(name, "a duration above zero and up to 100 years: give it with a unit, such as \"250ms\", \"1s\" or \"2h\"")),
-            length => Ok(length),
+            length => Ok(length.inspect(|&length| self.note(name, &|| print_duration(length).into()))),
         }
     }
 
@@ -87,6 +96,7 @@ impl<'a> OptionReader<'a> {
         match self.value(name) {
             None => Ok(None),
             Some(Value::Text(text)) if (1..=MAX_NAME_BYTES).contains(&text.trim_ascii().len()) => {
+                self.note(name, &|| text.trim_ascii().into());
                 Ok(Some(text.trim_ascii().into()))
             }
             Some(value) => Err(value.refuse(name, &format!("text of 1 to {MAX_NAME_BYTES} bytes"))),
@@ -118,7 +128,10 @@ impl<'a> OptionReader<'a> {
         };
         match words.iter().position(|word| same_name(word, given)) {
             None => Err(value.refuse(name, &format!("one of: {}", words.join(", ")))),
-            position => Ok(position),
+            Some(at) => {
+                self.note(name, &|| words[at].parse().map_or_else(|_| words[at].into(), Value::Flag));
+                Ok(Some(at))
+            }
         }
     }
 

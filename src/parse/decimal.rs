@@ -1,5 +1,7 @@
 //! Decimal numbers, read without floating point: it would be inexact, and large in wasm.
 
+use alloc::{format, string::String};
+
 /// A number that is not negative: `digits` × 10^`exponent`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Decimal {
@@ -58,6 +60,13 @@ impl Decimal {
         let power = 10u128.saturating_pow(self.exponent.min(0).unsigned_abs());
         u128::from(self.digits).is_multiple_of(power).then(|| crate::units::saturate(self.times(1)))
     }
+}
+
+/// Prints `number` / `scale`, which is a power of ten, with as many decimals as it needs.
+pub(crate) fn print_decimal(number: u128, scale: u64) -> String {
+    let (whole, rest) = ((number / u128::from(scale)) as u64, (number % u128::from(scale)) as u64);
+    let text = format!("{whole}.{rest:0places$}", places = scale.ilog10() as usize);
+    text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ mod decimal;
 mod duration;
 mod number;
 
-pub(crate) use decimal::Decimal;
+pub(crate) use decimal::{Decimal, print_decimal};
 pub use duration::{parse_duration, read_duration};
 pub(crate) use duration::{print_duration, printed_duration, typed_duration, typed_months};
 pub use number::read_number;

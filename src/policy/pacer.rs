@@ -47,7 +47,8 @@ pub(super) struct Schedule {
 impl Pacer {
     pub fn read(options: &mut OptionReader) -> Result<Self> {
         let text = options.value("spec").map(|spec| spec.text().unwrap_or_default());
-        let Spec { rate, burst, verb } = Spec::parse(options.required("spec", text, "1"))?;
+        let spec @ Spec { rate, burst, verb } = Spec::parse(options.required("spec", text, "1"))?;
+        options.note("spec", &|| spec.print().into());
         let interval = (wide(SECOND, RATE_SCALE) << FRACTION_BITS) / rate;
         Ok(Self {
             limit: saturate(rate.div_ceil(RATE_SCALE.into())),

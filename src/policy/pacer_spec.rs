@@ -3,13 +3,14 @@
 use alloc::{format, string::String};
 
 use crate::error::{Quoted, Result, error};
-use crate::parse::{ambiguous, is_first_group, is_group, typed_number};
+use crate::parse::{ambiguous, is_first_group, is_group, print_decimal, typed_number};
 use crate::units::saturate;
 
 /// Rates are kept to 15 decimal places, which gives one a day 11 digits.
 pub(super) const RATE_SCALE: u64 = 10u64.pow(15);
 pub(super) const BURST_SCALE: u64 = 10u64.pow(6);
 
+const DEFAULT_BURST: &str = "1.1";
 const RATE: &str = "the rate in a pacer's spec";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +42,24 @@ impl Spec {
         Self::read(text).map_err(|error| error.naming(&["spec"]))
     }
 
+    /// Its shortest text.
+    pub fn print(&self) -> String {
+        let (rate, burst) =
+            (print_decimal(self.rate, RATE_SCALE), print_decimal(self.burst.into(), BURST_SCALE));
+        // Three digits after a comma would read as thousands.
+        let point = if is_group(&burst) { ".0" } else { "" };
+        match VERBS[self.verb as usize] {
+            (_, Verb::Start) if burst == DEFAULT_BURST => rate,
+            (_, Verb::Start) => format!("{rate},{burst}{point}"),
+            (verb, _) => format!("{rate},{burst}{point},{verb}"),
+        }
+    }
+
     fn read(text: &str) -> Result<Self> {
         refuse_thousands(text)?;
         let mut fields = text.split(',').map(str::trim_ascii);
         let mut next_or = |default| fields.next().filter(|field| !field.is_empty()).unwrap_or(default);
-        let (rate, burst, verb) = (next_or(""), next_or("1.1"), next_or("start"));
+        let (rate, burst, verb) = (next_or(""), next_or(DEFAULT_BURST), next_or("start"));
         let refuse = |field, accepted, given| {
             error!(InvalidOption, "the {field} in a pacer's spec must be {accepted}; got {}", Quoted(given))
         };

@@ -2,9 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::engine::{Engine, LimiterId};
 use crate::error::{Quoted, Result, error};
-use crate::options::Options;
 use crate::parse::same_name;
 
 /// One tier's limits, from which [`build`](Self::build) makes a chain.
@@ -59,15 +57,6 @@ impl Preset {
         anthropic("build", &[("requests", 5_000), ("inputTokens", 5_000_000), ("outputTokens", 1_000_000)]),
         anthropic("scale", &[("requests", 10_000), ("inputTokens", 10_000_000), ("outputTokens", 2_000_000)]),
     ];
-
-    /// Builds a chain with a token bucket for each unit, named after it.
-    ///
-    /// An option with a unit's name overrides that limit. The others are `per = "1m"`, `by`,
-    /// `replenish`, `keys`, `name` and `queue`.
-    pub fn build(&self, engine: &mut Engine, options: &Options) -> Result<LimiterId> {
-        let units: Vec<_> = self.limits.iter().map(|&(unit, limit)| (unit, Some(limit))).collect();
-        engine.create_buckets(&Options::new().with("name", self.provider).merged_with(options), &units)
-    }
 
     /// Finds a tier, such as `"2"`, `"Tier 2"` or `"Build tier"`, or else the provider's entry tier.
     pub fn find(provider: &str, tier: Option<&str>) -> Result<&'static Self> {

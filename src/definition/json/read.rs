@@ -1,34 +1,20 @@
 //! Reading a limiter's definition from JSON. The options themselves are checked when it is built.
 
-use alloc::{borrow::Cow, format, string::String, vec::Vec};
+use alloc::{borrow::Cow, format, string::String};
 
 use hifijson::{SliceLexer, token::Lex, value};
 
-use crate::error::{Error, Quoted, Result, error};
+use super::{MAX_BYTES, MAX_DEPTH, Node, Shape};
+use crate::definition::Preset;
+use crate::error::{Error, ErrorKind, Quoted, Result, error};
 use crate::options::{Options, Value};
 use crate::parse::same_name;
 use crate::policy::Kind;
 
-const MAX_BYTES: usize = 256 * 1024;
-/// Of objects and lists, so about half as many chains.
-const MAX_DEPTH: usize = 32;
 /// More than any policy has, and few enough to compare each with every other.
 const MAX_OPTIONS: usize = 64;
 
 type Json<'a> = value::Value<&'a str, Cow<'a, str>>;
-
-/// One limiter of a definition.
-pub(crate) struct Node {
-    /// Where it is, such as `chain[1]`; empty at the top.
-    pub path: String,
-    pub shape: Shape,
-    pub options: Options,
-}
-
-pub(crate) enum Shape {
-    Limit(Kind),
-    Chain(Vec<Node>),
-}
 
 impl Node {
     pub fn parse(text: &str) -> Result<Self> {
@@ -56,7 +42,7 @@ impl Node {
 
     /// An error from building this limiter, with the path of the option at fault in front.
     pub fn locate(&self, error: &Error) -> Error {
-        at(&join(&self.path, error.option().unwrap_or_default()), error)
+        locate(&self.path, error)
     }
 
     fn read(path: String, json: Json) -> Result<Self> {
@@ -65,35 +51,70 @@ impl Node {
         };
         let (mut shape, mut options) = (None, Options::new());
         for (name, json) in fields {
-            if !same_name(&name, "policy") && !same_name(&name, "chain") {
-                add_option(&mut options, &path, &name, json)?;
-            } else if shape.replace(Shape::read(join(&path, &name), &name, json)?).is_some() {
-                return Err(refuse(&join(&path, &name), "a limiter has only one \"policy\" or \"chain\""));
+            let is_shape = same_name(&name, "policy") || same_name(&name, "chain");
+            match json {
+                // It tells an editor where the schema is.
+                Json::String(_) if same_name(&name, "$schema") => {}
+                Json::Null => {}
+                json if !is_shape => add_option(&mut options, &path, &name, json)?,
+                _ if shape.is_some() => {
+                    return Err(refuse(
+                        &join(&path, &name),
+                        "a limiter has only one \"policy\" or \"chain\"",
+                    ));
+                }
+                json => shape = Some((name, json)),
             }
         }
-        if options.get("strategy").and_then(Value::text).is_some_and(|it| same_name(it, "custom")) {
+        if options.has_custom_strategy() {
             return Err(refuse(
                 &join(&path, "strategy"),
                 "a custom strategy is a function, which JSON cannot hold",
             ));
         }
-        let shape = shape.ok_or_else(|| refuse(&path, "a limiter needs \"policy\" or \"chain\""))?;
+        let Some((field, json)) = shape else { return Err(no_shape(&path, &options)) };
+        let inner = join(&path, &field);
+        let shape = match (same_name(&field, "chain"), json) {
+            (false, Json::String(name)) if same_name(&name, "preset") => {
+                let preset = find_preset(&options).map_err(|error| locate(&path, &error))?;
+                options = options.without("provider").without("tier");
+                Shape::Preset(preset)
+            }
+            (false, Json::String(name)) => Shape::Limit(name.parse().map_err(|error| at(&inner, &error))?),
+            (false, _) => return Err(refuse(&inner, "it must be a name, such as \"token-bucket\"")),
+            (true, Json::Array(members)) => {
+                let read = |(index, member)| Self::read(format!("{inner}[{index}]"), member);
+                Shape::Chain(members.into_iter().enumerate().map(read).collect::<Result<_>>()?)
+            }
+            (true, _) => return Err(refuse(&inner, "it must be a list of limiters")),
+        };
         Ok(Self { path, shape, options })
+    }
+
+    /// How many members and chains it has, itself included.
+    pub fn size(&self) -> usize {
+        1 + self.members().iter().map(Self::size).sum::<usize>()
     }
 }
 
-impl Shape {
-    fn read(path: String, field: &str, json: Json) -> Result<Self> {
-        match (same_name(field, "chain"), json) {
-            (false, Json::String(name)) => name.parse().map(Self::Limit).map_err(|error| at(&path, &error)),
-            (false, _) => Err(refuse(&path, "it must be a name, such as \"token-bucket\"")),
-            (true, Json::Array(members)) => {
-                let read = |(index, member)| Node::read(format!("{path}[{index}]"), member);
-                members.into_iter().enumerate().map(read).collect::<Result<_>>().map(Self::Chain)
-            }
-            (true, _) => Err(refuse(&path, "it must be a list of limiters")),
-        }
+impl Options {
+    pub(crate) fn has_custom_strategy(&self) -> bool {
+        self.get("strategy").and_then(Value::text).is_some_and(|it| same_name(it, "custom"))
     }
+}
+
+fn find_preset(options: &Options) -> Result<&'static Preset> {
+    let text = |name| options.get(name).map(|value| value.text().unwrap_or_default());
+    let provider = text("provider")
+        .ok_or_else(|| error!(InvalidOption, "the option \"provider\" is required").naming(&["provider"]))?;
+    Preset::find(provider, text("tier")).map_err(|error| error.naming(&["provider"]))
+}
+
+/// A field that has a policy's name as its value is most likely a misspelt `policy`.
+fn no_shape(path: &str, options: &Options) -> Error {
+    let names_policy = |value: &Value| value.text().is_some_and(|text| text.parse::<Kind>().is_ok());
+    let misspelt = options.iter().find(|(name, value)| names_policy(value) && !same_name(name, "name"));
+    refuse(&join(path, misspelt.map_or("", |(name, _)| name)), "a limiter needs \"policy\" or \"chain\"")
 }
 
 /// A nested object gives dotted names, and `null` stands for an option that is not given.
@@ -135,8 +156,14 @@ fn refuse(path: &str, message: &str) -> Error {
     at(path, &error!(InvalidOption, "{message}"))
 }
 
+fn locate(path: &str, error: &Error) -> Error {
+    at(&join(path, error.option().unwrap_or_default()), error)
+}
+
 fn at(path: &str, error: &Error) -> Error {
     match path {
+        // Such as a need for a zone's offsets, which is no fault of the text.
+        _ if error.kind() != ErrorKind::InvalidOption => error.clone(),
         "" => error.clone(),
         path => Error::new(error.kind(), format!("{path}: {error}")).naming(&[path]),
     }
