@@ -66,8 +66,6 @@ pub use engine::{
 };
 pub use error::{Error, ErrorKind, Need, Result};
 pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};
-#[doc(hidden)]
-pub use http::{CountFallback, SharedCounter};
 pub use http::{Quota, RateHeaders, parse_retry_after};
 pub use ids::{LimiterId, MemberId, TicketId};
 pub use keys::MAX_KEY_BYTES;

@@ -222,7 +222,7 @@ impl Counter {
     }
 }
 
-pub(super) fn check_count(name: &str, count: u64) -> Result<()> {
+fn check_count(name: &str, count: u64) -> Result<()> {
     if count > MAX_COUNT {
         return Err(error!(
             InvalidRequest,
@@ -232,7 +232,7 @@ pub(super) fn check_count(name: &str, count: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_window(window: Nanos) -> Result<()> {
+fn check_window(window: Nanos) -> Result<()> {
     if !(1..=MAX_PERIOD).contains(&window) {
         return Err(error!(InvalidRequest, "the window must be a duration above zero and up to 100 years"));
     }

@@ -10,7 +10,6 @@ mod ietf;
 mod rate_headers;
 mod response_headers;
 mod retry_after;
-mod shared_counter;
 mod sync;
 
 pub use address::ip_key;
@@ -19,4 +18,3 @@ pub use counter::{Budget, Counter};
 pub use rate_headers::{Quota, RateHeaders};
 pub use response_headers::{HeaderFamilies, Standing, rate_limit_headers};
 pub use retry_after::parse_retry_after;
-pub use shared_counter::{CountFallback, SharedCounter};

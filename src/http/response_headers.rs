@@ -22,12 +22,14 @@ pub struct Standing<'a> {
     pub remaining: u64,
     /// The time until it is fresh again, if time alone will get it there.
     pub reset: Option<Nanos>,
+    /// Whether it is on a dry run, which a client is not told of.
+    pub is_dry_run: bool,
 }
 
 impl<'a> Standing<'a> {
     /// A limit with no name, period or reset.
     pub const fn new(limit: u64, remaining: u64) -> Self {
-        Self { name: None, limit, period: None, remaining, reset: None }
+        Self { name: None, limit, period: None, remaining, reset: None, is_dry_run: false }
     }
 
     /// Sets the name.
@@ -43,6 +45,11 @@ impl<'a> Standing<'a> {
     /// Sets the time until the limit is fresh.
     pub const fn reset(self, reset: Option<Nanos>) -> Self {
         Self { reset, ..self }
+    }
+
+    /// Says whether the limit is on a dry run.
+    pub const fn dry_run(self, is_dry_run: bool) -> Self {
+        Self { is_dry_run, ..self }
     }
 }
 
@@ -77,7 +84,7 @@ impl Default for HeaderFamilies {
 /// The names and values of the headers for an [`Answer`](crate::Answer), given its limits, which of them
 /// is decisive, and its hint. `wall` is the time since the Unix epoch. Seconds are rounded up, and the
 /// values are printable ASCII whatever the limits are called. A limit of [`MAX_COUNT`], such as a
-/// breaker's, is no limit to tell of.
+/// breaker's, is no limit to tell of, and neither is one on a dry run.
 pub fn rate_limit_headers(
     limits: &[Standing],
     decisive: usize,
@@ -85,7 +92,7 @@ pub fn rate_limit_headers(
     families: HeaderFamilies,
     wall: Nanos,
 ) -> Vec<(&'static str, String)> {
-    let is_bounded = |limit: &Standing| limit.limit < MAX_COUNT;
+    let binds = |limit: &Standing| limit.limit < MAX_COUNT && !limit.is_dry_run;
     let mut headers = Vec::new();
     let mut put = |name, number: Option<u64>| {
         if let Some(number) = number {
@@ -93,17 +100,17 @@ pub fn rate_limit_headers(
         }
     };
     put("Retry-After", retry_after.map(seconds));
-    if let Some(tightest) = limits.get(decisive).filter(|limit| families.legacy && is_bounded(limit)) {
+    if let Some(tightest) = limits.get(decisive).filter(|limit| families.legacy && binds(limit)) {
         put("X-RateLimit-Limit", Some(tightest.limit));
         put("X-RateLimit-Remaining", Some(tightest.remaining));
         // A pause can outlast the window.
         let reset = tightest.reset.max(retry_after);
         put("X-RateLimit-Reset", reset.map(|reset| seconds(wall.saturating_add(reset))));
     }
-    if families.ietf && limits.iter().any(is_bounded) {
+    if families.ietf && limits.iter().any(binds) {
         let (mut policies, mut states) = (String::new(), String::new());
-        for (index, limit) in limits.iter().enumerate().filter(|(_, limit)| is_bounded(limit)) {
-            let name = item_name(limit, limits[..index].iter().filter(|other| is_bounded(other)));
+        for (index, limit) in limits.iter().enumerate().filter(|(_, limit)| binds(limit)) {
+            let name = item_name(limit, limits[..index].iter().filter(|other| binds(other)));
             // The draft wants `Retry-After` to be no earlier than `t`, and a bucket admits before it is full.
             let reset = retry_after.filter(|_| index == decisive).or(limit.reset);
             push_item(&mut policies, &name, ('q', limit.limit), ('w', limit.period));

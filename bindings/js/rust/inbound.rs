@@ -1,62 +1,9 @@
-//! The counter, client keys and response headers.
+//! Client keys and response headers.
 
-use paceline::{Budget, HeaderFamilies, Standing};
+use paceline::{HeaderFamilies, Standing};
 use wasm_bindgen::prelude::*;
 
-use crate::convert::{self, JsResult, millis_rounded_up, nanos};
-
-#[wasm_bindgen]
-pub struct Counter(paceline::Counter);
-
-#[wasm_bindgen]
-impl Counter {
-    #[wasm_bindgen(constructor)]
-    pub fn new(options: JsValue) -> JsResult<Self> {
-        Ok(Self(paceline::Counter::new(&convert::options(options))?))
-    }
-
-    pub fn seed(&mut self, seed: u64) {
-        self.0.seed(seed);
-    }
-
-    pub fn hit(&mut self, key: &str, hits: f64, window: f64, now: f64) -> JsResult<f64> {
-        Ok(self.0.hit(key, hits as u64, nanos(window), nanos(now))? as f64)
-    }
-
-    /// Takes a maximum and a window for each key. Gives the answer's code, its serial, the decisive
-    /// budget, and each one's remaining and reset, which is NaN if it never comes.
-    pub fn attempt(&mut self, keys: Vec<String>, pairs: &[f64], now: f64) -> JsResult<Vec<f64>> {
-        let mut budgets = Vec::new();
-        for (key, &[max, window]) in keys.iter().zip(pairs.as_chunks().0) {
-            budgets.push(Budget { key, max: max as u64, window: nanos(window) });
-        }
-        let answer = self.0.attempt(&budgets, nanos(now))?;
-        let code = answer.status.reason().map_or(0, |reason| reason as i32 + 1);
-        let mut numbers = vec![code.into(), answer.serial as f64, answer.decisive as f64];
-        for reading in answer.readings {
-            numbers.push(reading.remaining as f64);
-            numbers.push(reading.reset.map_or(f64::NAN, millis_rounded_up));
-        }
-        Ok(numbers)
-    }
-
-    pub fn refund(&mut self, key: &str, serial: f64, now: f64) -> JsResult<()> {
-        Ok(self.0.refund(key, serial as u64, nanos(now))?)
-    }
-
-    pub fn attempts(&self, key: &str, now: f64) -> JsResult<f64> {
-        Ok(self.0.attempts(key, nanos(now))? as f64)
-    }
-
-    #[wasm_bindgen(js_name = availableIn)]
-    pub fn available_in(&self, key: &str, now: f64) -> JsResult<f64> {
-        Ok(millis_rounded_up(self.0.available_in(key, nanos(now))?))
-    }
-
-    pub fn clear(&mut self, key: &str) -> JsResult<()> {
-        Ok(self.0.clear(key)?)
-    }
-}
+use crate::convert::{self, JsResult, nanos};
 
 #[wasm_bindgen(js_name = ipKey)]
 pub fn ip_key(address: &str, options: JsValue) -> JsResult<String> {

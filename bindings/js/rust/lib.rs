@@ -14,7 +14,6 @@ mod reports;
 mod requests;
 mod retries;
 mod routes;
-mod shared_counter;
 mod sharing;
 mod stored;
 

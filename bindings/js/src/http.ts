@@ -1,6 +1,5 @@
-export { type CounterOptions, counter, type SharedCounterOptions } from "./counter/counter.js";
-export type { Attempted, Counter } from "./counter/memory-counter.js";
-export type { SharedCounter } from "./counter/shared-counter.js";
+export { counter } from "./counter/counter.js";
+export type { Attempted, Counter, CounterOptions, SharedCounter, SharedCounterOptions } from "./counter/types.js";
 export { parseRateHeaders, parseRetryAfter, type Quota, type RateHeaders } from "./http/rate-headers.js";
 export { type IpKeyOptions, ipKey, type PeerAddress, type ProxyOptions } from "./inbound/addresses.js";
 export type { Attempter } from "./inbound/attempts.js";

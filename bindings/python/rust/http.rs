@@ -1,15 +1,12 @@
-//! The core's headers, client keys, presets and counter.
+//! The core's headers, client keys and presets.
 
-use std::sync::Mutex;
-
-use paceline::{Budget, HeaderFamilies, Nanos, Preset, RateHeaders, Standing};
+use paceline::{HeaderFamilies, Nanos, Preset, RateHeaders, Standing};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
 
 use crate::errors::{raise, snake_case};
-use crate::figures::{Figures, Label};
+use crate::figures::Figures;
 use crate::lease::Lease;
-use crate::{lock, options, random, values};
+use crate::{options, values};
 
 /// A unit, its limit, what remains, and the times to its reset and of its window.
 type Quota = (String, Option<u64>, Option<u64>, Option<Nanos>, Option<Nanos>);
@@ -92,61 +89,5 @@ impl ClientKeys {
 
     fn key(&self, peer: &Bound<PyAny>, forwarded: &Bound<PyAny>) -> PyResult<String> {
         Ok(self.0.key(&values::header_text(peer)?, &values::header_text(forwarded)?))
-    }
-}
-
-#[pyclass(frozen, module = "paceline._native")]
-pub struct Counts(Mutex<paceline::Counter>);
-
-#[pymethods]
-impl Counts {
-    #[new]
-    fn new(options: &Bound<PyAny>) -> PyResult<Self> {
-        let mut counter = paceline::Counter::new(&options::read(options)?).map_err(raise)?;
-        counter.seed(random()?);
-        Ok(Self(Mutex::new(counter)))
-    }
-
-    fn hit(&self, key: &str, hits: u64, window: Nanos, now: Nanos) -> PyResult<u64> {
-        lock(&self.0).hit(key, hits, window, now).map_err(raise)
-    }
-
-    /// Returns the lease, the index of the budget that speaks for it, and the number that `refund` takes.
-    fn attempt(
-        &self,
-        budgets: Vec<(PyBackedStr, u64, Nanos)>,
-        name: Option<String>,
-        now: Nanos,
-    ) -> PyResult<(Lease, usize, u64)> {
-        let budgets: Vec<_> =
-            budgets.iter().map(|&(ref key, max, window)| Budget { key, max, window }).collect();
-        let answer = lock(&self.0).attempt(&budgets, now).map_err(raise)?;
-        let label = |budget: &Budget| Label { name: name.clone(), period: Some(budget.window), holds: false };
-        let figures = Figures::new(&answer, answer.readings.clone(), budgets.iter().map(label).collect());
-        Ok((Lease::of_figures(figures), answer.decisive, answer.serial))
-    }
-
-    fn refund(&self, key: &str, grant: u64, now: Nanos) -> PyResult<()> {
-        lock(&self.0).refund(key, grant, now).map_err(raise)
-    }
-
-    fn attempts(&self, key: &str, now: Nanos) -> PyResult<u64> {
-        lock(&self.0).attempts(key, now).map_err(raise)
-    }
-
-    fn remaining(&self, key: &str, max: u64, now: Nanos) -> PyResult<u64> {
-        lock(&self.0).remaining(key, max, now).map_err(raise)
-    }
-
-    fn too_many_attempts(&self, key: &str, max: u64, now: Nanos) -> PyResult<bool> {
-        lock(&self.0).too_many_attempts(key, max, now).map_err(raise)
-    }
-
-    fn available_in(&self, key: &str, now: Nanos) -> PyResult<Nanos> {
-        lock(&self.0).available_in(key, now).map_err(raise)
-    }
-
-    fn clear(&self, key: &str) -> PyResult<()> {
-        lock(&self.0).clear(key).map_err(raise)
     }
 }

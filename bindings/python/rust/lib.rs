@@ -40,15 +40,13 @@ mod _native {
     #[pymodule_export]
     use super::{
         handle::Handle,
-        http::{
-            ClientKeys, Counts, ip_key, parse_rate_headers, parse_retry_after, rate_limit_headers, tiers,
-        },
+        http::{ClientKeys, ip_key, parse_rate_headers, parse_retry_after, rate_limit_headers, tiers},
         lease::Lease,
         owner::thread_number,
         pending::PendingLease,
         retry::{Attempts, Delays, RetryRules},
         runtime::Runtime,
-        shared::{Call, Command, RedisDriver, SharedCounts, SqliteSession, note_fork},
+        shared::{Call, Command, RedisDriver, SqliteSession, note_fork},
         ticket::Ticket,
         timers::{Timer, forget_timers, now_ns, set_timer, start_thread},
         values::{key_text, to_count, to_nanos},

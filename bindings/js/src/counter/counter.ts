@@ -1,11 +1,11 @@
 import { checkOptions, refuseUnknown } from "../input/options.js";
-import type { StoreOptions } from "../shared/types.js";
-import type { HitTableOptions } from "./hit-table.js";
-import { type Counter, MemoryCounter } from "./memory-counter.js";
-import { type SharedCounter, StoreCounter } from "./shared-counter.js";
+import { fixedWindow } from "../policies/factories.js";
+import { StoreCounter, StoreWindows } from "./shared-counter.js";
+import type { Counter, CounterOptions, SharedCounter, SharedCounterOptions } from "./types.js";
+import { NO_MAXIMUM, WindowCounter } from "./window-counter.js";
 
-export type CounterOptions = HitTableOptions;
-export interface SharedCounterOptions extends CounterOptions, StoreOptions {}
+/** Stores know a counter by this definition, in every language. Each call's plan has the real numbers. */
+const HITS = { name: "hits", by: "key", align: "first-hit", isCounter: true, limit: NO_MAXIMUM, per: "1m" } as const;
 
 /** Counts hits by key in a store, so that all processes that give the same name share the counts. */
 export function counter(options: SharedCounterOptions): SharedCounter;
@@ -14,7 +14,13 @@ export function counter(options?: CounterOptions): Counter;
 export function counter(options: CounterOptions | SharedCounterOptions = {}): Counter | SharedCounter {
   checkOptions(options);
   refuseUnknown(options, ["keys", "clock", "store", "name", "timeout", "onError", "readableKeys"]);
+  const { keys, clock, ...sharing } = options as unknown as SharedCounterOptions;
+  const windows = fixedWindow({ ...HITS, keys, clock });
   // With any option of a store, a missing store is an error, and not a count that is silently per process.
-  const isShared = Object.keys(options).some((name) => name !== "keys" && name !== "clock");
-  return isShared ? new StoreCounter(options as unknown as SharedCounterOptions) : new MemoryCounter(options);
+  if (Object.keys(sharing).length === 0) return new WindowCounter(windows) as Counter;
+  try {
+    return new StoreCounter(new StoreWindows(windows, sharing)) as SharedCounter;
+  } finally {
+    windows.close();
+  }
 }

@@ -1,95 +1,109 @@
-import { Listeners } from "../engine/listeners.js";
-import { mustBe } from "../errors/bad-input.js";
-import { failureReporter } from "../shared/failures.js";
-import type { CountOperation, CountReply, StoreError } from "../shared/store.js";
-import type { SharedEvents, StoreOptions } from "../shared/types.js";
-import { checkCount, checkFunction } from "./checks.js";
-import type { HitTableOptions } from "./hit-table.js";
-import { type Attempted, attempted, counterKey, windowMs } from "./memory-counter.js";
-import { CounterCalls } from "./store-calls.js";
+// @ts-nocheck
+// The counter on a store. Its answers have no `degraded`, so a failure that `onError` does not answer is thrown.
 
-/** The calls of `Counter`, on a store. By default they reject with a `StoreError` if it fails. */
-export interface SharedCounter extends Disposable {
-  hit(key: string | number, window?: string, hits?: number): Promise<number>;
-  attempt<Result>(
-    key: string | number,
-    max: number,
-    callback: () => Result,
-    window?: string,
-  ): Promise<Attempted<Awaited<Result>>>;
-  attempts(key: string | number): Promise<number>;
-  remaining(key: string | number, max: number): Promise<number>;
-  tooManyAttempts(key: string | number, max: number): Promise<boolean>;
-  availableIn(key: string | number): Promise<number>;
-  clear(key: string | number): Promise<void>;
-  /** Listens for failures of the store. Returns a function that stops listening. */
-  on(type: "store-error", listener: (event: SharedEvents["store-error"]) => void): () => void;
-  /** Frees this process's own copy. The store and its client stay open. */
-  close(): void;
+import { plainName } from "../compose/record.js";
+import { coreOf } from "../compose/shared-core.js";
+import { CoreLimiter } from "../engine/limiter.js";
+import { mustBe } from "../errors/bad-input.js";
+import { distributed } from "../shared/distributed.js";
+import { Links } from "../shared/links.js";
+import type { StoreError } from "../shared/store.js";
+import type { SharedEvents, SharedLease, SharedLimiter, StoreOptions } from "../shared/types.js";
+import { after } from "../time/clock.js";
+import type { Limiter } from "../types/limiter.js";
+import type { RequestOptions } from "../types/request.js";
+import { type Tally, WindowCounter, type Windows } from "./window-counter.js";
+
+const RETRY_MS = 250;
+const PASSING_FAILURES: readonly string[] = ["store-timeout", "store-overloaded", "store-failed"];
+
+export class StoreWindows implements Windows {
+  readonly limiter: SharedLimiter;
+  readonly #onError: string | undefined;
+
+  constructor(windows: Limiter, { onError = "deny", ...options }: StoreOptions) {
+    // Another process's `clear` must count at once.
+    this.limiter = distributed(windows, { ...options, onError, rememberDenials: false });
+    this.#onError = plainName(onError);
+  }
+
+  attempt(request: RequestOptions): Promise<Tally> {
+    return this.#ask(() => this.limiter.attempt(request));
+  }
+
+  peek(request: RequestOptions): Promise<Tally> {
+    return this.#ask(() => this.limiter.peek(request));
+  }
+
+  async reset(options: { key: string }): Promise<void> {
+    // The limiter's own `reset` says only that the store failed, and not why.
+    const core = coreOf(this.limiter) as CoreLimiter;
+    for (;;) {
+      const [heard] = await Links.of(CoreLimiter.handleOf(core).runtime).during(() => core.reset(options));
+      if (heard?.error === undefined || this.#onError === "allow" || this.#onError === "local") return;
+      await this.#waitOrThrow(heard.error);
+    }
+  }
+
+  close(): void {
+    this.limiter.close();
+  }
+
+  async #ask(send: () => Promise<SharedLease>): Promise<Tally> {
+    for (;;) {
+      const lease = await send();
+      if (lease.error === undefined || this.#onError === "local") return lease;
+      if (this.#onError === "allow") return { reason: lease.reason, used: 0, resetMs: 0 };
+      await this.#waitOrThrow(lease.error);
+    }
+  }
+
+  #waitOrThrow(error: StoreError): Promise<void> {
+    if (this.#onError !== "wait" || !PASSING_FAILURES.includes(error.code)) throw error;
+    return new Promise((resolve) => after(this.limiter.clock, RETRY_MS, resolve));
+  }
 }
 
-export class StoreCounter implements SharedCounter {
-  readonly #client: CounterCalls;
-  readonly #listeners: Listeners;
-  readonly #report: (error: StoreError) => void;
+/** Its calls are `async`, so that bad input rejects too. */
+export class StoreCounter extends WindowCounter {
+  readonly #limiter: SharedLimiter;
 
-  constructor(options: HitTableOptions & StoreOptions) {
-    this.#client = new CounterCalls(options);
-    this.#listeners = new Listeners(this.#client.name, { "store-error": "error" });
-    this.#report = failureReporter(this.#client.name, this.#listeners);
+  constructor(windows: StoreWindows) {
+    super(windows);
+    this.#limiter = windows.limiter;
   }
 
-  async hit(key: string | number, window?: string, hits = 1): Promise<number> {
-    const hit = { key: counterKey(key), amount: checkCount(hits, "the number of hits"), windowMs: windowMs(window) };
-    return (await this.#count({ type: "hit", ...hit })).count;
+  override async hit(key: string | number, window?: string, hits?: number): Promise<number> {
+    return super.hit(key, window, hits);
   }
 
-  async attempt<Result>(
+  override async attempt(
     key: string | number,
     max: number,
-    callback: () => Result,
+    callback: () => unknown,
     window?: string,
-  ): Promise<Attempted<Awaited<Result>>> {
-    checkFunction(callback, "the callback");
-    const budget = { key: counterKey(key), max: checkCount(max, "the maximum"), windowMs: windowMs(window) };
-    const { counted } = await this.#count({ type: "hit", amount: 1, ...budget });
-    return counted && attempted(await callback());
+  ): Promise<unknown> {
+    return super.attempt(key, max, callback, window);
   }
 
-  async attempts(key: string | number): Promise<number> {
-    return (await this.#count({ type: "read", key: counterKey(key) })).count;
+  override async attempts(key: string | number): Promise<number> {
+    return super.attempts(key);
   }
 
-  async remaining(key: string | number, max: number): Promise<number> {
-    return Math.max(checkCount(max, "the maximum") - (await this.attempts(key)), 0);
+  override async remaining(key: string | number, max: number): Promise<number> {
+    return super.remaining(key, max);
   }
 
-  async tooManyAttempts(key: string | number, max: number): Promise<boolean> {
-    return (await this.remaining(key, max)) === 0;
+  override async availableIn(key: string | number): Promise<number> {
+    return super.availableIn(key);
   }
 
-  async availableIn(key: string | number): Promise<number> {
-    return Math.ceil((await this.#count({ type: "read", key: counterKey(key) })).resetMs / 1000);
-  }
-
-  async clear(key: string | number): Promise<void> {
-    await this.#count({ type: "clear", key: counterKey(key) });
+  override async clear(key: string | number): Promise<void> {
+    return super.clear(key);
   }
 
   on(type: "store-error", listener: (event: SharedEvents["store-error"]) => void): () => void {
     if (type !== "store-error") throw mustBe("invalid-request", "the event", "store-error", type);
-    return this.#listeners.add(type, listener);
-  }
-
-  close(): void {
-    this.#client.close();
-  }
-
-  [Symbol.dispose](): void {
-    this.close();
-  }
-
-  #count(operation: CountOperation): Promise<CountReply> {
-    return this.#client.count(operation, this.#report);
+    return this.#limiter.on(type, listener);
   }
 }

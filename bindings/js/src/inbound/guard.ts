@@ -1,7 +1,7 @@
 // What the middleware of every framework has in common.
 
 import { checkFunction } from "../counter/checks.js";
-import type { HitTableOptions } from "../counter/hit-table.js";
+import type { CounterOptions } from "../counter/types.js";
 import { badInput, describe } from "../errors/bad-input.js";
 import { checkOptions, refuseUnknown } from "../input/options.js";
 import type { DistributedOptions } from "../shared/types.js";
@@ -9,19 +9,18 @@ import { readClock } from "../time/clock.js";
 import type { Lease } from "../types/lease.js";
 import { Addresses, addressText, type PeerAddress, type ProxyOptions } from "./addresses.js";
 import type { Attempter } from "./attempts.js";
-import { type Counts, MemoryCounts } from "./counts.js";
+import { Counts } from "./counts.js";
 import { checkHeaderOptions, type HeaderOptions, headersOf } from "./headers.js";
 import { type Client, keyText } from "./keys.js";
 import type { Refused } from "./limit.js";
 import { limiterRoute, type RouteOptions } from "./limiter-route.js";
 import { namedRoute, type Resolver } from "./named-route.js";
 import type { Route, RouteDecision } from "./route.js";
-import { SharedCounts } from "./shared-counts.js";
 
 /** With a `store`, named limiters keep their counts there. `name` sets one app's apart; it is `"http"` by default. */
 type Sharing = { [Option in keyof DistributedOptions]?: DistributedOptions[Option] | undefined };
 
-export interface MiddlewareOptions<Req, Rest extends unknown[]> extends ProxyOptions, HitTableOptions, Sharing {
+export interface MiddlewareOptions<Req, Rest extends unknown[]> extends ProxyOptions, CounterOptions, Sharing {
   /** The limiters that routes attach by name. Routes that attach the same one share its counts. */
   limiters?: Readonly<Record<string, Resolver<Req, Rest>>> | undefined;
   /** Gives the id of the signed-in user, if any. It may be async. */
@@ -191,10 +190,10 @@ class LazyClient implements Client {
   }
 }
 
-function countsFor(limiter: string, options: HitTableOptions & Sharing): Counts {
-  if (SHARING.every((option) => options[option] === undefined)) return new MemoryCounts(limiter, options);
+function countsFor(limiter: string, options: CounterOptions & Sharing): Counts {
+  if (SHARING.every((option) => options[option] === undefined)) return new Counts(limiter, options, undefined);
   const sharing = Object.fromEntries(SHARING.map((option) => [option, options[option]]));
-  return new SharedCounts(limiter, options, { ...sharing, name: options.name ?? "http" } as DistributedOptions);
+  return new Counts(limiter, options, { ...sharing, name: options.name ?? "http" } as DistributedOptions);
 }
 
 function checkMiddlewareOptions(options: unknown): void {

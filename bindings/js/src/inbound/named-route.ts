@@ -1,8 +1,8 @@
 import { badInput, describe, mustBe } from "../errors/bad-input.js";
 import type { Clock } from "../types/clock.js";
-import type { Counts, Entry } from "./counts.js";
+import type { Counts } from "./counts.js";
 import { decisiveIndex } from "./headers.js";
-import { type Client, keyOr } from "./keys.js";
+import type { Client } from "./keys.js";
 import { Limit, type LimitSettings, type ResponseHead, settingsOf } from "./limit.js";
 import type { Route } from "./route.js";
 
@@ -30,14 +30,13 @@ export function namedRoute<Req, Rest extends unknown[]>(
   const decide: Route<Req, Rest>["decide"] = async (request, client, rest) => {
     const settings = readLimits(name, await resolver(request, client, ...rest));
     if (settings.length === 0) return undefined;
-    const entries = settings.map(({ key, hasBy = false, max, windowMs }, at): Entry => {
-      const twins = settings.filter((other, before) => before < at && other.windowMs === windowMs).length;
-      return { id: `${windowMs}.${twins}`, key: keyOr(key, client), hasBy, max, windowMs };
-    });
-    const { lease, refund } = await counts.charge(entries);
+    const { lease: answer, windows } = counts.charge(settings, client);
+    const lease = await answer;
     const review = async (response: ResponseHead): Promise<void> => {
       const earned = await Promise.all(settings.map(({ refundWhen }) => refundWhen?.(response)));
-      if (earned.some(Boolean)) await refund(entries.filter((_, at) => earned[at]));
+      const free = windows.flatMap(({ unit }, at) => (earned[at] ? [[unit, 0]] : []));
+      if (free.length === windows.length) await lease.refund();
+      else if (free.length > 0) await lease.settle(Object.fromEntries(free));
     };
     const respond = lease.granted ? undefined : settings[decisiveIndex(lease)]?.response;
     return {

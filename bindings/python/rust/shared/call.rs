@@ -3,15 +3,14 @@
 use std::mem;
 use std::sync::{Mutex, OnceLock};
 
+use paceline::store::Action;
 use paceline::store::redis::Finished;
-use paceline::store::{Action, CountReply};
 use paceline::{Heard, Nanos, StoreCall, StoreError, StoreErrorKind};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
-use super::counts::Count;
 use super::generation;
 use super::links::Link;
 use crate::errors::{Errors, finalize};
@@ -20,15 +19,9 @@ use crate::runtime::{self, Runtime, retrying};
 use crate::values::given_key;
 
 struct Progress {
-    /// A limiter's call, until the store has answered.
+    /// The call, until the store has answered.
     pending: Option<(StoreCall, Link)>,
     is_sent: bool,
-}
-
-/// What a store is to do.
-pub enum Work<'a> {
-    Limiter(&'a StoreCall),
-    Counter(&'a Count),
 }
 
 /// Dropping one that has no result fails it, so that nobody waits for it.
@@ -40,7 +33,6 @@ pub struct Call {
     kind: &'static str,
     takes_slots: bool,
     timeout: Nanos,
-    count: Option<(Count, OnceLock<CountReply>)>,
     progress: Mutex<Progress>,
     /// From the reply or the timeout, whichever came first.
     heard: OnceLock<Heard>,
@@ -49,12 +41,6 @@ pub struct Call {
 pub fn store_error<'py>(py: Python<'py>, error: &StoreError) -> PyResult<Bound<'py, PyAny>> {
     static STORE_ERROR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     STORE_ERROR.import(py, "paceline._errors", "StoreError")?.call1((error.kind.as_str(), &error.message))
-}
-
-fn heard_of(error: Option<StoreError>) -> Heard {
-    let mut heard = Heard::default();
-    heard.error = error;
-    heard
 }
 
 impl Call {
@@ -67,51 +53,16 @@ impl Call {
             kind: call.operation.action.as_str(),
             takes_slots: has_slots && matches!(call.operation.action, Action::Decide { .. }),
             timeout: call.timeout,
-            count: None,
             progress: Mutex::new(Progress { pending: Some((call, link)), is_sent: false }),
             heard: OnceLock::new(),
         }
     }
 
-    /// A counter's call. With a `failure`, it has ended already.
-    pub fn counting(
-        runtime: &Bound<Runtime>,
-        link: Py<PyAny>,
-        count: Count,
-        timeout: Nanos,
-        failure: Option<StoreError>,
-    ) -> Self {
-        Self {
-            runtime: runtime.clone().unbind(),
-            link,
-            generation: generation(),
-            kind: "count",
-            takes_slots: false,
-            timeout,
-            count: Some((count, OnceLock::new())),
-            progress: Mutex::new(Progress { pending: None, is_sent: false }),
-            heard: failure.map_or_else(OnceLock::new, |error| heard_of(Some(error)).into()),
-        }
-    }
-
-    pub fn count_result(&self) -> Option<(&Count, Result<CountReply, &StoreError>)> {
-        let (count, reply) = self.count.as_ref()?;
-        Some((
-            count,
-            self.heard
-                .get()?
-                .error
-                .as_ref()
-                .map_or_else(|| Ok(reply.get().copied().unwrap_or_default()), Err),
-        ))
-    }
-
     /// Lends what the store is to do, once.
-    pub fn start<T>(&self, act: impl FnOnce(Work) -> T) -> Option<T> {
+    pub fn start<T>(&self, act: impl FnOnce(&StoreCall) -> T) -> Option<T> {
         let mut progress = lock(&self.progress);
         let is_sent = mem::replace(&mut progress.is_sent, true);
-        let work = progress.pending.as_ref().map(|(call, _)| Work::Limiter(call));
-        work.or(self.count.as_ref().map(|(count, _)| Work::Counter(count))).filter(|_| !is_sent).map(act)
+        progress.pending.as_ref().filter(|_| !is_sent).map(|(call, _)| act(call))
     }
 
     /// Gives the engine the results of calls, and then serves whoever they let through.
@@ -143,13 +94,6 @@ impl Call {
         errors: &mut Errors,
     ) -> Option<Link> {
         let state = &mut *self.runtime.get().lock_to_end(py, errors);
-        if let Some((count, kept)) = &self.count {
-            let result =
-                result.map(|it| if let Finished::Count(reply) = it { reply } else { Default::default() });
-            count.note(result.as_ref().copied(), state.now);
-            _ = self.heard.set(heard_of(result.map(|reply| kept.set(reply)).err()));
-            return None;
-        }
         let (call, link) = lock(&self.progress).pending.take()?;
         let result = result.map(|it| if let Finished::Run(reply) = it { reply } else { Default::default() });
         if self.generation == generation() {
@@ -240,9 +184,8 @@ impl Call {
         let (this, mut errors) = (slf.get(), Errors::default());
         {
             let state = &mut *this.runtime.get().lock_to_end(py, &mut errors);
-            _ = this.heard.set(match (&mut lock(&this.progress).pending, &this.count) {
-                (Some((call, _)), _) if !this.is_heard() => state.engine.store_timeout(call, state.now),
-                (_, Some((count, _))) if !this.is_heard() => heard_of(Some(count.time_out(state.now))),
+            _ = this.heard.set(match &mut lock(&this.progress).pending {
+                Some((call, _)) if !this.is_heard() => state.engine.store_timeout(call, state.now),
                 _ => return errors.finish(),
             });
         }

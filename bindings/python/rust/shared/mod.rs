@@ -2,7 +2,6 @@
 
 mod acts;
 mod call;
-mod counts;
 mod links;
 mod redis;
 mod sqlite;
@@ -11,7 +10,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use acts::Acts;
 pub use call::{Call, store_error};
-pub use counts::SharedCounts;
 pub use links::{Links, Outgoing, send, send_calls};
 use pyo3::prelude::*;
 pub use redis::{Command, RedisDriver};

@@ -11,7 +11,6 @@ use paceline::{LimiterId, Nanos};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::call::Work;
 use super::{Call, generation};
 use crate::errors::{finalize, raise};
 use crate::runtime::Runtime;
@@ -71,10 +70,8 @@ impl RedisDriver {
         let mut driving = lock(&self.driving);
         driving.added += 1;
         let id = driving.added;
-        let started = call.get().start(|work| match work {
-            Work::Limiter(call) => driving.driver.run(id, &call.definition, call.operation.clone()),
-            Work::Counter(count) => driving.driver.count(id, &count.name, count.operation.clone()),
-        });
+        let started =
+            call.get().start(|call| driving.driver.run(id, &call.definition, call.operation.clone()));
         if started.is_some() {
             driving.calls.insert(id, call.clone_ref(py));
         }

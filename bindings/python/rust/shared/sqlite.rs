@@ -12,7 +12,6 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use super::Call;
-use super::call::Work;
 use crate::lock;
 use crate::values::seconds;
 
@@ -70,10 +69,7 @@ impl SqliteSession {
     }
 
     fn add(&self, call: Py<Call>) {
-        let work = call.get().start(|work| match work {
-            Work::Limiter(call) => table::Call::limiter(&call.definition, call.operation.clone()),
-            Work::Counter(count) => table::Call::counter(&count.name, count.operation.clone()),
-        });
+        let work = call.get().start(|call| table::Call::limiter(&call.definition, call.operation.clone()));
         if let Some(work) = work {
             lock(&self.0).queued.push((call, work));
         }

@@ -1,4 +1,4 @@
-"""Carries the calls of one shared limiter or counter to its store, and times them."""
+"""Carries the calls of one shared limiter to its store, and times them."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Link:
     def __init__(self, runtime: Runtime, store: Store, name: str = "") -> None:
         self.store, self.name = store, name
         self.runtime = ref(runtime)
-        # Its own limiter or counter, and chains of that, once they are listened to.
+        # Its own limiter, and chains of that, once they are listened to.
         self.audience: WeakSet[Listener] = WeakSet()
         self._logged: set[str] = set()
         self._timer: Timer | None = None

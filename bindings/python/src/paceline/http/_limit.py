@@ -3,19 +3,15 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from copy import copy
 
-from .._clock import SECOND
 from .._errors import bad_option
 from .._functions import check_callback
 from .._native import Lease, key_text, to_count, to_nanos
 from .._request import Count, Duration
 from ._asgi import App, ResponseStart, Scope
-from ._counter import CounterKey
+from ._counter import MAX_WINDOW, CounterKey
 
 Responder = Callable[[Scope, Lease], App | Awaitable[App]]
 RefundRule = Callable[[ResponseStart], bool | Awaitable[bool]]
-
-# The counter's own bound, which it would check only on a request.
-_MAX_WINDOW = 36_525 * 86_400 * SECOND
 
 
 class Limit:
@@ -24,7 +20,7 @@ class Limit:
     def __init__(self, max: Count, per: Duration) -> None:
         self._max = to_count(max, "max", is_option=True)
         self._window = to_nanos(per, "per", is_option=True)
-        if not 0 < self._window <= _MAX_WINDOW:
+        if not 0 < self._window <= MAX_WINDOW:
             raise bad_option("per", "a duration above zero and up to 100 years", per)
         self._key: str | None = None
         self._has_by = False

@@ -10,11 +10,9 @@ from .._shared.store import Store
 from ._asgi import App, Message, Receive, Scope, Send, read_start, refuse, resolved, with_headers
 from ._clients import ClientKeys, ClientOptions
 from ._counter import Counter
-from ._counter import counter as new_counter
-from ._counts import Counts, MemoryCounts
+from ._counts import Counts
 from ._limit import Limit
 from ._responses import check_families, rate_limit_headers
-from ._shared_counts import SharedCounts
 from ._users import UserFinder, signed_in_user, user_or_address
 
 Limits = Limit | Sequence[Limit] | None
@@ -68,11 +66,11 @@ class NamedLimiters:
             return await app(scope, receive, send)
 
         client = await self._client(scope) if any(not limit._key for limit in limits) else ""
-        lease, decisive, refund = await self._counts.charge(name, limits, client)
+        lease, windows = await self._counts.charge(name, limits, client)
         if not lease:
             if lease.reason == "store-error":
                 return await refuse(scope, send, self._headers(lease), 503)
-            if respond := limits[decisive]._respond:
+            if respond := limits[lease._decisive]._respond:
                 response: App = await resolved(respond(scope, lease))
                 return await response(scope, receive, send)
             return await refuse(scope, send, self._headers(lease))
@@ -87,8 +85,10 @@ class NamedLimiters:
                     at, rule = rules.popitem()
                     is_refunded: bool = await resolved(rule(read_start(message)))
                     earned += [at] if is_refunded else []
-                if earned:
-                    await resolved(refund(earned))
+                if len(earned) == len(limits):
+                    await lease.refund_async()
+                elif earned:
+                    await lease.settle_async({windows[at].unit: 0 for at in earned})
             await send(message)
 
         await app(scope, receive, send_counted)
@@ -119,7 +119,7 @@ def named_limiters(
     ietf: bool = False,
     **options: Unpack[NamedOptions],
 ) -> NamedLimiters:
-    """An empty set of named limiters, on a new counter by default, or in a `store`.
+    """An empty set of named limiters, in memory or in a `store`.
 
     `user(scope)` gives the signed-in user's id, or None. `legacy` and `ietf` choose the response headers.
     """
@@ -129,14 +129,13 @@ def named_limiters(
     check_families(legacy, ietf)
     given: Any = dict(options)
     sharing: Any = {name: given.pop(name) for name in options if name not in ClientOptions.__optional_keys__}
-    counts: Counts
     if sharing.keys() & NamedOptions.__optional_keys__:
         if counter is not None:
             raise InputError("invalid-option", 'give "counter" or "store", but not both', "counter")
-        counts = SharedCounts(sharing.pop("store", None), sharing.pop("name", "http"), sharing)
+        counts = Counts({}, {"store": None, "name": "http", **sharing})
     else:
         # Any that are left are unknown, which the core will say.
         given.update(sharing)
-        counts = MemoryCounts(counter or new_counter())
+        counts = counter._named if counter else Counts({})
     headers = partial(rate_limit_headers, legacy=legacy, ietf=ietf, clock=counter.clock if counter else None)
     return NamedLimiters(counts, user, ClientKeys(given), headers)

@@ -1,66 +1,59 @@
+"""The counter on a store. Its answers have no `degraded`, so a failure that `on_error` does not answer is raised."""
+
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar, overload
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar, overload
 
-from .._clock import SECOND
-from .._errors import StoreError, bad_argument
+from .._clock import MILLISECOND
+from .._errors import InputError, StoreError, bad_argument, quoted
 from .._events import Event
-from .._functions import check_function, check_listener, refuse_coroutine, tell_listeners
-from .._native import SharedCounts, key_text, to_count, to_nanos
-from .._options import KeysOptions
-from .._request import Count, Duration
-from .._runtime import Runtime
-from .._shared.hearing import all_heard
-from .._shared.limiter import check_store
-from .._shared.link import Link
-from .._shared.process import watch_process
-from .._shared.store import Store
+from .._functions import check_function, refuse_coroutine
+from .._limiter import Limiter
+from .._native import Call, Handle, Lease, key_text, to_count
+from .._request import Count, Duration, Request
+from .._shared.limiter import SharedLimiter, distributed
 from .._signals import NewSignal, TaskSignal, ThreadSignal, block_on, sleep
 from ._asgi import resolved
-from ._counter import CounterKey
+from ._counter import NO_MAXIMUM, BaseCounter, CounterKey, Tally, counting, left_of, reading, tally_of
 
 T = TypeVar("T")
 
-# The amount, the window and the maximum.
-_Hit = tuple[int, int, int | None]
+_OPTIONS = ("store", "name", "timeout", "on_error", "readable_keys")
+_RETRY = 250 * MILLISECOND
+_PASSING_FAILURES = ("store-timeout", "store-overloaded", "store-failed")
 
 
-class _Reply(NamedTuple):
-    is_counted: bool
-    hits: int
-    reset: int
-
-
-class SharedCounter:
+class SharedCounter(BaseCounter):
     """The calls of `Counter`, on a store. Each blocks, and has an `_async` form. `counter` builds one.
 
     By default they raise `StoreError` if the store fails.
     """
 
-    def __init__(self, runtime: Runtime, keys: KeysOptions | None, store: Store, options: Mapping[str, object]) -> None:
-        """Private: use `counter`."""
-        check_store(store, options["name"])
-        self.clock, self._runtime = runtime.clock, runtime
-        self._counts = SharedCounts(runtime, options, {"keys": keys}, store._shards)
-        self._listeners: dict[object, Callable[[Event], object]] = {}
-        self._link = Link(runtime, store, self._counts.name)
-        self._link.audience.add(self)
-        watch_process()
+    _windows: SharedLimiter
 
-    def hit(self, key: CounterKey, window: Duration = "1m", hits: Count = 1) -> int:
-        """Counts a hit, whatever the count is already, and returns the new count."""
-        return self._block(key, _hits(hits, window)).hits
+    def __init__(self, windows: Limiter, options: Mapping[str, Any]) -> None:
+        """Private: use `counter`."""
+        if unknown := next((name for name in options if name not in _OPTIONS), None):
+            message = f"unknown option {quoted(unknown)}; the options here are: keys, clock, {', '.join(_OPTIONS)}"
+            raise InputError("invalid-option", message, unknown)
+        on_error = "deny" if options.get("on_error") is None else options["on_error"]
+        given: Any = {"store": None, "name": None, **options, "on_error": on_error}
+        # Another process's `clear` must count at once.
+        super().__init__(distributed(windows, **given, remember_denials=False))
+        self._on_error = on_error.strip().lower()
 
     async def hit_async(self, key: CounterKey, window: Duration = "1m", hits: Count = 1) -> int:
-        return (await self._count(TaskSignal, key, _hits(hits, window))).hits
+        request = counting(key, cost := to_count(hits, "the hits"), NO_MAXIMUM, window)
+        if cost == 0:
+            return await self.attempts_async(key)
+        tally = await self._until_answered(TaskSignal, self._windows.attempt_async, request)
+        return await self.hit_async(key, window, room) if (room := tally.room()) else tally.count()
 
     def attempt(self, key: CounterKey, max: Count, callback: Callable[[], T], window: Duration = "1m") -> T | bool:
         """If the key is under `max`, counts a hit and returns `callback()`, or True for None. Else returns False."""
         check_function(callback)
-        if not self._block(key, _hit_below(max, window)).is_counted:
-            return False
-        return True if (result := refuse_coroutine(callback())) is None else result
+        return super().attempt(key, max, lambda: refuse_coroutine(callback()), window)
 
     @overload
     async def attempt_async(
@@ -77,80 +70,63 @@ class SharedCounter:
     ) -> Any:
         """It awaits the callback's result if need be."""
         check_function(callback)
-        if not (await self._count(TaskSignal, key, _hit_below(max, window))).is_counted:
+        request = counting(key, 1, to_count(max, '"max"'), window)
+        if (await self._until_answered(TaskSignal, self._windows.attempt_async, request)).reason:
             return False
         return True if (result := await resolved(callback())) is None else result
 
-    def attempts(self, key: CounterKey) -> int:
-        """The hits in the key's window."""
-        return self._block(key).hits
-
     async def attempts_async(self, key: CounterKey) -> int:
-        return (await self._count(TaskSignal, key)).hits
-
-    def remaining(self, key: CounterKey, max: Count) -> int:
-        """How many more hits the key has before it reaches `max`."""
-        return _left(to_count(max, '"max"'), self.attempts(key))
+        return (await self._read_async(key)).used
 
     async def remaining_async(self, key: CounterKey, max: Count) -> int:
-        return _left(to_count(max, '"max"'), await self.attempts_async(key))
-
-    def too_many_attempts(self, key: CounterKey, max: Count) -> bool:
-        """Whether the key has reached `max`."""
-        return self.remaining(key, max) == 0
+        return left_of(to_count(max, '"max"'), await self.attempts_async(key))
 
     async def too_many_attempts_async(self, key: CounterKey, max: Count) -> bool:
         return await self.remaining_async(key, max) == 0
 
-    def available_in(self, key: CounterKey) -> int:
-        """Whole seconds, rounded up, until the key's window ends; 0 if it has none."""
-        return -(-self._block(key).reset // SECOND)
-
     async def available_in_async(self, key: CounterKey) -> int:
-        return -(-(await self._count(TaskSignal, key)).reset // SECOND)
+        return (await self._read_async(key)).seconds_left()
 
     def clear(self, key: CounterKey) -> None:
         """Forgets the key's hits and its window."""
-        self._block(key, clears=True)
+        block_on(self._clear(ThreadSignal, self._windows._ask, key))
 
     async def clear_async(self, key: CounterKey) -> None:
-        await self._count(TaskSignal, key, clears=True)
+        await self._clear(TaskSignal, self._windows._ask_async, key)
 
     def on(self, type: Literal["store-error"], listener: Callable[[Event], object]) -> Callable[[], object]:
         """Listens for failures of the store. Returns a function that stops listening."""
         if type != "store-error":
             raise bad_argument("the event", "store-error", type)
-        check_listener(listener)
-        token = object()
-        self._listeners[token] = listener
-        return lambda: self._listeners.pop(token, None)
+        return self._windows.on(type, listener)
 
-    def _report(self, error: StoreError) -> bool:
-        return tell_listeners(self._listeners, Event("store-error", self._link.name, error=error))
+    def _ask(self, call: Callable[[Request], Lease], request: Request) -> Tally:
+        return block_on(self._until_answered(ThreadSignal, call, request))
 
-    def _block(self, key: CounterKey, hit: _Hit | None = None, *, clears: bool = False) -> _Reply:
-        self._link.check_can_block()
-        return block_on(self._count(ThreadSignal, key, hit, clears=clears))
+    async def _read_async(self, key: CounterKey) -> Tally:
+        return await self._until_answered(TaskSignal, self._windows.peek_async, reading(key))
 
-    async def _count(
-        self, new_signal: NewSignal, key: CounterKey, hit: _Hit | None = None, *, clears: bool = False
-    ) -> _Reply:
+    async def _until_answered(
+        self, new_signal: NewSignal, call: Callable[[Request], Lease | Awaitable[Lease]], request: Request
+    ) -> Tally:
         while True:
-            call = self._counts.call(self._link, key_text(key), hit, clears)
-            call.send(new_signal is ThreadSignal)
-            await all_heard([call], new_signal)
-            if isinstance(outcome := self._counts.outcome(call), tuple):
-                return _Reply(*outcome)
-            await sleep(new_signal, self._runtime, outcome)
+            lease: Lease = await resolved(call(request))
+            if lease.error is None or self._on_error == "local":
+                return tally_of(lease)
+            if self._on_error == "allow":
+                return Tally(lease.reason, 0, 0)
+            await self._wait_or_raise(new_signal, lease.error)
 
+    async def _clear(self, new_signal: NewSignal, ask: Callable[..., Any], key: CounterKey) -> None:
+        # The limiter's own `reset` says only that the store failed, and not why.
+        while True:
+            calls: Sequence[Call] = await resolved(ask(Handle.reset, key=key_text(key)))
+            error = next((call.error for call in calls if call.error), None)
+            if error is None or self._on_error in ("allow", "local"):
+                return
+            await self._wait_or_raise(new_signal, error)
 
-def _hits(hits: Count, window: Duration) -> _Hit:
-    return to_count(hits, "the hits"), to_nanos(window, "the window"), None
-
-
-def _hit_below(most: Count, window: Duration) -> _Hit:
-    return 1, to_nanos(window, "the window"), to_count(most, '"max"')
-
-
-def _left(most: int, hits: int) -> int:
-    return max(most - hits, 0)
+    async def _wait_or_raise(self, new_signal: NewSignal, error: StoreError) -> None:
+        if self._on_error != "wait" or error.code not in _PASSING_FAILURES:
+            raise error
+        await sleep(new_signal, self._windows._runtime, _RETRY)
