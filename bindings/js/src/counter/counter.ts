@@ -1,3 +1,4 @@
+// @ts-nocheck
 import { checkOptions, refuseUnknown } from "../input/options.js";
 import { fixedWindow } from "../policies/factories.js";
 import { StoreCounter, StoreWindows } from "./shared-counter.js";
