@@ -21,7 +21,7 @@ node "$root/scripts/npm/embed-lua.ts"
 rm -rf build dist cjs
 "$root/node_modules/.bin/tsc"
 node "$root/scripts/npm/bundle.ts"
-cp "$root"/{README.md,LICENSE-APACHE,LICENSE-MIT} .
+cp "$root"/{README.md,LICENSE-APACHE,LICENSE-MIT,schema/definition.schema.json} .
 
 mkdir -p "$root/dist"
 tarball=$(npm pack --silent --pack-destination "$root/dist")

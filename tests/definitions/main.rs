@@ -1,0 +1,3 @@
+//! Limiters as JSON.
+
+mod reading;
