@@ -10,7 +10,8 @@ use crate::error::{Error, Result, error};
 use crate::units::{Nanos, Stamp, time_until};
 
 const MAGIC: &[u8] = b"PACE";
-const VERSION: u8 = 1;
+/// Version 2 adds plans. A limiter that has none is saved in version 1, which earlier releases read too.
+const VERSION: u8 = 2;
 const CHECKSUM_BYTES: usize = 8;
 
 pub(crate) fn damaged() -> Error {
@@ -27,7 +28,17 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn new() -> Self {
-        Self { bytes: [MAGIC, &[VERSION]].concat(), last_serial: None, is_cut_short: false }
+        Self::for_snapshot(false)
+    }
+
+    pub fn for_snapshot(has_plans: bool) -> Self {
+        let version = if has_plans { VERSION } else { 1 };
+        Self { bytes: [MAGIC, &[version]].concat(), last_serial: None, is_cut_short: false }
+    }
+
+    /// Of a snapshot.
+    pub fn has_plans(&self) -> bool {
+        self.bytes[MAGIC.len()] == VERSION
     }
 
     pub fn naming_grants(header: &[u8], last_serial: u64) -> Self {
@@ -107,7 +118,12 @@ impl Writer {
     }
 
     pub fn read_back(&self) -> Reader<'_> {
-        Reader { bytes: &self.bytes[MAGIC.len() + 1..], names_grants: false, memory_needed: None }
+        Reader {
+            bytes: &self.bytes[MAGIC.len() + 1..],
+            names_grants: false,
+            has_plans: false,
+            memory_needed: None,
+        }
     }
 
     pub fn finish(mut self) -> Vec<u8> {
@@ -121,6 +137,7 @@ pub(crate) struct Reader<'a> {
     /// What is left.
     bytes: &'a [u8],
     names_grants: bool,
+    has_plans: bool,
     /// In a trial, the memory that restoring all that was read would take.
     memory_needed: Option<usize>,
 }
@@ -139,7 +156,8 @@ impl<'a> Reader<'a> {
                 "the snapshot has format version {version}, newer than the version {VERSION} that this release reads"
             ));
         }
-        Self::checked(bytes, MAGIC.len() + 1, false)
+        let has_plans = after_magic.first() == Some(&VERSION);
+        Ok(Self { has_plans, ..Self::checked(bytes, MAGIC.len() + 1, false)? })
     }
 
     /// Checks the checksum, and skips the header.
@@ -148,17 +166,26 @@ impl<'a> Reader<'a> {
         if !Sha256::digest(body).starts_with(checksum) {
             return Err(damaged());
         }
-        Ok(Self { bytes: body.get(header_bytes..).ok_or_else(damaged)?, names_grants, memory_needed: None })
+        Ok(Self {
+            bytes: body.get(header_bytes..).ok_or_else(damaged)?,
+            names_grants,
+            has_plans: false,
+            memory_needed: None,
+        })
     }
 
     /// Reads what [`Writer::into_bytes`] gave.
     pub fn naming_grants(bytes: &'a [u8]) -> Self {
-        Self { bytes, names_grants: true, memory_needed: None }
+        Self { bytes, names_grants: true, has_plans: false, memory_needed: None }
     }
 
     /// A reader of the same bytes whose `finish` also checks that there is memory to restore them.
     pub fn trial(&self) -> Self {
         Self { memory_needed: Some(0), ..*self }
+    }
+
+    pub fn has_plans(&self) -> bool {
+        self.has_plans
     }
 
     pub fn will_need(&mut self, bytes: usize) {

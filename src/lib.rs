@@ -61,8 +61,8 @@ pub use answer::{Answer, Circuit, Outcome, Reading, Reason, Status};
 pub use calendar::ZoneNeed;
 pub use definition::Preset;
 pub use engine::{
-    Acquired, Engine, Event, EventKind, Lease, Member, MemberKind, Mode, Notice, Reply, Sample, Statistics,
-    Step, Ticket, Totals,
+    Acquired, Engine, Event, EventKind, Lease, Member, MemberKind, Mode, Notice, Override, Reply, Sample,
+    Statistics, Step, Ticket, Totals,
 };
 pub use error::{Error, ErrorKind, Need, Result};
 pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};

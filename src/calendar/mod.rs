@@ -1,11 +1,13 @@
 //! Windows that follow a calendar: months from a billing day, and days and weeks from a zone's midnight.
 
 mod zone;
+mod zones;
 
 use alloc::sync::Arc;
 use core::ops::Range;
 
 pub use zone::{Zone, ZoneNeed};
+pub(crate) use zones::{Lack, Zones};
 
 use crate::units::{DAY, Nanos, SECOND};
 

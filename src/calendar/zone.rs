@@ -39,6 +39,11 @@ impl Zone {
             })
     }
 
+    /// Whether it is known to exist.
+    pub(super) fn is_checked(&self) -> bool {
+        !self.offsets.is_empty() || !self.known.is_empty()
+    }
+
     pub(crate) fn covers(&self, span: &Range<i64>) -> bool {
         span.is_empty() || (self.known.start <= span.start && span.end <= self.known.end)
     }

@@ -7,7 +7,8 @@ use crate::options::{OptionReader, Options};
 use crate::units::MAX_COUNT;
 
 pub(crate) const DUAL_UNITS: [(&str, Option<u64>); 2] = [("requests", None), ("tokens", None)];
-pub(crate) const FOR_BUCKETS: [&str; 5] = ["per", "by", "replenish", "keys.max", "keys.whenFull"];
+pub(crate) const FOR_BUCKETS: [&str; 7] =
+    ["per", "by", "replenish", "blockFor", "enforce", "keys.max", "keys.whenFull"];
 pub(crate) const FOR_ALL: [&str; 6] =
     ["name", "queue.limit", "queue.permits", "queue.order", "queue.overflow", "queue.fair"];
 

@@ -17,8 +17,9 @@ pub(crate) use sharing::{OnError, Sharing};
 use crate::error::{Result, error};
 use crate::keys::KeyCap;
 use crate::options::{OptionReader, Options};
-use crate::parse::same_name;
+use crate::parse::{name_hash, same_name};
 use crate::policy::{Kind, Meter, Profile, Unlimited, meter};
+use crate::units::Nanos;
 
 /// Rows are numbered with 32 bits.
 const MAX_KEYS: u64 = 1_000_000_000;
@@ -62,14 +63,26 @@ pub(crate) struct Definition {
     /// In a partition table, whether the host works out each request's partition.
     pub by_function: bool,
     pub manual: bool,
+    pub block_for: Option<Nanos>,
+    /// False on a dry run.
+    pub is_enforced: bool,
+    /// The [hashes](name_hash) of its name and its unit, by which a plan names it; 0 where it has none.
+    pub labels: [u64; 2],
 }
 
 impl Definition {
     pub fn read(role: Role, options: Options) -> Result<(Self, Box<dyn Meter>)> {
         let mut reader = OptionReader::new(&options);
-        let (mut definition, meter) = Self::read_from(role, &options, &mut reader)?;
+        let (mut definition, meter) = Self::read_from(role, &mut reader)?;
         reader.finish()?;
         definition.options = options;
+        definition.labels =
+            [&definition.name, &definition.unit].map(|label| label.as_deref().map_or(0, name_hash));
+
+        if definition.block_for.is_some() && definition.by.is_none() {
+            return Err(error!(InvalidOption, "\"blockFor\" locks out one key, so it needs \"by\"")
+                .naming(&["blockFor", "by"]));
+        }
         if definition.by.is_some() && definition.has_initial() {
             return Err(error!(
                 InvalidOption,
@@ -79,7 +92,7 @@ impl Definition {
         Ok((definition, meter))
     }
 
-    fn read_from(role: Role, options: &Options, reader: &mut OptionReader) -> Result<(Self, Box<dyn Meter>)> {
+    fn read_from(role: Role, reader: &mut OptionReader) -> Result<(Self, Box<dyn Meter>)> {
         let meter = match role {
             Role::Member(kind) => kind.read(reader)?,
             _ => meter(Unlimited),
@@ -95,15 +108,16 @@ impl Definition {
             key_cap: KeyCap { max: DEFAULT_MAX_KEYS, evicts: false },
             by_function: false,
             manual: false,
+            block_for: None,
+            is_enforced: true,
+            labels: [0; 2],
         };
         match role {
             Role::Chain | Role::Outside | Role::Member(Kind::Pacer) => {}
             Role::Partitions => {
                 // With no name it reads the request's one key, and none of its named ones.
                 definition.by = Some(reader.name("by")?.unwrap_or_default());
-                // It is for hosts to give, so no error offers it.
-                definition.by_function =
-                    options.get("byFunction").is_some() && reader.flag("byFunction")? == Some(true);
+                definition.by_function = reader.hidden_flag("byFunction")?;
                 definition.read_key_cap(reader)?;
             }
             Role::Member(_) | Role::KeyPauses => definition.read_metering(reader)?,
@@ -122,6 +136,11 @@ impl Definition {
         };
         self.read_key_cap(reader)?;
         self.manual = reader.is_manual()?;
+        // A breaker has its own cooldown, and never refuses as `limited`.
+        if self.role != Role::Member(Kind::CircuitBreaker) {
+            self.block_for = reader.period("blockFor")?;
+        }
+        self.is_enforced = reader.flag("enforce")?.unwrap_or(true);
         Ok(())
     }
 
@@ -136,12 +155,17 @@ impl Definition {
         Ok(())
     }
 
+    /// Whether a refusal of its policy is just that.
+    pub fn is_plain(&self) -> bool {
+        self.is_enforced && self.block_for.is_none()
+    }
+
     pub fn has_initial(&self) -> bool {
         self.options.get("initial").is_some()
     }
 
     pub fn is_policy_option(name: &str) -> bool {
-        !name.contains('.') && !same_name(name, "name")
+        !name.contains('.') && !["name", "blockFor", "enforce"].iter().any(|own| same_name(name, own))
     }
 
     /// Refuses a change to anything that chains, waiters or leases rely on.

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::bottleneck::Bottleneck;
-use crate::answer::{Reason, Status};
+use crate::answer::{Reading, Reason, Status};
 use crate::collections::Inlined;
 use crate::keys::ABSENT;
 use crate::limit::{Demand, Scope, charge_chain};
@@ -63,13 +63,14 @@ impl Engine {
         self.answer.begin(Status::Granted, None);
         for demand in demands.iter().take_while(|demand| self.limits[demand.limit].is_metered()) {
             let limit = self.limits.live(demand.limit);
-            let usage = if demand.cost > 0 {
+            let would_deny = limit.would_deny(demand, now);
+            let usage = if demand.cost > 0 && !would_deny {
                 let usage = limit.meter.usage_after(demand.row, demand.cost, limit.policy_time(now));
                 limit.within_ration(usage, demand.row, demand.cost, now)
             } else {
                 limit.usage(demand.row, now)
             };
-            self.answer.readings.push(limit.reading(usage, now));
+            self.answer.readings.push(Reading { would_deny, ..limit.reading(usage, now) });
             self.answer.lag = self.answer.lag.max(usage.lag);
         }
         self.answer.decide_by_remaining(demands);

@@ -37,6 +37,8 @@ pub struct Member {
     pub period: Option<Nanos>,
     /// Whether a grant holds something of it until released.
     pub holds: bool,
+    /// False on a dry run.
+    pub is_enforced: bool,
 }
 
 impl Member {
@@ -169,6 +171,7 @@ impl Engine {
             limit: profile.limit,
             period: profile.period,
             holds: profile.holds,
+            is_enforced: definition.is_enforced,
         })
     }
 
@@ -211,7 +214,9 @@ impl Engine {
 
     pub(super) fn create_lone(&mut self, role: Role, options: Options) -> Result<LimiterId> {
         self.check_memory()?;
-        let limit = self.limits.insert(Limit::new(role, options)?).index;
+        let limit = Limit::new(role, options)?;
+        self.check_zone(&limit)?;
+        let limit = self.limits.insert(limit).index;
         Ok(self.register(vec![limit], 1, 0))
     }
 

@@ -63,9 +63,10 @@ impl Chain {
 
     pub fn check_can_be_asked(&self) -> Result<()> {
         match self.is_stored_member {
-            true => {
-                Err(error!(InvalidRequest, "a member of a shared limiter has only adjust and reconfigure"))
-            }
+            true => Err(error!(
+                InvalidRequest,
+                "a member of a shared limiter takes no requests; ask the whole limiter"
+            )),
             false => Ok(()),
         }
     }

@@ -27,7 +27,12 @@ impl Engine {
         let limit = self.lone_limit(limiter)?;
         let row = limit.find(key);
         let is_awaited = if limit.is_keyed() { limit.keys.is_pinned(row) } else { has_tickets };
-        if row == ABSENT || is_awaited || limit.definition.manual || !limit.pauses.none_at(now) {
+        if row == ABSENT
+            || is_awaited
+            || limit.definition.manual
+            || !limit.is_plain
+            || !limit.pauses.none_at(now)
+        {
             return None;
         }
         let stamp = limit.touch(now, serial);
@@ -68,7 +73,7 @@ impl Engine {
         let Some(share) = self.share(bucket, &request) else { return };
         let Some((limit, row, stamp)) = self.locate(&share, now) else { return };
         match self.limits[limit].real_cost_of(real).and_then(|real| decision.cost().checked_sub(real)) {
-            None => self.settle_share(&share, serial, real, now),
+            None => _ = self.settle_share(&share, serial, real, now),
             Some(_) if row == ABSENT => {}
             Some(unused) => {
                 self.limits[limit].meter.refund_cached(row, (decision, serial), unused, stamp.now);

@@ -8,18 +8,18 @@ use super::partitions::no_room;
 use super::route::{Lookup, Part};
 use super::{Chain, Engine, LimiterId};
 use crate::collections::memory;
-use crate::definition::{BucketOptions, Counting, FOR_ALL};
+use crate::definition::{BucketOptions, FOR_ALL};
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, Row};
-use crate::limit::{Limit, Reconfiguration};
+use crate::limit::{Demand, Reconfiguration, Scope};
 use crate::options::Options;
 use crate::parse::same_name;
 use crate::request::Key;
 use crate::store::Action;
-use crate::units::{MAX_COUNT, MAX_PERIOD, Nanos};
+use crate::units::{MAX_PERIOD, Nanos};
 
 /// A limit, and the stored form of the key by which a call names one of its rows.
-type Target<'a> = (u32, Cow<'a, str>);
+pub(crate) type Target<'a> = (u32, Cow<'a, str>);
 type LimitsOf = fn(&Chain) -> &[u32];
 
 impl Engine {
@@ -38,8 +38,9 @@ impl Engine {
     /// Changes the given numbers. What is spent stays spent. A chain's numbers are those of its queue,
     /// and a dual bucket or a preset also has those that it was built with.
     pub fn reconfigure(&mut self, limiter: LimiterId, changes: &Options, now: Nanos) -> Result<()> {
-        let (now, prepared) =
+        let (now, mut prepared) =
             (self.held_time(self.chain_of(limiter)?, now), self.prepare_changes(limiter, changes)?);
+        prepared.iter_mut().try_for_each(|(_, change)| change.find_offsets(&self.zones, now))?;
         if let Some(link) = self.own_link(limiter)? {
             self.redefine(link, &prepared, now)?;
         }
@@ -57,6 +58,10 @@ impl Engine {
         limiter: LimiterId,
         changes: &Options,
     ) -> Result<Vec<(u32, Reconfiguration)>> {
+        if changes.get("key").is_some() {
+            let message = "reconfigure changes the numbers of every key, so it takes no \"key\"; for one key, use override";
+            return Err(error!(InvalidOption, "{message}").naming(&["key"]));
+        }
         if let Some(prepared) = self.prepare_shared_changes(limiter, changes)? {
             return Ok(prepared);
         }
@@ -111,13 +116,16 @@ impl Engine {
         Ok(())
     }
 
-    /// Ends the pause of the given keys or, with no key, the pause of everyone.
+    /// Ends the pause and the lock-outs of the given keys or, with no key, the pause of everyone.
     pub fn resume(&mut self, limiter: LimiterId, key: Key) -> Result<()> {
         let parts = self.parts(limiter, key, None)?;
         if self.forward(&parts, Action::Resume, 0)? {
             return Ok(());
         }
-        for (limit, key) in self.keyed_targets(&parts, Chain::own)? {
+        let mut targets = self.keyed_targets(&parts, Chain::members)?;
+        targets.retain(|&(limit, _)| self.limits[limit].definition.block_for.is_some());
+        targets.extend(self.keyed_targets(&parts, Chain::own)?);
+        for (limit, key) in targets {
             let row = self.limits[limit].find(&key);
             self.limits[limit].pauses.resume_key(row);
             self.wake_line(limit, row);
@@ -129,42 +137,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Gives permits, up to the capacity, or takes them, into debt if need be. It acts on the rate
-    /// members that read the key or, with no key, on those that read none; or on the key's partition.
-    pub fn adjust(&mut self, limiter: LimiterId, delta: i64, key: Key, now: Nanos) -> Result<()> {
-        let permits = delta.unsigned_abs();
-        if permits > MAX_COUNT {
-            return Err(error!(
-                InvalidRequest,
-                "the delta must be a whole number within ±{MAX_COUNT}; got {delta}"
-            ));
-        }
-        let now = self.held_time(self.chain_of(limiter)?, now);
-        let parts = self.parts(limiter, key, Some(now))?;
-        let targets = self.adjustable(&parts)?;
-        if let Some(link) = self.own_link(limiter)? {
-            self.control_store(link, Action::Adjust { delta }, &targets, now);
-            return Ok(());
-        }
-        if delta < 0 {
-            self.check_room(&targets, now)?;
-        }
-        for (limit, key) in targets.into_iter().filter(|_| delta != 0) {
-            let row =
-                if delta < 0 { self.find_or_add(limit, &key, now)? } else { self.limits[limit].find(&key) };
-            let serial = self.next_serial();
-            let stamp = self.limits[limit].touch(now, serial);
-            if delta < 0 {
-                self.limits[limit].meter.debit(row, permits, 0, stamp);
-            } else if row != ABSENT {
-                self.limits[limit].meter.give(row, permits, stamp);
-            }
-            self.wake_line(limit, row);
-        }
-        Ok(())
-    }
-
     /// Forgets the usage of the given keys and their partitions or, with no key, all usage, pauses and held time.
+    /// Overrides stay.
     pub fn reset(&mut self, limiter: LimiterId, key: Key) -> Result<()> {
         let parts = self.parts(limiter, key, None)?;
         if self.forward(&parts, Action::Reset, 0)? {
@@ -186,6 +160,30 @@ impl Engine {
         Ok(())
     }
 
+    /// Makes a control call on the member with this name or unit alone or, with no name, on the limiter.
+    pub fn with_member<T>(
+        &mut self,
+        limiter: LimiterId,
+        name: Option<&str>,
+        call: impl FnOnce(&mut Self, LimiterId) -> Result<T>,
+    ) -> Result<T> {
+        let member = name.map(|name| self.known_member(limiter, name)).transpose()?;
+        let result = call(self, member.unwrap_or(limiter));
+        member.into_iter().for_each(|member| self.close(member, 0));
+        result
+    }
+
+    fn known_member(&mut self, limiter: LimiterId, name: &str) -> Result<LimiterId> {
+        self.member(limiter, name)?.ok_or_else(|| {
+            let chain = &self.chains[limiter.0.index];
+            let own =
+                chain.members().iter().filter(|&&it| self.limits[it].link == self.limits[chain.home()].link);
+            let demands: Vec<_> =
+                own.map(|&member| Demand::new(member, ABSENT, None, Scope::Everyone)).collect();
+            self.unknown_member(&demands, name, "the call")
+        })
+    }
+
     /// Sends a control call on a shared limiter to its store. Returns whether the limiter is one.
     fn forward(&mut self, parts: &[Part], action: Action, now: Nanos) -> Result<bool> {
         let ((limiter, key), chain) = (parts[0], self.chain_of(parts[0].0)?);
@@ -198,8 +196,16 @@ impl Engine {
             }
             return Ok(false);
         };
-        chain.check_can_be_asked()?;
-        self.control_store(link, action, &self.keyed_targets(parts, Chain::members)?, now);
+        let (action, targets) = match chain.members() {
+            &[member] if chain.is_stored_member && key.is_none() => match action {
+                _ if !self.limits[member].is_keyed() => (action, self.meant_members(parts)?),
+                Action::Reset => (Action::ResetMember { at: self.place_in(link, member) }, Vec::new()),
+                // Every request meets it, so its pause is the whole limiter's.
+                _ => (action, Vec::new()),
+            },
+            _ => (action, self.keyed_targets(parts, Chain::members)?),
+        };
+        self.control_store(link, action, &targets, now);
         Ok(true)
     }
 
@@ -230,58 +236,27 @@ impl Engine {
         whole.flat_map(|(part, _)| limits_of(&self.chains[part.0.index])).copied().collect()
     }
 
-    fn adjustable<'a>(&self, parts: &[Part<'a>]) -> Result<Vec<Target<'a>>> {
-        let is_rate = |member: u32| self.limits[member].profile.period.is_some();
-        let mut targets = Vec::new();
+    /// The built-in members that read a key or, with no key, those that read none; and those of the key's partition.
+    pub(crate) fn meant_members<'a>(&self, parts: &[Part<'a>]) -> Result<Vec<Target<'a>>> {
+        let mut targets: Vec<Target> = Vec::new();
         for part in parts.chunks(1) {
-            let mut found = self.keyed_targets(part, Chain::members)?;
-            let unkeyed = self
+            let whole = self
                 .whole_targets(part, Chain::members)
                 .into_iter()
                 .filter(|&it| !self.limits[it].is_keyed());
-            found.extend(unkeyed.map(|member| (member, Cow::Borrowed(""))));
-            found.retain(|&(member, _)| {
+            let found = self.keyed_targets(part, Chain::members)?.into_iter();
+            for (member, key) in found.chain(whole.map(|member| (member, Cow::Borrowed("")))) {
                 let limit = &self.limits[member];
-                is_rate(member)
-                    && ((limit.is_keyed() && !limit.is_stored()) || self.is_meant(part[0].0, member))
-            });
-            if !found.is_empty() && !targets.is_empty() {
-                return Err(error!(
-                    InvalidRequest,
-                    "adjust is ambiguous here, as several members read the key; adjust one member"
-                ));
+                let is_meant = (limit.is_keyed() && !limit.is_stored()) || self.is_meant(part[0].0, member);
+                if limit.is_metered() && is_meant && targets.iter().all(|&(known, _)| known != member) {
+                    targets.push((member, key));
+                }
             }
-            targets.append(&mut found);
-        }
-        let Some(&(first, _)) = targets.first() else {
-            let (limiter, key) = parts[0];
-            let mut members = self.chain_of(limiter)?.members().iter().map(|&member| &self.limits[member]);
-            let lacks_key = |it: &&Limit| {
-                it.is_keyed() && !it.reads(key) && (it.is_table() || it.profile.period.is_some())
-            };
-            return Err(members.find(lacks_key).map_or_else(
-                || {
-                    error!(
-                        InvalidRequest,
-                        "adjust needs a rate limit; to change a number of slots, use reconfigure"
-                    )
-                },
-                Limit::missing_key,
-            ));
-        };
-        let unit = |limit: &'_ Limit| {
-            limit.definition.unit.clone().filter(|_| limit.definition.counting == Counting::Other)
-        };
-        if targets.iter().any(|&(limit, _)| unit(&self.limits[limit]) != unit(&self.limits[first])) {
-            return Err(error!(
-                InvalidRequest,
-                "adjust is ambiguous here, as the members count different units; adjust one member"
-            ));
         }
         Ok(targets)
     }
 
-    fn check_room(&self, targets: &[Target], now: Nanos) -> Result<()> {
+    pub(super) fn check_room(&self, targets: &[Target], now: Nanos) -> Result<()> {
         let has_memory = |(limit, key): &Target| match &self.limits[*limit] {
             limit if limit.find(key) == ABSENT => limit.has_memory_for_key(),
             limit => memory::can_add_to(limit.keys.len().into()),

@@ -92,7 +92,12 @@ impl Engine {
             self.fill_in(demands, request)?;
         }
         let now = self.time_for(demands, now);
-        let ticket = self.decide_on(demands, limiter.0.index, request, mode, now)?;
+        let has_previews = self.apply_plan(demands, request, mode == Mode::Peek, now)?;
+        let ticket = self.decide_on(demands, limiter.0.index, request, mode, now);
+        if has_previews {
+            self.end_previews(demands);
+        }
+        let ticket = ticket?;
         if !unkept.is_empty() {
             // Other answers find their partitions in the tables.
             self.answer.partitions = unkept.into_iter().map(|partition| self.limiter_id(partition)).collect();
@@ -124,7 +129,7 @@ impl Engine {
         }
         self.touch(demands, now);
         let rank = Rank::new(request.priority, order, self.next_serial());
-        let Some(bottleneck) = self.bottleneck(demands, rank, now) else {
+        let Some(mut bottleneck) = self.bottleneck(demands, rank, now) else {
             let has_outside = self.chains[chain].is_routed && self.count_outside(demands) > 0;
             if has_outside && !memory::can_add_to(self.waiters.len().into()) {
                 self.deny(demands, Reason::QueueFull, None, demands.len() - 1, now);
@@ -142,7 +147,9 @@ impl Engine {
             return Ok(Some(ticket));
         };
         let mut reason = bottleneck.reason;
-        if mode == Mode::Acquire && reason.can_wait() {
+        if mode == Mode::Attempt && reason == Reason::Limited && self.block_keys(demands, now) {
+            bottleneck = self.bottleneck(demands, rank, now).unwrap_or(bottleneck);
+        } else if mode == Mode::Acquire && reason.can_wait() {
             let deadline = request.timeout.map_or(NEVER, |timeout| now.saturating_add(timeout));
             match self.reason_not_to_wait(demands, bottleneck.claim, rank, deadline, now) {
                 Some(refusal) => reason = refusal,
@@ -162,6 +169,19 @@ impl Engine {
             self.sweep(demands[bottleneck.longest].limit, now);
         }
         Ok(None)
+    }
+
+    /// Starts the lock-outs that a refused attempt has earned. Returns whether there was one.
+    #[inline]
+    fn block_keys(&mut self, demands: &[Demand], now: Nanos) -> bool {
+        let mut has_blocked = false;
+        for demand in demands {
+            if self.limits[demand.limit].block(demand, now) {
+                self.wake_line(demand.limit, demand.row);
+                has_blocked = true;
+            }
+        }
+        has_blocked
     }
 
     /// Gives a ticket to a request that is to go to a store now, or grants it from a batch. One that is held up
@@ -200,14 +220,15 @@ impl Engine {
         if mode != Mode::Peek && !is_impossible && self.count_outside(demands) == 0 {
             self.touch(demands, now);
             self.add_keys(demands, request.key, true, now)?;
-            if self.grant_from_batch(demands, now) {
+            if self.grant_from_batch(demands, request.plan, now) {
                 return Ok(ControlFlow::Break(None));
             }
         }
         memory::require(memory::can_add_to(self.waiters.len().into()))?;
-        // A request that is not going to be charged makes no room for its key in memory.
+        // A peek makes no room for its key in memory. A cost that seems impossible may have an override in the store.
         self.add_keys_where(demands, request.key, now, |limit, demand| {
-            limit.is_stored() || (demand.applies && mode != Mode::Peek && !is_impossible)
+            limit.is_stored()
+                || (demand.applies && mode != Mode::Peek && (!is_impossible || limit.has_room_for_key(now)))
         })?;
         let ticket = self.add_waiter(chain, demands, request, (mode, rank), now);
         self.sending(ticket.0.index).is_impossible = is_impossible;
@@ -275,6 +296,7 @@ impl Engine {
             let limit = self.limits.live(demand.limit);
             let cost = limit.cost_of(request.cost);
             (demand.cost, demand.applies) = (cost.unwrap_or(0), cost.is_some());
+            demand.is_dry = !limit.definition.is_enforced;
             if limit.is_outside() {
                 // It has no rows, but its waiters stand in a line for each key.
                 demand.row = (key_line(request.key, &self.seed) >> 33) as Row;
@@ -324,7 +346,10 @@ impl Engine {
     ) -> Result<()> {
         for demand in demands.iter_mut().filter(|demand| demand.row == ABSENT) {
             let limit = &self.limits[demand.limit];
-            if needs_row(limit, demand) {
+            // No want of room refuses a dry run, so it may have none.
+            if needs_row(limit, demand)
+                && (!demand.is_dry || limit.is_stored() || limit.has_room_for_key(now))
+            {
                 demand.row = self.add_key(demand.limit, &limit.key_of(key)?, now)?;
             }
         }

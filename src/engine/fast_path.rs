@@ -4,8 +4,10 @@
 use super::{Engine, LimiterId, Mode};
 use crate::answer::{Reading, Reason, Status};
 use crate::collections::Inlined;
-use crate::keys::ABSENT;
-use crate::limit::{Demand, Scope, charge_chain};
+use crate::keys::{ABSENT, Row};
+use crate::limit::{Demand, Limit, Scope, charge_chain};
+use crate::plan::{MemberPlan, Plan};
+use crate::policy::{Stamp, Usage};
 use crate::request::{Cost, Key, Request};
 use crate::units::{MAX_TIME, Nanos, time_until};
 
@@ -39,40 +41,69 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Option<FastAnswer> {
+        let (limit, row) = self.unopposed_row(limiter, key, mode, now)?;
+        let limit = self.limits.live_mut(limit);
+        if !limit.is_plain || !(1..=limit.profile.capacity).contains(&cost) {
+            return None;
+        }
+        self.serial += 1;
+        let stamp = limit.touch(now, self.serial);
+        let decided = limit.meter.try_charge(row, limit.bare_cost(cost), stamp);
+        fast_answer(limit, decided, stamp, mode)
+    }
+
+    /// The same, for a limiter that has seen a plan, where the key's last request had this one too.
+    #[inline]
+    pub fn decide_planned(
+        &mut self,
+        limiter: LimiterId,
+        cost: u64,
+        key: Option<&str>,
+        plan: Option<&Plan>,
+        mode: Mode,
+        now: Nanos,
+    ) -> Option<FastAnswer> {
+        let (limit, row) = self.unopposed_row(limiter, key, mode, now)?;
+        let limit = self.limits.live_mut(limit);
+        let own = match plan.map(|plan| (plan.entries(), plan.bare())) {
+            None => const { &MemberPlan::NONE },
+            Some(([entry], _)) if limit.definition.labels.contains(&entry.hash) => &entry.plan,
+            Some((_, bare)) => bare?,
+        };
+        let is_blocked = limit.definition.block_for.is_some();
+        if !limit.definition.is_enforced || !(1..=limit.steady_capacity(row, own, now)?).contains(&cost) {
+            return None;
+        }
+        self.serial += 1;
+        let (stamp, cost) = (limit.touch(now, self.serial), limit.bare_cost(cost));
+        let decided = match limit.meter.planned_mut() {
+            Some(planned) => planned.try_charge_steady(row, cost, stamp),
+            None => (*limit.meter).try_charge(row, cost, stamp),
+        };
+        // A refusal that locks the key out is made in full, as that of a request that may wait is.
+        fast_answer(limit, decided, stamp, if is_blocked { Mode::Acquire } else { mode })
+    }
+
+    /// The limit of a lone limiter and the row of a known key, if nothing but its policy has a say.
+    #[inline(always)]
+    fn unopposed_row(
+        &self,
+        limiter: LimiterId,
+        key: Option<&str>,
+        mode: Mode,
+        now: Nanos,
+    ) -> Option<(u32, Row)> {
         if mode == Mode::Peek || now >= self.quiet_until.min(MAX_TIME) {
             return None;
         }
-        let limit = self.chains.get(limiter.0)?.lone?;
-        let limit = self.limits.live_mut(limit);
+        let index = self.chains.get(limiter.0)?.lone?;
+        let limit = self.limits.live(index);
         let row = match (key, limit.is_keyed()) {
             (None, false) => 0,
             (Some(key), true) => limit.keys.find_inline(key),
             _ => return None,
         };
-        if row == ABSENT || !limit.is_unopposed(now) || !(1..=limit.profile.capacity).contains(&cost) {
-            return None;
-        }
-        self.serial += 1;
-        let stamp = limit.touch(now, self.serial);
-        let now = limit.latest;
-        let (ready_at, usage) = limit.meter.try_charge(row, limit.bare_cost(cost), stamp);
-        let reading = limit.reading(usage, now);
-        if ready_at <= stamp.now {
-            limit.count_grant(0, usage.lag, now);
-            Some(FastAnswer {
-                denial: None,
-                retry_after: None,
-                lag: usage.lag,
-                serial: stamp.serial,
-                reading,
-            })
-        } else if mode == Mode::Attempt {
-            limit.counts.failed += 1;
-            let retry_after = time_until(limit.clock_time(ready_at), now);
-            Some(FastAnswer { denial: Some(limit.profile.refusal), retry_after, lag: 0, serial: 0, reading })
-        } else {
-            None
-        }
+        (row != ABSENT && limit.is_unopposed(now)).then_some((index, row))
     }
 
     /// Answers on the fast path, if that applies.
@@ -96,7 +127,10 @@ impl Engine {
             (Cost::Permits(cost), Key::One(key)) => (cost, Some(key)),
             _ => return None,
         };
-        let plain = self.decide_plain(limiter, cost, key, mode, now)?;
+        let plain = match request.plan.is_none() && self.limits.live(chain.lone?).is_plain {
+            true => self.decide_plain(limiter, cost, key, mode, now)?,
+            false => self.decide_planned(limiter, cost, key, request.plan, mode, now)?,
+        };
         self.answer.begin(plain.denial.map_or(Status::Granted, Status::Denied), plain.retry_after);
         (self.answer.serial, self.answer.lag) = (plain.serial, plain.lag);
         self.answer.readings.push(plain.reading);
@@ -109,6 +143,12 @@ impl Engine {
         chain.check_cost(&self.limits, request.cost).ok()?;
         chain.check_request_key(&self.limits, request.key).ok()?;
         self.demands.clear();
+        let entries = request.plan.map_or(&[][..], Plan::entries);
+        // A bit for each name of the plan that no member has taken yet.
+        let mut unused = 1u64.checked_shl(entries.len() as u32)? - 1;
+        if request.plan.is_some_and(|plan| plan.bare().is_some() && entries.is_empty()) {
+            return None;
+        }
         for &index in &chain.limits {
             let limit = self.limits.live(index);
             if !limit.is_unopposed(now) || limit.latest > now {
@@ -122,11 +162,25 @@ impl Engine {
                 None => 0,
             };
             let cost = limit.cost_of(request.cost)?;
-            if row == ABSENT || !(1..=limit.profile.capacity).contains(&cost) {
+            let mut capacity = limit.profile.capacity;
+            if !limit.is_plain || !entries.is_empty() {
+                let at = entries.iter().position(|entry| limit.definition.labels.contains(&entry.hash));
+                let bit = at.map_or(0, |at| 1 << at);
+                unused = (unused & bit == bit && limit.definition.is_enforced).then_some(unused ^ bit)?;
+                capacity = limit.steady_capacity(
+                    row,
+                    at.map_or(const { &MemberPlan::NONE }, |at| &entries[at].plan),
+                    now,
+                )?;
+            }
+            if row == ABSENT || !(1..=capacity).contains(&cost) {
                 return None;
             }
             // Nobody waits on this path, and only waiters read the scope.
             self.demands.push(Demand::new(index, row, Some(cost), Scope::Everyone));
+        }
+        if unused > 0 {
+            return None;
         }
         // Apart from the look-ups, so that the processor fetches the members' states side by side.
         for demand in &self.demands {
@@ -138,5 +192,26 @@ impl Engine {
         self.serial += 1;
         charge_chain(&mut Inlined(&mut self.limits), &self.demands, (self.serial, 0), now, &mut self.answer);
         Some(())
+    }
+}
+
+#[inline(always)]
+fn fast_answer(
+    limit: &mut Limit,
+    (ready_at, usage): (Nanos, Usage),
+    stamp: Stamp,
+    mode: Mode,
+) -> Option<FastAnswer> {
+    let now = limit.latest;
+    let reading = limit.reading(usage, now);
+    if ready_at <= stamp.now {
+        limit.count_grant(0, usage.lag, now);
+        Some(FastAnswer { denial: None, retry_after: None, lag: usage.lag, serial: stamp.serial, reading })
+    } else if mode == Mode::Attempt {
+        limit.counts.failed += 1;
+        let retry_after = time_until(limit.clock_time(ready_at), now);
+        Some(FastAnswer { denial: Some(limit.profile.refusal), retry_after, lag: 0, serial: 0, reading })
+    } else {
+        None
     }
 }

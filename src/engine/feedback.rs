@@ -166,8 +166,7 @@ impl Engine {
         for limit in
             route.demands.iter().map(|demand| &self.limits[demand.limit]).filter(|it| it.is_metered())
         {
-            let unnamed = if limit.is_keyed() { ABSENT } else { 0 };
-            visit(limit, limit.given_key(key)?.map_or(unnamed, |key| limit.find(&key)));
+            visit(limit, limit.row_to_read(key)?);
         }
         Ok(())
     }

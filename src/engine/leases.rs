@@ -4,8 +4,8 @@ use alloc::vec::Vec;
 use core::{mem, ops::Deref};
 
 use super::checks::indices_of;
-use super::{Engine, LimiterId, Mode, Share, StoreAct, TicketId};
-use crate::answer::{Answer, Outcome, Reading};
+use super::{Engine, LimiterId, MemberId, Mode, Share, StoreAct, TicketId};
+use crate::answer::{Answer, Outcome, Reading, StoreGrant};
 use crate::collections::memory;
 use crate::error::{Result, error};
 use crate::request::{Cost, Request};
@@ -24,7 +24,10 @@ pub struct Lease {
     /// Whether its stores have yet to be given it back.
     is_with_stores: bool,
     released: bool,
-    settled: bool,
+    /// The members that have been settled. It is set by the first settlement, and by a refund.
+    settled: Option<Vec<MemberId>>,
+    /// Whether no settlement is left to come.
+    is_final: bool,
     reported: bool,
 }
 
@@ -119,6 +122,13 @@ impl Engine {
         } else if !answer.is_granted() {
             shares.clear();
         }
+        if answer.would_deny() {
+            let is_skipped = |(at, share): (usize, &Share)| {
+                let at = answer.members.iter().position(|&member| member == share.member()).unwrap_or(at);
+                answer.readings.get(at).is_some_and(|reading| reading.would_deny)
+            };
+            shares = skipping(&shares, is_skipped);
+        }
         Lease {
             answer,
             limiter,
@@ -126,7 +136,8 @@ impl Engine {
             is_pinning,
             is_with_stores: true,
             released: false,
-            settled: false,
+            settled: None,
+            is_final: false,
             reported: false,
         }
     }
@@ -159,7 +170,8 @@ impl Lease {
             is_pinning: false,
             is_with_stores: false,
             released: false,
-            settled: false,
+            settled: None,
+            is_final: false,
             reported: false,
         }
     }
@@ -196,27 +208,43 @@ impl Lease {
             self.shares.iter().for_each(|share| engine.release_share(share, self.serial, now));
             self.act_on_stores(engine, StoreAct::Release, now);
         }
-        if self.settled {
+        if self.is_final {
             self.unpin(engine);
         }
     }
 
-    /// Replaces the estimate with the real cost. Units that it does not name stay as charged.
+    /// Replaces the estimate with the real cost, once for each unit. Units that it does not name stay as charged, and a
+    /// later call can settle them.
     pub fn settle(&mut self, engine: &mut Engine, real: Cost, now: Nanos) -> Result<()> {
         engine.check_cost_through(self.limiter, &self.partitions, real)?;
-        if !mem::replace(&mut self.settled, true) {
-            self.shares.iter().for_each(|share| engine.settle_share(share, self.serial, real, now));
-            self.act_on_stores(engine, StoreAct::Settle(real), now);
+        if !self.is_final {
+            let mut settled = self.settled.take().unwrap_or_default();
+            let open = (!settled.is_empty())
+                .then(|| skipping(&self.shares, |(_, it)| settled.contains(&it.member())));
+            let open = open.as_ref().unwrap_or(&self.shares);
+            let now_settled = open.iter().filter(|share| engine.settle_share(share, self.serial, real, now));
+            settled.extend(now_settled.map(Share::member));
+            for grant in self.store_grants() {
+                engine.act_on_store(grant, open, StoreAct::Settle(real), now);
+            }
+            // Only a member with a unit can have been left for later.
+            let has_unit = |share: &Share| {
+                engine.describe(share.member()).is_some_and(|it| it.unit.is_some() && !it.counts_requests())
+            };
+            self.is_final = self.is_pinning
+                && self.shares.iter().all(|it| settled.contains(&it.member()) || !has_unit(it));
+            self.settled = Some(settled);
         }
-        if self.released {
+        if self.released && self.is_final {
             self.unpin(engine);
         }
         Ok(())
     }
 
-    /// Undoes the whole grant, unless it was settled, and releases.
+    /// Undoes the whole grant, unless some of it was settled, and releases.
     pub fn refund(&mut self, engine: &mut Engine, now: Nanos) {
-        if !mem::replace(&mut self.settled, true) {
+        if self.settled.is_none() {
+            (self.settled, self.is_final) = (Some(Vec::new()), true);
             self.shares.iter().for_each(|share| engine.refund_share(share, self.serial, now));
             // A store's refund releases too.
             self.act_on_stores(engine, StoreAct::Refund, now);
@@ -267,9 +295,13 @@ impl Lease {
 
     #[inline]
     fn act_on_stores(&self, engine: &mut Engine, act: StoreAct, now: Nanos) {
-        for grant in self.store.iter().filter(|_| self.is_with_stores).flat_map(|outcome| &outcome.grants) {
+        for grant in self.store_grants() {
             engine.act_on_store(grant, &self.shares, act, now);
         }
+    }
+
+    fn store_grants(&self) -> impl Iterator<Item = &StoreGrant> {
+        self.store.iter().filter(|_| self.is_with_stores).flat_map(|outcome| &outcome.grants)
     }
 
     fn unpin(&mut self, engine: &mut Engine) {
@@ -277,6 +309,13 @@ impl Lease {
             self.partitions.iter().for_each(|&partition| engine.pin_partition(partition, false));
         }
     }
+}
+
+fn skipping(shares: &[Share<'static>], is_skipped: impl Fn((usize, &Share)) -> bool) -> Vec<Share<'static>> {
+    let mark = |(at, share): (usize, &Share<'static>)| {
+        if is_skipped((at, share)) { share.clone().skipped() } else { share.clone() }
+    };
+    shares.iter().enumerate().map(mark).collect()
 }
 
 impl Deref for Lease {

@@ -1,5 +1,6 @@
 //! The engine: all the limiters of one clock, and everyone who waits on them.
 
+mod adjusting;
 mod answering;
 mod bottleneck;
 mod building;
@@ -18,13 +19,16 @@ mod idle;
 mod lease_table;
 mod leases;
 mod outside;
+mod overrides;
 mod partitions;
+mod plans;
 mod presets;
 mod queue;
 mod route;
 mod settling;
 mod shared;
 mod statistics;
+mod zones;
 
 use alloc::{collections::VecDeque, vec::Vec};
 
@@ -38,6 +42,7 @@ pub use feedback::Sample;
 pub use lease_table::LeaseTable;
 pub use leases::{Acquired, Lease, Ticket};
 pub use outside::{Reply, Step};
+pub use overrides::Override;
 use partitions::Supply;
 use queue::Waiter;
 pub use settling::Share;
@@ -46,6 +51,7 @@ pub use shared::{Heard, StoreAct, StoreCall};
 pub use statistics::{Statistics, Totals};
 
 use crate::answer::Answer;
+use crate::calendar::Zones;
 use crate::collections::{Lines, Slab};
 use crate::error::{Result, error};
 pub(crate) use crate::ids::{LimiterId, MemberId, TicketId};
@@ -81,6 +87,7 @@ pub struct Engine {
     /// Batches by the time at which they end.
     batch_timers: Lines,
     pub(crate) seed: Seed,
+    pub(crate) zones: Zones,
     serial: u64,
     /// The demands and the answer of the request in hand, kept to save allocating them.
     demands: Vec<Demand>,
@@ -113,6 +120,7 @@ impl Engine {
             batches: Slab::default(),
             batch_timers: Lines::default(),
             seed: Seed::new(0),
+            zones: Zones::default(),
             serial: 0,
             demands: Vec::new(),
             answer: Answer::default(),

@@ -18,15 +18,26 @@ pub struct Share<'a> {
     member: MemberId,
     key: Cow<'a, str>,
     charged: u64,
+    is_skipped: bool,
 }
 
 impl<'a> Share<'a> {
     pub(super) fn new(member: MemberId, key: Cow<'a, str>, charged: u64) -> Self {
-        Self { member, key, charged }
+        Self { member, key, charged, is_skipped: false }
     }
 
     pub(super) fn charged(&self) -> u64 {
         self.charged
+    }
+
+    /// The same share, for an act that must leave its member out: one that was not charged, or is settled already.
+    #[must_use]
+    pub fn skipped(self) -> Self {
+        Self { is_skipped: true, ..self }
+    }
+
+    pub(super) fn is_skipped(&self) -> bool {
+        self.is_skipped
     }
 
     /// The same share, no longer borrowing its key.
@@ -39,7 +50,7 @@ impl<'a> Share<'a> {
     }
 
     pub(super) fn blank(member: MemberId) -> Self {
-        Self { member, key: Cow::Borrowed(""), charged: 0 }
+        Self::new(member, Cow::Borrowed(""), 0)
     }
 
     pub(super) fn key(&self) -> &str {
@@ -59,19 +70,15 @@ impl Engine {
     /// A member's part in a request that it has seen, unless the member is gone or is not built in.
     pub fn share<'a>(&self, member: MemberId, request: &Request<'a>) -> Option<Share<'a>> {
         let limit = self.limits.get(member.0).filter(|limit| limit.is_metered())?;
-        Some(Share {
-            member,
-            key: limit.key_of(request.key).ok()?,
-            charged: limit.cost_of(request.cost).unwrap_or(0),
-        })
+        Some(Share::new(member, limit.key_of(request.key).ok()?, limit.cost_of(request.cost).unwrap_or(0)))
     }
 
     pub(super) fn share_of(&self, demand: &Demand) -> Share<'static> {
-        Share::new(
-            self.member_id(demand.limit),
-            self.limits[demand.limit].key_at(demand.row).into(),
-            demand.cost,
-        )
+        let key = self.limits[demand.limit].key_at(demand.row);
+        Share {
+            is_skipped: demand.would_deny,
+            ..Share::new(self.member_id(demand.limit), key.into(), demand.cost)
+        }
     }
 
     /// Checks a real cost before it is settled. A closed limiter no longer knows its units, and takes any.
@@ -104,10 +111,14 @@ impl Engine {
         }
     }
 
-    /// Replaces what one member was charged with its part of the real cost.
-    pub fn settle_share(&mut self, share: &Share, grant: u64, real: Cost, now: Nanos) {
+    /// Replaces what one member was charged with its part of the real cost. Returns whether the cost has such a part.
+    pub fn settle_share(&mut self, share: &Share, grant: u64, real: Cost, now: Nanos) -> bool {
+        let real = self.limits.get(share.member.0).and_then(|limit| limit.real_cost_of(real));
+        real.inspect(|&real| self.charge_real_cost(share, grant, real, now)).is_some()
+    }
+
+    fn charge_real_cost(&mut self, share: &Share, grant: u64, real: u64, now: Nanos) {
         let Some((limit, mut row, stamp)) = self.locate(share, now) else { return };
-        let Some(real) = self.limits[limit].real_cost_of(real) else { return };
         if real > share.charged {
             if self.limits[limit].profile.period.is_none() {
                 // Only a rate can owe.
@@ -118,6 +129,7 @@ impl Engine {
                 let Ok(added) = self.add_key(limit, &share.key, self.limits[limit].latest) else { return };
                 row = added;
             }
+            self.recall_plan(limit, row, self.limits[limit].latest);
             self.limits[limit].meter.debit(row, real.min(MAX_COUNT) - share.charged, grant, stamp);
         } else if row != ABSENT {
             self.limits[limit].meter.refund(row, share.charged - real, grant, stamp.now);
@@ -146,7 +158,7 @@ impl Engine {
     }
 
     pub(super) fn locate(&mut self, share: &Share, now: Nanos) -> Option<(u32, Row, Stamp)> {
-        let member = self.limits.get(share.member.0)?;
+        let member = self.limits.get(share.member.0).filter(|_| !share.is_skipped)?;
         // A stored limit counts its slots for no key in particular, and may have forgotten this one.
         let row = if member.is_stored() { 0 } else { member.find(&share.key) };
         let (limit, serial) = (share.member.0.index, self.next_serial());

@@ -7,9 +7,11 @@ use super::route::Lookup;
 use super::{Engine, LimiterId};
 use crate::collections::memory;
 use crate::error::Result;
-use crate::keys::ABSENT;
-use crate::limit::Limit;
-use crate::request::Key;
+use crate::keys::{ABSENT, Row};
+use crate::limit::{Demand, Limit};
+use crate::plan::Plan;
+use crate::policy::Usage;
+use crate::request::{Key, Request};
 use crate::units::{Nanos, SECOND, saturate};
 
 /// How many rows are looked at to tell live keys from fresh ones. A call for one key must stay cheap.
@@ -49,13 +51,8 @@ impl Statistics {
         self.evicted = self.evicted.saturating_add(outside.evicted);
     }
 
-    fn add_limit(&mut self, limit: &Limit, key: Key, counts_keys: bool, now: Nanos) -> Result<()> {
-        let row = match limit.given_key(key)? {
-            Some(key) => limit.find(&key),
-            None if limit.is_keyed() => ABSENT,
-            None => 0,
-        };
-        self.available = self.available.min(limit.usage(row, now).remaining);
+    fn add_limit(&mut self, limit: &Limit, available: u64, key: Key, counts_keys: bool, now: Nanos) {
+        self.available = self.available.min(available);
         self.queued = self.queued.saturating_add(saturate(limit.counts.queued));
         self.succeeded += limit.counts.succeeded;
         self.failed += limit.counts.failed;
@@ -72,7 +69,6 @@ impl Statistics {
         } else {
             0
         };
-        Ok(())
     }
 }
 
@@ -92,25 +88,75 @@ impl Engine {
     /// The limiter's counts, with the availability of `key`. A partitioned member gives those of the key's
     /// partition or, with no key, the sum over all.
     pub fn statistics(&self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Statistics> {
+        self.sum_up(limiter, key, now, &|limit, row, now| limit.recalled_usage(row, &self.zones, now))
+    }
+
+    /// The same, with the availability under a plan. With none, a key goes by the plan of its last request.
+    pub fn statistics_under(
+        &mut self,
+        limiter: LimiterId,
+        key: Key,
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> Result<Statistics> {
+        if plan.is_none() {
+            return self.statistics(limiter, key, now);
+        }
+        let mut demands = self.demands_to_read(limiter, key)?;
+        let now = self.time_for(&demands, now);
+        self.apply_plan(&mut demands, &Request { key, plan, ..Request::new() }, true, now)?;
+        let sum = self.sum_up(limiter, key, now, &|limit, row, now| limit.usage(row, now));
+        self.end_previews(&demands);
+        sum
+    }
+
+    /// A demand on each limit that a read with this key meets. One whose key is not given has a fresh row.
+    pub(super) fn demands_to_read(&self, limiter: LimiterId, key: Key) -> Result<Vec<Demand>> {
+        self.chain_of(limiter)?.check_request_key(&self.limits, key)?;
+        let mut demands = self.route(limiter, key, Lookup::Chosen)?.demands;
+        for demand in demands.iter_mut().filter(|demand| self.limits[demand.limit].is_metered()) {
+            demand.row = self.limits[demand.limit].row_to_read(key)?;
+        }
+        Ok(demands)
+    }
+
+    fn sum_up(
+        &self,
+        limiter: LimiterId,
+        key: Key,
+        now: Nanos,
+        usage: &dyn Fn(&Limit, Row, Nanos) -> Usage,
+    ) -> Result<Statistics> {
         let chain = self.chain_of(limiter)?;
         chain.check_request_key(&self.limits, key)?;
         let mut sum = Statistics { available: u64::MAX, ..Statistics::default() };
-        if !chain.is_routed {
-            let now = self.held_time(chain, now);
-            chain.limits.iter().try_for_each(|&limit| sum.add_limit(&self.limits[limit], key, true, now))?;
-            return Ok(sum);
-        }
-        let route = self.route(limiter, key, Lookup::ChosenOrAll)?;
-        for (at, index) in self.limits_met(&route).into_iter().enumerate() {
-            let limit = &self.limits[index];
-            if limit.is_table() && route.demands.get(at).is_some() && !route.whole_tables.contains(&index) {
-                // Its other counts are of other partitions.
-                sum.waiting += limit.counts.waiting;
-            } else {
-                sum.add_limit(limit, key, at < route.demands.len(), now.max(limit.latest))?;
+        // A dry run holds nothing back, so it speaks only where no other member does.
+        let mut on_trial = u64::MAX;
+        let mut add = |sum: &mut Statistics, limit: &Limit, counts_keys, now| {
+            let mut left = usage(limit, limit.row_to_read(key)?, now).remaining;
+            if !limit.definition.is_enforced {
+                (on_trial, left) = (on_trial.min(left), u64::MAX);
             }
+            sum.add_limit(limit, left, key, counts_keys, now);
+            Result::<()>::Ok(())
+        };
+        if chain.is_routed {
+            let route = self.route(limiter, key, Lookup::ChosenOrAll)?;
+            for (at, index) in self.limits_met(&route).into_iter().enumerate() {
+                let limit = &self.limits[index];
+                if limit.is_table() && route.demands.get(at).is_some() && !route.whole_tables.contains(&index)
+                {
+                    // Its other counts are of other partitions.
+                    sum.waiting += limit.counts.waiting;
+                } else {
+                    add(&mut sum, limit, at < route.demands.len(), now.max(limit.latest))?;
+                }
+            }
+        } else {
+            let now = self.held_time(chain, now);
+            chain.limits.iter().try_for_each(|&limit| add(&mut sum, &self.limits[limit], true, now))?;
         }
-        Ok(sum)
+        Ok(if sum.available == u64::MAX { Statistics { available: on_trial, ..sum } } else { sum })
     }
 
     /// The time that the limiter's grants have lost. A chain gives the largest figures of its members.

@@ -38,8 +38,12 @@ impl RateHeaders {
         let chain = engine.chain_of(limiter)?;
         let now = engine.held_time(chain, now);
         let parts = engine.parts(limiter, key_for(engine, chain, key), Some(now))?;
+        for (limit, key) in engine.meant_members(&parts)? {
+            engine.check_recall(limit, &key, now)?;
+            engine.recall_plan(limit, engine.limits[limit].find(&key), now);
+        }
         for (link, members) in engine.links_of(limiter)? {
-            self.tell_store(engine, link, &members, parts[0].1, now)?;
+            self.tell_store(engine, (limiter, link), &members, parts[0].1, now)?;
         }
         // A key that only a shared member reads holds no one else.
         let chain = engine.chain_of(limiter)?;
@@ -67,25 +71,26 @@ impl RateHeaders {
     fn tell_store(
         &self,
         engine: &mut Engine,
-        link: u32,
+        (limiter, link): (LimiterId, u32),
         members: &[u32],
         key: Key,
         now: Nanos,
     ) -> Result<()> {
-        let pauses_keys = members.iter().any(|&member| engine.limits[member].reads(key));
+        engine.refresh_zones(link, now)?;
+        // The limiter may stand for one member of the shared one.
+        let meant = engine.chain_of(limiter)?.members().to_vec();
+        let reads_key =
+            meant.iter().any(|member| members.contains(member) && engine.limits[*member].reads(key));
+        let found = self.corrections_of(engine, members, if reads_key { key } else { Key::None })?;
         let (mut targets, mut corrections) = (Vec::new(), Vec::new());
-        for (&member, found) in members.iter().zip(self.corrections_of(
-            engine,
-            members,
-            if pauses_keys { key } else { Key::None },
-        )?) {
-            let Correction { key, remaining, hold, ration } = found;
-            corrections.push(
-                Some(StoreCorrection { remaining, hold, ration })
-                    .filter(|it| *it != StoreCorrection::default()),
-            );
-            targets.extend(key.map(|key| (member, key)));
+        for (member, Correction { key, remaining, hold, ration }) in members.iter().zip(found) {
+            let correction =
+                Some(StoreCorrection { remaining, hold, ration }).filter(|_| meant.contains(member));
+            corrections.push(correction.filter(|it| *it != StoreCorrection::default()));
+            targets.extend(key.filter(|_| meant.contains(member)).map(|key| (*member, key)));
         }
+        let is_one_member = engine.chain_of(limiter)?.is_stored_member && !targets.is_empty();
+        let pauses_keys = reads_key || is_one_member;
         let pause = self.pause();
         match (corrections.iter().any(Option::is_some), pause) {
             (true, _) => {
@@ -113,11 +118,17 @@ impl RateHeaders {
             let is_shared = key.is_none() && !limit.is_keyed();
             let stored =
                 limit.given_key(key)?.or(is_shared.then(Default::default)).filter(|_| limit.is_metered());
+            let profile = limit.profile_of(limit.row_to_read(key)?);
             let mut correction = Correction { key: stored, remaining: None, hold: None, ration: None };
             for quota in &self.quotas {
                 if correction.key.is_some() && limit.counts_unit(&quota.unit) {
-                    correction.add(limit, quota, self);
+                    correction.add(profile, quota, self);
                 }
+            }
+            if !limit.definition.is_enforced {
+                // A dry run holds nobody back.
+                correction.remaining = correction.remaining.filter(|_| correction.hold.is_none());
+                (correction.hold, correction.ration) = (None, None);
             }
             if correction.ration.is_some() && correction.hold.take().is_some() {
                 // A member has one ration. The pause that comes with this one stands in for the hold.
@@ -152,6 +163,7 @@ fn correct(engine: &mut Engine, index: u32, correction: Correction, now: Nanos) 
         }
         let Ok(added) = engine.add_key(index, &key, now) else { return };
         row = added;
+        engine.recall_plan(index, row, now);
     }
     let serial = engine.next_serial();
     let limit = &mut engine.limits[index];
@@ -168,14 +180,14 @@ fn correct(engine: &mut Engine, index: u32, correction: Correction, now: Nanos) 
 }
 
 impl Correction<'_> {
-    fn add(&mut self, limit: &Limit, quota: &Quota, headers: &RateHeaders) {
-        let (pause, own_limit) = (headers.pause(), limit.profile.limit.max(limit.profile.capacity));
-        if let Some((remaining, period)) = quota.remaining.zip(limit.profile.period)
+    fn add(&mut self, profile: Profile, quota: &Quota, headers: &RateHeaders) {
+        let (pause, own_limit) = (headers.pause(), profile.limit.max(profile.capacity));
+        if let Some((remaining, period)) = quota.remaining.zip(profile.period)
             && self.remaining.is_none_or(|tightest| remaining < tightest)
         {
             let reset = quota.reset.or(quota.window).map_or(NEVER, |reset| reset.max(SECOND));
             let lasts = if quota.is_spent() && pause > 0 { pause } else { reset.min(headers.max_pause) };
-            let (first, last) = limit.recovery(remaining, period);
+            let (first, last) = recovery(profile, remaining, period);
             self.remaining = Some(remaining);
             self.hold = (first > lasts || last > headers.max_pause).then_some(lasts);
         }
@@ -189,21 +201,20 @@ impl Correction<'_> {
     }
 }
 
-impl Limit {
-    /// The longest that the first and the last permit can take to return, after a drain to `remaining`.
-    fn recovery(&self, remaining: u64, period: Nanos) -> (Nanos, Nanos) {
-        let Profile { rule, limit, capacity, .. } = self.profile;
-        let refill = |permits| div_up(wide(permits, period), limit);
-        match rule {
-            "token-bucket" => (refill(1), refill(capacity.saturating_sub(remaining))),
-            // It takes what was spent in one window into account throughout the next.
-            "sliding-counter" => (2 * period, 2 * period),
-            // What a pacer has left is its lag, which the server has no figure for.
-            "pacer" => (0, 0),
-            _ => (period, period),
-        }
+/// The longest that the first and the last permit can take to return, after a drain to `remaining`.
+fn recovery(Profile { rule, limit, capacity, .. }: Profile, remaining: u64, period: Nanos) -> (Nanos, Nanos) {
+    let refill = |permits| div_up(wide(permits, period), limit);
+    match rule {
+        "token-bucket" => (refill(1), refill(capacity.saturating_sub(remaining))),
+        // It takes what was spent in one window into account throughout the next.
+        "sliding-counter" => (2 * period, 2 * period),
+        // What a pacer has left is its lag, which the server has no figure for.
+        "pacer" => (0, 0),
+        _ => (period, period),
     }
+}
 
+impl Limit {
     /// A member with no unit is taken to count requests.
     fn counts_unit(&self, unit: &str) -> bool {
         let own = self.definition.unit.as_deref().filter(|_| self.definition.counting == Counting::Other);

@@ -3,9 +3,10 @@
 use core::ops::IndexMut;
 
 use super::Limit;
-use crate::answer::{Answer, Status};
+use crate::answer::{Answer, Reading, Status};
 use crate::keys::{ABSENT, Row};
-use crate::units::Nanos;
+use crate::plan::PlanPart;
+use crate::units::{Nanos, Stamp};
 
 /// Who shares a row, from the most requests to the fewest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +52,11 @@ pub(crate) struct Demand {
     /// Whether the limit is a partition table that has no room for the request's partition.
     pub is_full: bool,
     pub stage: Stage,
+    pub plan: PlanPart,
+    /// Whether the limit is on a dry run, and so does not speak for the request.
+    pub is_dry: bool,
+    /// Whether a store has said that this dry run would have refused it.
+    pub would_deny: bool,
 }
 
 impl Demand {
@@ -65,6 +71,9 @@ impl Demand {
             claimed: false,
             is_full: false,
             stage: Stage::Attempting,
+            plan: PlanPart::NONE,
+            is_dry: false,
+            would_deny: false,
         }
     }
 
@@ -75,6 +84,19 @@ impl Demand {
 }
 
 impl Limit {
+    /// Gives or takes permits by hand. Returns how many it has given, or the negative `delta`.
+    pub fn adjust(&mut self, row: Row, delta: i64, stamp: Stamp) -> i64 {
+        if delta < 0 {
+            self.meter.debit(row, delta.unsigned_abs(), 0, stamp);
+            return delta;
+        } else if row == ABSENT {
+            return 0;
+        }
+        let before = self.meter.usage(row, stamp.now).used;
+        self.meter.give(row, delta.unsigned_abs(), stamp);
+        before.saturating_sub(self.meter.usage(row, stamp.now).used).min(delta.unsigned_abs()) as i64
+    }
+
     /// Lets the policy make up for a late timer, before a request that has waited is charged.
     pub fn make_up_for_timer(&mut self, demand: &Demand, waited: Nanos, now: Nanos) {
         if self.is_metered() && !self.definition.manual && demand.takes_permits() {
@@ -100,7 +122,9 @@ pub(crate) fn charge_chain(
             break;
         }
         let stamp = limit.touch(now, serial);
-        let mut usage = match demand.cost {
+        // A waiter can lack a row in a member that was on a dry run when it came.
+        let would_deny = limit.would_deny(demand, now) || (demand.row == ABSENT && demand.cost > 0);
+        let mut usage = match if would_deny { 0 } else { demand.cost } {
             0 => limit.meter.usage(demand.row, stamp.now),
             cost => limit.meter.charge(demand.row, cost, stamp),
         };
@@ -108,7 +132,7 @@ pub(crate) fn charge_chain(
             limit.pauses.spend_ration(demand.row, demand.cost, now);
             usage = limit.within_ration(usage, demand.row, 0, now);
         }
-        answer.readings.push(limit.reading(usage, now));
+        answer.readings.push(Reading { would_deny, ..limit.reading(usage, now) });
         answer.lag = answer.lag.max(usage.lag);
         limit.count_grant(waited, usage.lag, now);
     }
@@ -129,10 +153,11 @@ impl Answer {
     /// Lets the member with the least remaining speak for the whole.
     #[inline]
     pub(crate) fn decide_by_remaining(&mut self, demands: &[Demand]) {
-        let mut least = (true, u64::MAX);
+        let mut least = (u8::MAX, u64::MAX);
         for (index, (reading, demand)) in self.readings.iter().zip(demands).enumerate() {
-            if (!demand.applies, reading.remaining) < least {
-                (least, self.decisive) = ((!demand.applies, reading.remaining), index);
+            let rank = (2 * u8::from(demand.is_dry) + u8::from(!demand.applies), reading.remaining);
+            if rank < least {
+                (least, self.decisive) = (rank, index);
             }
         }
     }

@@ -17,16 +17,19 @@ impl KeyOwner for Limit {
 
     fn key_state(&self, row: Row, now: Nanos) -> KeyState {
         let (usage, time) = (self.usage(row, now), self.policy_time(now));
+        let (owed_until, kept_until) = self.meter.planned().map_or((0, 0), |planned| planned.kept_until(row));
+        let fresh_at = usage.fresh_at.max(owed_until);
         if self.keys.is_pinned(row)
+            || self.override_of(row, now).is_some()
             || self.pauses.of_key(row) > now
             || self.pauses.rationed_until(row, u64::MAX) > now
             || self.meter.is_holding(row, time)
         {
             KeyState::InUse
-        } else if usage.fresh_at > time {
-            let permits = self.profile.capacity.saturating_sub(usage.remaining);
-            KeyState::Owing(Debt { permits, until: usage.fresh_at })
-        } else if usage.fresh_at.saturating_add(self.profile.linger) > time {
+        } else if fresh_at > time {
+            let permits = self.profile_of(row).capacity.saturating_sub(usage.remaining);
+            KeyState::Owing(Debt { permits, until: fresh_at })
+        } else if fresh_at.saturating_add(self.profile.linger).max(kept_until) > time {
             KeyState::Lingering
         } else {
             KeyState::Fresh
@@ -37,6 +40,7 @@ impl KeyOwner for Limit {
         self.meter.forget(row);
         self.pauses.resume_key(row);
         self.pauses.end_ration(row);
+        self.set_override(row, None);
         self.keys.remove(row);
     }
 }
@@ -93,6 +97,7 @@ impl Limit {
     pub fn state_of_all(&self, most_keys: u32, now: Nanos, state_of: &dyn Fn(Row) -> KeyState) -> KeyState {
         if self.counts.waiting > 0
             || self.pauses.all_until > now
+            || self.overridden_rows(now).next().is_some()
             || self.meter.running(self.policy_time(now)).requests > 0
         {
             KeyState::InUse

@@ -2,17 +2,24 @@
 
 mod charging;
 mod key_lifetime;
+mod overrides;
 mod pauses;
+mod plans;
 mod rank;
 mod reading;
+mod reconfiguring;
+mod refusing;
 mod saving;
 mod wait_queue;
 
 use alloc::{boxed::Box, string::String};
 
 pub(crate) use charging::{Demand, Scope, Stage, charge_chain};
+use overrides::Overrides;
 use pauses::Pauses;
+pub(crate) use plans::find_zone;
 pub(crate) use rank::Rank;
+pub(crate) use reconfiguring::Reconfiguration;
 use wait_queue::WaitQueue;
 
 use crate::answer::{Reading, Reason};
@@ -21,7 +28,7 @@ use crate::definition::{Definition, Role};
 use crate::error::Result;
 use crate::keys::{ABSENT, KeyTable, Row, Sweeper};
 use crate::options::Options;
-use crate::policy::{HeldMeter, Known, Meter, Profile, Stamp, Stored, Usage};
+use crate::policy::{HeldMeter, Known, Profile, Stamp, Stored, Usage};
 use crate::units::{MAX_PERIOD, MAX_TIME, NEVER, Nanos, time_until};
 
 /// A busy key's grants sweep the table too, at this interval, so it shrinks even if no key is new.
@@ -84,6 +91,11 @@ pub(crate) struct Limit {
     pub partitions: Option<Box<Partitions>>,
     pub queue: WaitQueue,
     pub pauses: Pauses,
+    overrides: Option<Box<Overrides>>,
+    /// Whether all keys go by the definition's numbers, and a refusal is just that.
+    pub is_plain: bool,
+    /// Of a stored limit: whether it has a calendar, or any key has had numbers of its own.
+    pub has_known_plans: bool,
     pub counts: Counts,
     /// The latest time seen, at which a clock that steps back is held.
     pub latest: Nanos,
@@ -107,9 +119,16 @@ pub(crate) struct Limit {
 impl Limit {
     pub fn new(role: Role, options: Options) -> Result<Self> {
         let (definition, meter) = Definition::read(role, options)?;
+        let mut meter = HeldMeter::from(meter);
+        if meter.numbers().is_some_and(|numbers| numbers.calendar.is_some()) {
+            meter.make_planned();
+        }
         Ok(Self {
             profile: meter.profile(),
-            meter: meter.into(),
+            is_plain: definition.is_plain() && meter.planned().is_none(),
+            meter,
+            overrides: None,
+            has_known_plans: false,
             keys: KeyTable::default(),
             claims: Lines::default(),
             shared_claims: Lines::default(),
@@ -231,7 +250,11 @@ impl Limit {
     pub fn obstacle(&self, row: Row, cost: u64, rank: Rank, now: Nanos) -> Option<Obstacle> {
         let cost = cost.max(1);
         let for_good = |reason| Some(Obstacle { reason, until: NEVER, behind: None });
-        if cost > self.profile.capacity {
+        if !self.definition.is_enforced {
+            let until = self.pauses.until(row);
+            return (until > now).then_some(Obstacle { reason: Reason::Paused, until, behind: None });
+        }
+        if cost > self.profile_of(row).capacity {
             return for_good(Reason::Impossible);
         }
         if row == ABSENT && self.is_metered() && !self.has_room_for_key(now) {
@@ -239,7 +262,7 @@ impl Limit {
         }
         let paused_until = self.pauses.until(row).max(self.pauses.rationed_until(row, cost));
         let ready_at = self.clock_time(self.meter.ready_at(row, cost, self.policy_time(now)));
-        let until = ready_at.max(paused_until);
+        let until = ready_at.min(self.numbers_last_until(row, now)).max(paused_until);
         let behind =
             self.claims.head(row.into()).filter(|&head| Rank::of(head) < rank).map(|head| head.occupant);
         let own = if ready_at > now { self.profile.refusal } else { Reason::Limited };
@@ -256,7 +279,7 @@ impl Limit {
         if total <= self.usage(row, now).remaining {
             return 0;
         }
-        let ready_at = (total <= self.profile.capacity)
+        let ready_at = (total <= self.profile_of(row).capacity)
             .then(|| self.clock_time(self.meter.ready_at(row, total, self.policy_time(now))));
         // Else it takes the end of a reservation, which wakes the row's waiters.
         ready_at.filter(|&ready_at| ready_at > now).unwrap_or(NEVER)
@@ -284,8 +307,19 @@ impl Limit {
 
     /// The time before which `cost` cannot be admitted, even if every lease is released now.
     pub fn soonest(&self, row: Row, cost: u64, now: Nanos) -> Nanos {
-        let policy = if self.manual_time.is_some() { now } else { self.meter.soonest(row, cost.max(1), now) };
-        policy.max(self.pauses.until(row)).max(self.pauses.rationed_until(row, cost.max(1)))
+        if !self.definition.is_enforced {
+            return self.pauses.until(row);
+        }
+        let is_unknown = self.manual_time.is_some() || cost.max(1) > self.profile_of(row).capacity;
+        let policy = if is_unknown { now } else { self.meter.soonest(row, cost.max(1), now) };
+        let paused_until = self.pauses.until(row).max(self.pauses.rationed_until(row, cost.max(1)));
+        policy.min(self.numbers_last_until(row, now)).max(paused_until)
+    }
+
+    /// When the key's override ends. A wait that its numbers give says nothing of the time after that.
+    #[inline]
+    fn numbers_last_until(&self, row: Row, now: Nanos) -> Nanos {
+        self.override_of(row, now).map_or(NEVER, |(_, until)| until)
     }
 
     #[inline]
@@ -305,10 +339,10 @@ impl Limit {
     #[inline(always)]
     pub fn reading(&self, usage: Usage, now: Nanos) -> Reading {
         Reading {
-            limit: if self.profile.adapts { usage.level } else { self.profile.limit },
+            limit: usage.limit,
             remaining: usage.remaining,
             reset: time_until(self.clock_time(usage.fresh_at), now),
-            used: 0,
+            used: usage.used,
             would_deny: false,
         }
     }
@@ -338,44 +372,6 @@ impl Limit {
         true
     }
 
-    /// Reads changed options without applying them, so that a chain can change all or nothing.
-    pub fn prepare(&self, changes: &Options) -> Result<Reconfiguration> {
-        let read = |kept: &Options| Definition::read(self.definition.role, kept.merged_with(changes));
-        let options = &self.definition.options;
-        // An earlier `initial` must not stand in the way of a smaller burst.
-        let (definition, meter) = read(options).or_else(|_| read(&options.without("initial")))?;
-        self.definition.check_same_shape(&definition, self.profile, meter.profile())?;
-        // A pacer's verb acts when it is given, not whenever something else changes.
-        let retunes = changes.iter().any(|(name, _)| Definition::is_policy_option(name));
-        Ok(Reconfiguration { definition, meter: retunes.then_some(meter) })
-    }
-
-    pub fn reconfigure(
-        &mut self,
-        Reconfiguration { mut definition, mut meter }: Reconfiguration,
-        now: Nanos,
-        serial: u64,
-    ) {
-        if let Some((stored, _)) = self.meter.as_policy::<Stored>(0) {
-            stored.profile = meter.take().map_or(stored.profile, |meter| meter.profile());
-            definition.key_cap = self.definition.key_cap;
-        }
-        // Until its first use, a bucket with `initial` has yet to start refilling.
-        let is_dormant = !self.started && (self.definition.has_initial() || definition.has_initial());
-        match meter {
-            Some(meter) if is_dormant => self.meter = meter.into(),
-            Some(meter) => {
-                let stamp = self.touch(now, serial);
-                let lone_row = (!self.is_keyed()).then_some(0);
-                self.meter.retune(meter, &mut self.keys.rows().chain(lone_row), stamp);
-            }
-            None => {}
-        }
-        self.profile = self.meter.profile();
-        self.queue.rules = definition.queue;
-        self.definition = definition;
-    }
-
     /// Forgets all usage and pauses, and the held time.
     pub fn reset(&mut self) {
         self.forget_keys(|meter, row| meter.forget(row));
@@ -384,19 +380,7 @@ impl Limit {
         if self.definition.has_initial()
             && let Ok((_, meter)) = Definition::read(self.definition.role, self.definition.options.clone())
         {
-            (self.meter, self.started) = (meter.into(), false);
+            self.restart(meter);
         }
-    }
-}
-
-pub(crate) struct Reconfiguration {
-    pub definition: Definition,
-    meter: Option<Box<dyn Meter>>,
-}
-
-impl Reconfiguration {
-    /// That of the new numbers, if any have changed.
-    pub fn profile(&self) -> Option<Profile> {
-        self.meter.as_ref().map(|meter| meter.profile())
     }
 }

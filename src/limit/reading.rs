@@ -5,7 +5,7 @@ use alloc::borrow::Cow;
 use super::Limit;
 use crate::definition::Counting;
 use crate::error::{Error, Quoted, Result, error};
-use crate::keys::stored_form;
+use crate::keys::{ABSENT, Row, stored_form};
 use crate::request::{Cost, Key, find_named};
 
 impl Limit {
@@ -46,6 +46,11 @@ impl Limit {
     #[inline]
     pub fn given_key<'a>(&self, key: Key<'a>) -> Result<Option<Cow<'a, str>>> {
         self.definition.by.as_ref().and_then(|by| key.serving(by)).map(stored_form).transpose()
+    }
+
+    /// The row of its key or, if that is not given, a fresh one.
+    pub fn row_to_read(&self, key: Key) -> Result<Row> {
+        Ok(self.given_key(key)?.map_or(if self.is_keyed() { ABSENT } else { 0 }, |key| self.find(&key)))
     }
 
     /// Its key in stored form; empty if it has no `by`.

@@ -5,7 +5,8 @@ use alloc::{format, string::String, vec::Vec};
 use super::Limit;
 use crate::codec::{Reader, Writer, damaged};
 use crate::error::{Quoted, Result, error};
-use crate::keys::{ABSENT, MAX_STORED_BYTES, Seed};
+use crate::keys::{ABSENT, MAX_STORED_BYTES, Row, Seed};
+use crate::plan::MemberPlan;
 use crate::policy::Stamp;
 use crate::units::Nanos;
 
@@ -15,13 +16,51 @@ impl Limit {
             out.text(&value);
         }
         out.instant(self.pauses.all_until, now);
-        let live = || self.rows().filter(|&row| !self.is_keyed() || !self.is_fresh(row, now));
+        if out.has_plans() {
+            out.number(self.is_planned().into());
+        }
+        let is_kept = |row| self.meter.planned().is_some_and(|planned| planned.kept_until(row).1 > now);
+        let live = || self.rows().filter(|&row| !self.is_keyed() || !self.is_fresh(row, now) || is_kept(row));
         out.number(live().count() as u64);
         for row in live() {
-            out.text(&if self.is_keyed() { self.keys.key(row) } else { String::new() });
+            out.text(&self.key_at(row));
             out.instant(self.pauses.of_key(row), now);
-            self.meter.save(row, self.policy_time(now), out);
+            self.save_state(row, now, out);
         }
+    }
+
+    /// Saves a key's usage. If the limit [is planned](Self::is_planned), its override and its numbers come first.
+    pub fn save_state(&self, row: Row, now: Nanos, out: &mut Writer) {
+        if self.is_planned() {
+            let lifted = self.override_of(row, now);
+            out.instant(lifted.map_or(0, |(_, until)| until), now);
+            lifted.into_iter().for_each(|(plan, _)| plan.save(out));
+        }
+        self.meter.save(row, self.policy_time(now), out);
+    }
+
+    /// Reads what `save_state` wrote at `then`, into a key that has no usage. With [`ABSENT`], only checks it.
+    pub fn load_state(&mut self, row: Row, was_planned: bool, then: Stamp, input: &mut Reader) -> Result<()> {
+        let time = Stamp { now: self.policy_time(then.now), ..then };
+        if !was_planned {
+            return match self.meter.planned_mut() {
+                Some(planned) => planned.load_plain(row, time, input),
+                None => self.meter.load(row, time, input),
+            };
+        } else if self.meter.numbers().is_none() {
+            return Err(damaged());
+        }
+        self.make_planned();
+        let until = input.instant(then.now)?;
+        if until > then.now {
+            let plan =
+                Some(MemberPlan::load(input)?).filter(|plan| self.profile.fits(plan)).ok_or_else(damaged)?;
+            input.will_need(2 * size_of::<MemberPlan>());
+            if row != ABSENT {
+                self.set_override(row, Some((plan, until)));
+            }
+        }
+        self.meter.load(row, time, input)
     }
 
     /// Reads a section to its end, changing nothing.
@@ -29,9 +68,10 @@ impl Limit {
         self.read_saved(input, Stamp { now: 0, serial: 0 }, None)
     }
 
-    /// Replaces usage and pauses with those of a checked section, saved at `then` on this clock.
+    /// Replaces usage, pauses and overrides with those of a checked section, saved at `then` on this clock.
     pub fn restore(&mut self, input: &mut Reader, then: Nanos, stamp: Stamp, seed: &Seed) -> Result<()> {
         self.touch(stamp.now, stamp.serial);
+        self.overrides = None;
         self.forget_keys(|meter, row| meter.forget_spent(row));
         self.read_saved(input, Stamp { now: then, ..stamp }, Some(seed))
     }
@@ -76,6 +116,7 @@ impl Limit {
         if seed.is_some() {
             self.pauses.all_until = paused_until;
         }
+        let was_planned = input.has_plans() && input.number()? == 1;
         for _ in 0..input.number()? {
             let (key, paused_until) = (input.text()?, input.instant(then.now)?);
             if key.len() > MAX_STORED_BYTES {
@@ -92,8 +133,7 @@ impl Limit {
             if row != ABSENT && paused_until > self.latest {
                 self.pauses.pause_key(row, paused_until);
             }
-            let then = Stamp { now: self.policy_time(then.now), ..then };
-            self.meter.load(row, then, input)?;
+            self.load_state(row, was_planned, then, input)?;
         }
         Ok(())
     }

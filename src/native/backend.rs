@@ -121,5 +121,15 @@ pub fn event(limiter: LimiterId, kind: EventKind, value: u64, reason: Option<Rea
 
 /// A member whose other fields are yet to be filled in.
 pub fn member(id: MemberId, kind: MemberKind) -> Member {
-    Member { id, kind, name: None, by: None, unit: None, limit: 0, period: None, holds: false }
+    Member {
+        id,
+        kind,
+        name: None,
+        by: None,
+        unit: None,
+        limit: 0,
+        period: None,
+        holds: false,
+        is_enforced: true,
+    }
 }

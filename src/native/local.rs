@@ -239,7 +239,7 @@ impl Backend for Local {
             }
             Control::Pause(duration) => engine.pause(limiter, duration, key, now),
             Control::Resume => engine.resume(limiter, key),
-            Control::Adjust(delta) => engine.adjust(limiter, delta, key, now),
+            Control::Adjust(delta) => engine.adjust(limiter, delta, key, now).map(drop),
             Control::Reset => engine.reset(limiter, key),
             Control::Sync { headers, options, wall } => {
                 RateHeaders::parse(headers, options, wall)?.apply(engine, limiter, key, now)

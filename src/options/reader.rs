@@ -112,6 +112,11 @@ impl<'a> OptionReader<'a> {
         self.choice(name, &[("true", true), ("false", false)])
     }
 
+    /// A flag that is for hosts to give, so that no error offers it.
+    pub fn hidden_flag(&mut self, name: &'static str) -> Result<bool> {
+        Ok(self.options.get(name).is_some() && self.flag(name)? == Some(true))
+    }
+
     pub fn is_manual(&mut self) -> Result<bool> {
         Ok(self.choice("replenish", &[("auto", false), ("manual", true)])?.unwrap_or(false))
     }

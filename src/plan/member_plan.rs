@@ -4,7 +4,7 @@ use alloc::{format, sync::Arc};
 
 use crate::calendar::{MONTH, Period, Zone, is_same_zone};
 use crate::codec::{Reader, Writer, damaged};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::options::{OptionReader, Options};
 use crate::parse::print_duration;
 use crate::units::{MAX_COUNT, MAX_PERIOD};
@@ -70,6 +70,21 @@ impl MemberPlan {
         (self.limit, self.per, self.burst, self.start_day)
             == (other.limit, other.per, other.burst, other.start_day)
             && is_same_zone(&self.zone, &other.zone)
+    }
+
+    /// Refuses a zone or a start day that windows of this period have no use for.
+    pub(crate) fn check_calendar(&self, per: Period) -> Result<()> {
+        if self.start_day.is_some() && per.months == 0 {
+            let error = error!(InvalidOption, "\"startDay\" needs a \"per\" in months, such as \"1mo\"");
+            return Err(error.naming(&["startDay", "per"]));
+        } else if self.zone.is_some() && !per.takes_zone() {
+            let error = error!(
+                InvalidOption,
+                "\"timeZone\" needs a \"per\" of whole days, weeks or months, up to ten years"
+            );
+            return Err(error.naming(&["timeZone", "per"]));
+        }
+        Ok(())
     }
 
     /// These numbers, and another plan's where this has none.

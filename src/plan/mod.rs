@@ -13,8 +13,8 @@ use crate::error::{Error, Quoted, Result, error};
 use crate::options::Options;
 use crate::parse::{name_hash, same_name};
 
-/// As many as a chain has members.
-const MAX_MEMBERS: usize = 256;
+/// So that a byte can say which of them, if any, a limit goes by.
+const MAX_MEMBERS: usize = 254;
 
 /// Numbers for some members of a limiter, by name. It is cheap to clone, and fits any engine.
 ///
@@ -36,6 +36,28 @@ struct Parts {
     entries: Vec<Entry>,
     /// Its meaning for a limiter with one member, if every name is that of a number.
     bare: Option<MemberPlan>,
+}
+
+/// Which part of a request's plan a limit goes by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PlanPart(u8);
+
+impl PlanPart {
+    pub const NONE: Self = Self(u8::MAX);
+    pub const BARE: Self = Self(u8::MAX - 1);
+
+    pub fn entry(at: usize) -> Self {
+        Self(at as u8)
+    }
+
+    #[inline]
+    pub fn of(self, plan: Option<&Plan>) -> &MemberPlan {
+        let part = plan.and_then(|plan| match self {
+            Self::BARE => plan.bare(),
+            Self(at) => plan.entries().get(usize::from(at)).map(|entry| &entry.plan),
+        });
+        part.unwrap_or(const { &MemberPlan::NONE })
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]

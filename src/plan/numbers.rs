@@ -1,7 +1,9 @@
 //! The numbers that a key goes by.
 
+use alloc::sync::Arc;
+
 use super::MemberPlan;
-use crate::calendar::{Calendar, Period, span_around};
+use crate::calendar::{Calendar, Period, Zone, span_around};
 use crate::units::Nanos;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,11 +50,19 @@ impl Numbers {
         if self.limit == 0 { 0 } else { self.burst.unwrap_or(self.limit) }
     }
 
+    #[inline]
+    pub fn zone(&self) -> Option<&Arc<Zone>> {
+        self.calendar.as_ref()?.zone.as_ref()
+    }
+
+    pub fn zone_mut(&mut self) -> Option<&mut Arc<Zone>> {
+        self.calendar.as_mut()?.zone.as_mut()
+    }
+
     /// Whether their zone, if they have one, knows the offsets that are needed now.
     #[inline]
     pub fn know_offsets(&self, now: Nanos) -> bool {
-        let zone = self.calendar.as_ref().and_then(|calendar| calendar.zone.as_ref());
-        zone.is_none_or(|zone| zone.covers(&span_around(now, self.per, 0)))
+        self.zone().is_none_or(|zone| zone.covers(&span_around(now, self.per, 0)))
     }
 
     /// Whether their windows lie in the same places.

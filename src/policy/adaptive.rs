@@ -140,6 +140,10 @@ impl Policy for Adaptive {
         self.usable_slots(state).saturating_sub(state.holds.live(self.expire_after, now))
     }
 
+    fn used(&self, state: &State, _remaining: u64, now: Nanos) -> u64 {
+        state.holds.live(self.expire_after, now)
+    }
+
     fn fresh_at(&self, state: &State, _now: Nanos) -> Nanos {
         if self.level(state) == self.start { state.holds.down_to(0, self.expire_after) } else { NEVER }
     }

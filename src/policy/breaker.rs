@@ -144,6 +144,10 @@ impl Policy for Breaker {
         places.saturating_sub(state.calls.live(self.call_lifetime(state), now))
     }
 
+    fn used(&self, state: &State, _remaining: u64, now: Nanos) -> u64 {
+        state.calls.live(self.call_lifetime(state), now)
+    }
+
     fn fresh_at(&self, state: &State, _now: Nanos) -> Nanos {
         let is_streak = self.within.is_none() && state.failures.total() > 0;
         if state.open_until.is_some() || is_streak || !state.outcomes.is_empty() {

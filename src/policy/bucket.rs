@@ -8,6 +8,7 @@ use super::{Policy, Profile, Stamp, Usage};
 use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::options::OptionReader;
+use crate::plan::Numbers;
 use crate::units::{MAX_COUNT, MILLISECOND, Nanos, div_up, wide};
 
 /// A full bucket loses its refill while a waiter's timer is late. Up to this much is made good, which covers
@@ -22,6 +23,8 @@ pub(super) struct Bucket {
     pub limit: u64,
     pub per: Nanos,
     pub burst: u64,
+    /// Whether the burst stays as it is under a plan's limit.
+    is_burst_stated: bool,
     /// The burst, in ticks.
     depth: u128,
     /// What `initial` leaves out. It does not refill until first use, since building reads no clock.
@@ -29,7 +32,7 @@ pub(super) struct Bucket {
     pub low_water: LowWater,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct State {
     /// When the bucket is full again, in ticks: GCRA's theoretical arrival time.
     full_at: u128,
@@ -40,16 +43,28 @@ impl Bucket {
     pub fn read(options: &mut OptionReader, default_burst: Option<u64>) -> Result<Self> {
         let limit = options.required_count("limit")?;
         let per = options.required_period("per")?;
-        let burst = options.whole("burst", limit.min(1)..=MAX_COUNT)?.or(default_burst).unwrap_or(limit);
+        let stated_burst = options.whole("burst", limit.min(1)..=MAX_COUNT)?.or(default_burst);
+        let burst = stated_burst.unwrap_or(limit);
         let initial = options.whole("initial", 0..=burst)?.unwrap_or(burst);
-        Ok(Self {
-            limit,
-            per,
-            burst,
-            depth: wide(burst, per),
-            withheld: wide(burst - initial, per),
-            low_water: LowWater::default(),
-        })
+        let withheld = wide(burst - initial, per);
+        Ok(Self { is_burst_stated: stated_burst.is_some(), withheld, ..Self::at_rate(limit, per, burst) })
+    }
+
+    pub fn at_rate(limit: u64, per: Nanos, burst: u64) -> Self {
+        let (depth, low_water) = (wide(burst, per), LowWater::default());
+        Self { limit, per, burst, is_burst_stated: true, depth, withheld: 0, low_water }
+    }
+
+    /// The same permits in the ticks of another period.
+    pub fn rescale(&self, ticks: u128, per: Nanos, rounds_up: bool) -> u128 {
+        let (old, new) = (u128::from(self.per), u128::from(per));
+        let fraction = (ticks % old * new + if rounds_up { old - 1 } else { 0 }) / old;
+        (ticks / old).saturating_mul(new).saturating_add(fraction)
+    }
+
+    /// The state after a charge, which leaves no mark.
+    pub fn charged(&self, state: &State, cost: u64, now: Nanos) -> State {
+        State { full_at: self.full_after(state, cost, now), ..*state }
     }
 
     fn capacity(&self) -> u64 {
@@ -189,9 +204,19 @@ impl Policy for Bucket {
         } else {
             ready_at = self.after_refilling(charged - self.depth, now);
         }
-        let remaining = self.burst.saturating_sub(div_up(owed, self.per));
+        let used = div_up(owed, self.per);
         let fresh_at = now.saturating_add(div_up(owed, self.limit));
-        (ready_at, Usage { remaining, fresh_at, lag: 0, level: 0 })
+        (
+            ready_at,
+            Usage {
+                limit: self.limit,
+                remaining: self.burst.saturating_sub(used),
+                used,
+                fresh_at,
+                lag: 0,
+                level: 0,
+            },
+        )
     }
 
     fn fresh_after(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
@@ -219,17 +244,37 @@ impl Policy for Bucket {
         Stamp { now, .. }: Stamp,
     ) {
         new.withheld = 0;
-        let (old_per, new_per) = (u128::from(self.per), u128::from(new.per));
-        let rescale = |ticks: u128, rounding: u128| {
-            let fraction = (ticks % old_per * new_per + rounding) / old_per;
-            (ticks / old_per).saturating_mul(new_per).saturating_add(fraction)
-        };
         for state in states {
-            new.set_owed(state, rescale(self.owed(state, now), old_per - 1), now);
+            new.set_owed(state, self.rescale(self.owed(state, now), new.per, true), now);
+            if new.per != self.per {
+                let old = Self::at_rate(self.limit, self.per, 0);
+                self.low_water.rescale(state.last_charge, &|ticks| old.rescale(ticks, new.per, false));
+            }
         }
         new.low_water = core::mem::take(&mut self.low_water);
-        new.low_water.rescale(|ticks| rescale(ticks, 0));
         *self = new;
+    }
+
+    fn used(&self, state: &State, _remaining: u64, now: Nanos) -> u64 {
+        div_up(self.owed(state, now), self.per)
+    }
+
+    fn numbers(&self) -> Option<Numbers> {
+        Some(Numbers {
+            burst: self.is_burst_stated.then_some(self.burst),
+            ..Numbers::new(self.limit, self.per)
+        })
+    }
+
+    #[inline(always)]
+    fn set_numbers(&mut self, &Numbers { limit, per, burst, .. }: &Numbers) {
+        (self.limit, self.per, self.burst, self.is_burst_stated) =
+            (limit, per, burst.unwrap_or(limit), burst.is_some());
+        self.depth = wide(self.burst, per);
+    }
+
+    fn blank(&self) -> Option<Self> {
+        Some(Self { withheld: 0, low_water: LowWater::default(), ..*self })
     }
 
     fn save(&self, state: &State, now: Nanos, out: &mut Writer) {

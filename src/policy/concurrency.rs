@@ -5,6 +5,7 @@ use super::{Policy, Profile, Running, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::options::OptionReader;
+use crate::plan::Numbers;
 use crate::units::{NEVER, Nanos};
 
 pub(super) struct Concurrency {
@@ -64,6 +65,22 @@ impl Policy for Concurrency {
         states.for_each(|holds| holds.drop_expired(self.expire_after, stamp.now));
         self.running.drop_expired(self.expire_after, stamp.now);
         (self.limit, self.expire_after) = (new.limit, new.expire_after);
+    }
+
+    fn used(&self, holds: &Holds, remaining: u64, now: Nanos) -> u64 {
+        if remaining > 0 { self.limit - remaining } else { holds.live(self.expire_after, now) }
+    }
+
+    fn numbers(&self) -> Option<Numbers> {
+        Some(Numbers::new(self.limit, 0))
+    }
+
+    fn set_numbers(&mut self, numbers: &Numbers) {
+        self.limit = numbers.limit;
+    }
+
+    fn blank(&self) -> Option<Self> {
+        Some(Self { running: RunningLeases::default(), ..*self })
     }
 
     fn save(&self, holds: &Holds, now: Nanos, out: &mut Writer) {

@@ -110,9 +110,10 @@ impl LowWater {
         allowed
     }
 
-    pub fn rescale(&mut self, convert: impl Fn(u128) -> u128) {
-        for mark in &mut self.marks {
-            mark.owed = convert(mark.owed);
+    /// Converts a key's marks.
+    pub fn rescale(&mut self, mut at: MarkRef, convert: &dyn Fn(u128) -> u128) {
+        while let Some(mark) = self.mark(at) {
+            (mark.owed, at) = (convert(mark.owed), mark.earlier);
         }
     }
 

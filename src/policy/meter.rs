@@ -2,20 +2,21 @@
 
 use alloc::boxed::Box;
 use core::any::Any;
-use core::ops::{Deref, DerefMut};
 
-use super::bucket::Bucket;
 use super::{Observation, Policy, Profile, Running, Stamp};
 use crate::answer::Outcome;
 use crate::codec::{Reader, Writer};
 use crate::collections::Paged;
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
+use crate::plan::Numbers;
 use crate::units::Nanos;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Usage {
+    pub limit: u64,
     pub remaining: u64,
+    pub used: u64,
     pub fresh_at: Nanos,
     /// How far behind schedule the key is, or was at the charge that led here.
     pub lag: Nanos,
@@ -25,6 +26,9 @@ pub(crate) struct Usage {
 /// The methods of [`Policy`], by row. Reads accept [`ABSENT`].
 pub(crate) trait Meter: Any + Send {
     fn profile(&self) -> Profile;
+    fn profile_of(&self, row: Row) -> Profile;
+    fn numbers(&self) -> Option<Numbers>;
+    fn set_numbers(&mut self, numbers: &Numbers);
     fn ready_at(&self, row: Row, cost: u64, now: Nanos) -> Nanos;
     fn soonest(&self, row: Row, cost: u64, now: Nanos) -> Nanos;
     fn usage(&self, row: Row, now: Nanos) -> Usage;
@@ -58,6 +62,14 @@ pub(crate) trait Meter: Any + Send {
     fn retune(&mut self, new: Box<dyn Meter>, rows: &mut dyn Iterator<Item = Row>, stamp: Stamp);
     /// With [`ABSENT`], only checks the input.
     fn load(&mut self, row: Row, then: Stamp, input: &mut Reader) -> Result<()>;
+
+    /// A meter of the same policy, with no usage.
+    fn blank(&self) -> Option<Box<dyn Meter>> {
+        None
+    }
+
+    /// `retune` of one row, to these numbers and the other options of `like`. The meter keeps its own.
+    fn convert(&mut self, _row: Row, _to: &Numbers, _like: Option<&dyn Meter>, _stamp: Stamp) {}
 }
 
 pub(crate) fn meter<P: Policy>(policy: P) -> Box<dyn Meter> {
@@ -79,83 +91,9 @@ impl dyn Meter {
     }
 }
 
-/// A limit's meter. It knows a bucket for one, so that the commonest decision is no virtual call.
-pub(crate) struct HeldMeter(Held);
-
-enum Held {
-    Bucket(Box<PerKey<Bucket>>),
-    Other(Box<dyn Meter>),
-}
-
-impl From<Box<dyn Meter>> for HeldMeter {
-    fn from(meter: Box<dyn Meter>) -> Self {
-        if (&*meter as &dyn Any).is::<PerKey<Bucket>>() {
-            Self(Held::Bucket((meter as Box<dyn Any>).downcast().expect("a bucket")))
-        } else {
-            Self(Held::Other(meter))
-        }
-    }
-}
-
-impl HeldMeter {
-    pub fn into_box(self) -> Box<dyn Meter> {
-        match self.0 {
-            Held::Bucket(bucket) => bucket,
-            Held::Other(meter) => meter,
-        }
-    }
-
-    #[inline]
-    pub fn is_ready(&self, row: Row, cost: u64, now: Nanos) -> bool {
-        match &self.0 {
-            Held::Bucket(bucket) => bucket.policy.has(&bucket.states[row], cost, now),
-            Held::Other(meter) => meter.ready_at(row, cost, now) <= now,
-        }
-    }
-
-    /// Charges a cost that is ready.
-    #[inline(always)]
-    pub fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
-        match &mut self.0 {
-            Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp).1,
-            Held::Other(meter) => meter.charge(row, cost, stamp),
-        }
-    }
-
-    #[inline(always)]
-    pub fn try_charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
-        match &mut self.0 {
-            Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp),
-            Held::Other(meter) => meter.try_charge(row, cost, stamp),
-        }
-    }
-}
-
-impl Deref for HeldMeter {
-    type Target = dyn Meter;
-
-    #[inline]
-    fn deref(&self) -> &dyn Meter {
-        match &self.0 {
-            Held::Bucket(bucket) => &**bucket,
-            Held::Other(meter) => &**meter,
-        }
-    }
-}
-
-impl DerefMut for HeldMeter {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut dyn Meter {
-        match &mut self.0 {
-            Held::Bucket(bucket) => &mut **bucket,
-            Held::Other(meter) => &mut **meter,
-        }
-    }
-}
-
-struct PerKey<P: Policy> {
-    policy: P,
-    states: Paged<P::State>,
+pub(super) struct PerKey<P: Policy> {
+    pub policy: P,
+    pub states: Paged<P::State>,
     fresh: P::State,
 }
 
@@ -169,6 +107,30 @@ impl<P: Policy> PerKey<P> {
 impl<P: Policy> Meter for PerKey<P> {
     fn profile(&self) -> Profile {
         self.policy.profile()
+    }
+
+    fn profile_of(&self, row: Row) -> Profile {
+        self.policy.profile_of(self.state(row))
+    }
+
+    fn numbers(&self) -> Option<Numbers> {
+        self.policy.numbers()
+    }
+
+    fn set_numbers(&mut self, numbers: &Numbers) {
+        self.policy.set_numbers(numbers);
+    }
+
+    fn blank(&self) -> Option<Box<dyn Meter>> {
+        self.policy.blank().map(meter)
+    }
+
+    fn convert(&mut self, row: Row, to: &Numbers, like: Option<&dyn Meter>, stamp: Stamp) {
+        let like = like.and_then(|like| (like as &dyn Any).downcast_ref::<Self>()).unwrap_or(self);
+        let Some((mut new, own)) = like.policy.blank().zip(self.policy.blank()) else { return };
+        new.set_numbers(to);
+        self.policy.retune(new, &mut core::iter::once(&mut self.states[row]), stamp);
+        self.policy.retune(own, &mut core::iter::empty(), stamp);
     }
 
     fn ready_at(&self, row: Row, cost: u64, now: Nanos) -> Nanos {
@@ -187,7 +149,8 @@ impl<P: Policy> Meter for PerKey<P> {
     fn usage_after(&self, row: Row, cost: u64, now: Nanos) -> Usage {
         let usage = self.usage(row, now);
         let fresh_at = self.policy.fresh_after(self.state(row), cost, now);
-        Usage { remaining: self.policy.remaining_after(self.state(row), cost, now), fresh_at, ..usage }
+        let remaining = self.policy.remaining_after(self.state(row), cost, now);
+        Usage { remaining, used: usage.used + usage.remaining.saturating_sub(remaining), fresh_at, ..usage }
     }
 
     fn is_holding(&self, row: Row, now: Nanos) -> bool {

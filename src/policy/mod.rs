@@ -7,6 +7,7 @@ mod bucket;
 mod bucket_word;
 mod concurrency;
 mod fixed_window;
+mod held_meter;
 mod holds;
 mod kind;
 mod log;
@@ -14,6 +15,8 @@ mod low_water;
 mod meter;
 mod pacer;
 mod pacer_spec;
+mod planned;
+mod profile;
 mod release_log;
 mod sliding_counter;
 mod sliding_log;
@@ -22,55 +25,23 @@ mod unlimited;
 
 #[cfg(feature = "std")]
 pub(crate) use bucket_word::{BucketWord, TickScale, WordDecision};
+pub(crate) use held_meter::HeldMeter;
 pub use kind::Kind;
-pub(crate) use meter::{HeldMeter, Meter, Usage, meter};
-pub(crate) use stored::{Cause, Hint, Known, LastAnswer, Stored};
+pub(crate) use meter::{Meter, Usage, meter};
+pub(crate) use planned::{Planned, Preview};
+pub(crate) use profile::Profile;
+pub(crate) use stored::{Cause, Hint, Known, KnownPlan, LastAnswer, Stored};
 pub(crate) use unlimited::Unlimited;
 
 use alloc::collections::VecDeque;
 
 use crate::answer::Outcome;
-use crate::answer::Reason;
 use crate::codec::{Reader, Writer};
 use crate::collections::memory;
 use crate::error::Result;
+use crate::plan::Numbers;
 pub(crate) use crate::units::Stamp;
 use crate::units::{Nanos, SECOND};
-
-/// What a policy is, apart from any key's state.
-#[derive(Clone, Copy)]
-pub(crate) struct Profile {
-    /// Names the rule and the layout of its saved state. It is part of the snapshot format.
-    pub rule: &'static str,
-    /// The figure reported as the limit.
-    pub limit: u64,
-    /// The largest cost that can ever be admitted.
-    pub capacity: u64,
-    pub period: Option<Nanos>,
-    /// Whether a grant holds something until it is released.
-    pub holds: bool,
-    /// Whether each key's limit is its `level`, which moves with outcomes.
-    pub adapts: bool,
-    /// The reason given when it is not ready.
-    pub refusal: Reason,
-    /// How long a fresh key is kept, where dropping it at once would only churn the table.
-    pub linger: Nanos,
-}
-
-impl Profile {
-    fn new(rule: &'static str, limit: u64, period: Option<Nanos>) -> Self {
-        Self {
-            rule,
-            limit,
-            capacity: limit,
-            period,
-            holds: false,
-            adapts: false,
-            refusal: Reason::Limited,
-            linger: 0,
-        }
-    }
-}
 
 /// The granted requests that still hold something.
 #[derive(Clone, Copy, Default)]
@@ -133,12 +104,32 @@ pub(crate) trait Policy: Send + Sized + 'static {
     fn load(&mut self, state: &mut Self::State, then: Stamp, input: &mut Reader) -> Result<()>;
 
     fn usage(&self, state: &Self::State, now: Nanos, lag: Nanos) -> Usage {
-        Usage {
-            remaining: self.remaining(state, now),
-            fresh_at: self.fresh_at(state, now),
-            lag,
-            level: self.level(state),
-        }
+        let (remaining, Profile { limit, adapts, .. }) = (self.remaining(state, now), self.profile_of(state));
+        let (used, level) = (self.used(state, remaining, now), self.level(state));
+        let limit = if adapts { level } else { limit };
+        Usage { limit, remaining, used, fresh_at: self.fresh_at(state, now), lag, level }
+    }
+
+    /// The permits that count now, given what `remaining` says.
+    fn used(&self, _state: &Self::State, _remaining: u64, _now: Nanos) -> u64 {
+        0
+    }
+
+    fn profile_of(&self, _state: &Self::State) -> Profile {
+        self.profile()
+    }
+
+    /// The numbers that a plan can replace, if it takes plans. It then has the next two as well.
+    fn numbers(&self) -> Option<Numbers> {
+        None
+    }
+
+    /// Takes on the numbers that a state is in, and converts nothing.
+    fn set_numbers(&mut self, _numbers: &Numbers) {}
+
+    /// The same policy, with no record of any grant.
+    fn blank(&self) -> Option<Self> {
+        None
     }
 
     /// `ready_at`, then `charge` if that is now, then `usage`.

@@ -9,6 +9,7 @@ use super::{Policy, Profile, Running, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::options::OptionReader;
+use crate::plan::Numbers;
 use crate::units::{MINUTE, Nanos};
 
 pub(super) struct ReleaseLog {
@@ -43,6 +44,10 @@ impl ReleaseLog {
         state.released.drop_expired(now);
     }
 
+    fn live(&self, state: &State, now: Nanos) -> u64 {
+        state.released.live(now) + state.held.live(self.expire_after + self.per, now)
+    }
+
     fn down_to(&self, state: &State, most: u64) -> Nanos {
         match most.checked_sub(state.held.total()) {
             Some(room) => state.released.down_to(room),
@@ -71,8 +76,7 @@ impl Policy for ReleaseLog {
     }
 
     fn remaining(&self, state: &State, now: Nanos) -> u64 {
-        self.limit
-            .saturating_sub(state.released.live(now) + state.held.live(self.expire_after + self.per, now))
+        self.limit.saturating_sub(self.live(state, now))
     }
 
     fn fresh_at(&self, state: &State, _now: Nanos) -> Nanos {
@@ -116,6 +120,22 @@ impl Policy for ReleaseLog {
         }
         self.running.drop_expired(self.expire_after, now);
         (self.limit, self.per, self.expire_after) = (new.limit, new.per, new.expire_after);
+    }
+
+    fn used(&self, state: &State, remaining: u64, now: Nanos) -> u64 {
+        if remaining > 0 { self.limit - remaining } else { self.live(state, now) }
+    }
+
+    fn numbers(&self) -> Option<Numbers> {
+        Some(Numbers::new(self.limit, self.per))
+    }
+
+    fn set_numbers(&mut self, numbers: &Numbers) {
+        (self.limit, self.per) = (numbers.limit, numbers.per);
+    }
+
+    fn blank(&self) -> Option<Self> {
+        Some(Self { running: RunningLeases::default(), ..*self })
     }
 
     fn save(&self, state: &State, now: Nanos, out: &mut Writer) {

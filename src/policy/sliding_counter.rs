@@ -4,6 +4,7 @@ use super::{Policy, Profile, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::options::OptionReader;
+use crate::plan::Numbers;
 use crate::units::{Nanos, div_up, round_up, saturate, wide};
 
 pub(super) struct SlidingCounter {
@@ -42,6 +43,11 @@ impl SlidingCounter {
     /// What the previous window of a rolled state still weighs.
     fn weight(&self, state: &State, now: Nanos) -> u64 {
         saturate(wide(state.previous.count, (state.ends - now).min(self.per)) / u128::from(self.per))
+    }
+
+    fn count(&self, state: &State, now: Nanos) -> u64 {
+        let state = self.rolled(state, now);
+        state.current.count.saturating_add(self.weight(&state, now))
     }
 
     /// When the weighted count is down to `most`.
@@ -83,8 +89,7 @@ impl Policy for SlidingCounter {
     }
 
     fn remaining(&self, state: &State, now: Nanos) -> u64 {
-        let state = self.rolled(state, now);
-        self.limit.saturating_sub(state.current.count).saturating_sub(self.weight(&state, now))
+        self.limit.saturating_sub(self.count(state, now))
     }
 
     fn fresh_at(&self, state: &State, now: Nanos) -> Nanos {
@@ -131,6 +136,22 @@ impl Policy for SlidingCounter {
             };
         }
         *self = new;
+    }
+
+    fn used(&self, state: &State, remaining: u64, now: Nanos) -> u64 {
+        if remaining > 0 { self.limit - remaining } else { self.count(state, now) }
+    }
+
+    fn numbers(&self) -> Option<Numbers> {
+        Some(Numbers::new(self.limit, self.per))
+    }
+
+    fn set_numbers(&mut self, numbers: &Numbers) {
+        (self.limit, self.per) = (numbers.limit, numbers.per);
+    }
+
+    fn blank(&self) -> Option<Self> {
+        Some(Self { ..*self })
     }
 
     fn save(&self, state: &State, now: Nanos, out: &mut Writer) {

@@ -5,6 +5,7 @@ use super::{Policy, Profile, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::options::OptionReader;
+use crate::plan::Numbers;
 use crate::units::{Nanos, div_up, saturate, wide};
 
 const MAX_SEGMENTS: u64 = 1_000_000;
@@ -15,20 +16,22 @@ pub(super) struct SlidingLog {
     segments: Option<u64>,
     /// The period as it was given, which a manual window does not go by.
     stated_per: Nanos,
+    is_manual: bool,
 }
 
 impl SlidingLog {
     pub fn read(options: &mut OptionReader) -> Result<Self> {
         let (limit, per) = (options.required_count("limit")?, options.required_period("per")?);
-        Ok(Self { limit, per, segments: None, stated_per: per })
+        Ok(Self { limit, per, segments: None, stated_per: per, is_manual: false })
     }
 
     pub fn read_segmented(options: &mut OptionReader) -> Result<Self> {
         let log = Self::read(options)?;
         let segments = options.whole("segments", 1..=MAX_SEGMENTS)?.unwrap_or(10);
         // Manual segments are all one tick long, so that a snapshot fits whichever one is current.
-        let per = if options.is_manual()? { segments } else { log.per };
-        Ok(Self { segments: Some(segments), per, ..log })
+        let is_manual = options.is_manual()?;
+        let per = if is_manual { segments } else { log.per };
+        Ok(Self { segments: Some(segments), per, is_manual, ..log })
     }
 
     /// The start of the segment that lies `ahead` after the one that holds `instant`.
@@ -98,6 +101,25 @@ impl Policy for SlidingLog {
             log.reschedule(now, &|expires| new.expiry(latest_charge(expires)));
         }
         *self = new;
+    }
+
+    fn used(&self, log: &Log, remaining: u64, now: Nanos) -> u64 {
+        if remaining > 0 { self.limit - remaining } else { log.live(now) }
+    }
+
+    fn numbers(&self) -> Option<Numbers> {
+        Some(Numbers::new(self.limit, self.stated_per))
+    }
+
+    fn set_numbers(&mut self, numbers: &Numbers) {
+        self.limit = numbers.limit;
+        if numbers.per != self.stated_per && !self.is_manual {
+            (self.per, self.stated_per) = (numbers.per, numbers.per);
+        }
+    }
+
+    fn blank(&self) -> Option<Self> {
+        Some(Self { ..*self })
     }
 
     fn save(&self, log: &Log, now: Nanos, out: &mut Writer) {

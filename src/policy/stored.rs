@@ -1,15 +1,19 @@
 //! What stands in for a policy whose usage is in a store. It decides nothing: it keeps what the store last
 //! said of each key, and counts this process's own slots.
 
+use alloc::boxed::Box;
+
 use super::{Policy, Profile, Running, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::collections::{Lines, Place};
 use crate::error::Result;
+use crate::plan::{MemberPlan, Numbers};
 use crate::units::{Nanos, saturate, wide};
 
 pub(crate) struct Stored {
     /// That of the real policy.
     pub profile: Profile,
+    pub numbers: Numbers,
     pub expire_after: Nanos,
     /// A line for each grant that holds something, whose turn is its expiry.
     held: Lines,
@@ -18,6 +22,8 @@ pub(crate) struct Stored {
 /// What this process knows of one key.
 #[derive(Default)]
 pub(crate) struct Known {
+    /// The plan of its last request, and the numbers that it has, unless both are the definition's.
+    pub plan: Option<Box<KnownPlan>>,
     pub answer: Option<LastAnswer>,
     pub hint: Option<Hint>,
     /// The permits that waiters have asked the store for, and have yet to hear about.
@@ -37,10 +43,20 @@ pub(crate) struct Known {
     pub traffic: (Nanos, u32, u32),
 }
 
+#[derive(Default)]
+pub(crate) struct KnownPlan {
+    pub plan: MemberPlan,
+    /// As the store has said, with any override; until then, as the plan gives them.
+    pub limit: u64,
+    pub capacity: u64,
+    pub period: Option<Nanos>,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct LastAnswer {
     pub at: Nanos,
     pub remaining: u64,
+    pub used: u64,
     pub fresh_at: Nanos,
     /// Whether the local copy has taken it into account.
     pub is_copied: bool,
@@ -72,6 +88,10 @@ pub(crate) enum Cause {
 }
 
 impl Known {
+    pub fn plan(&self) -> &MemberPlan {
+        self.plan.as_ref().map_or(const { &MemberPlan::NONE }, |known| &known.plan)
+    }
+
     pub fn hint_for(&self, cost: u64) -> Option<Hint> {
         self.hint.filter(|hint| cost >= hint.cost)
     }
@@ -88,7 +108,7 @@ impl Known {
 
     /// The last answer counts a batch's permits as left, until they are granted or sent back.
     pub fn note_batch_use(&mut self, permits: u64) {
-        self.answer.iter_mut().for_each(|last| last.remaining = last.remaining.saturating_sub(permits));
+        self.answer.iter_mut().for_each(|last| last.take(permits));
     }
 
     pub fn paused_until(&self) -> Nanos {
@@ -96,9 +116,22 @@ impl Known {
     }
 }
 
+impl LastAnswer {
+    pub fn take(&mut self, permits: u64) {
+        (self.remaining, self.used) =
+            (self.remaining.saturating_sub(permits), self.used.saturating_add(permits));
+    }
+
+    pub fn give_back(&mut self, permits: u64, capacity: u64) {
+        let debt = self.used.saturating_sub(capacity);
+        self.remaining = capacity.min(self.remaining.saturating_add(permits.saturating_sub(debt)));
+        self.used = self.used.saturating_sub(permits);
+    }
+}
+
 impl Stored {
-    pub fn new(profile: Profile, expire_after: Nanos) -> Self {
-        Self { profile, expire_after, held: Lines::default() }
+    pub fn new(profile: Profile, numbers: Numbers, expire_after: Nanos) -> Self {
+        Self { profile, numbers, expire_after, held: Lines::default() }
     }
 
     fn hold(&mut self, Stamp { now, serial }: Stamp) {
@@ -120,6 +153,32 @@ impl Policy for Stored {
         self.profile
     }
 
+    fn profile_of(&self, known: &Known) -> Profile {
+        let own = |&KnownPlan { limit, capacity, period, .. }: &KnownPlan| Profile {
+            limit,
+            capacity,
+            period,
+            ..self.profile
+        };
+        known.plan.as_deref().map_or(self.profile, own)
+    }
+
+    fn numbers(&self) -> Option<Numbers> {
+        Some(self.numbers.clone())
+    }
+
+    fn set_numbers(&mut self, numbers: &Numbers) {
+        self.numbers = numbers.clone();
+    }
+
+    fn used(&self, known: &Known, remaining: u64, now: Nanos) -> u64 {
+        let capacity = self.profile_of(known).capacity;
+        let last = known
+            .answer
+            .filter(|last| remaining == last.remaining && (now < last.fresh_at || now == last.at));
+        last.map_or(capacity.saturating_sub(remaining), |last| last.used)
+    }
+
     fn ready_at(&self, known: &Known, cost: u64, _now: Nanos) -> Nanos {
         known.hint_for(cost).map_or(0, |hint| hint.until)
     }
@@ -136,14 +195,14 @@ impl Policy for Stored {
     }
 
     fn remaining(&self, known: &Known, now: Nanos) -> u64 {
-        let Profile { rule, limit, capacity, period, .. } = self.profile;
+        let Profile { rule, limit, capacity, period, .. } = self.profile_of(known);
         let Some(last) = known.answer.filter(|last| now < last.fresh_at || now == last.at) else {
             return capacity;
         };
         // A bucket refills meanwhile, unless a ration is what holds it back.
         let per = period.filter(|_| rule == "token-bucket" && known.paused_until() <= now && now > last.at);
         let refill = per.map_or(0, |per| saturate(wide(now - last.at, limit) / u128::from(per)));
-        last.remaining.saturating_add(refill).min(capacity)
+        last.remaining.saturating_add(refill).saturating_sub(last.used.saturating_sub(capacity)).min(capacity)
     }
 
     /// The store's answer to a peek has taken the cost off already.

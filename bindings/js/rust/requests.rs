@@ -136,7 +136,7 @@ impl Engine {
         frame.with_request(cost, key, |request| {
             if let Some(share) = self.core.share(MemberId::from_bits(member), &request) {
                 frame.with_real_cost(real, |real| {
-                    self.core.settle_share(&share, grant as u64, real, nanos(now))
+                    self.core.settle_share(&share, grant as u64, real, nanos(now));
                 });
             }
         });

@@ -19,7 +19,7 @@ fn canonical(role: Role, options: &Options) -> Options {
     let mut reader = OptionReader::new(options);
     reader.canonical = Some(Options::new());
     // They were checked when the limit was built.
-    _ = Definition::read_from(role, options, &mut reader);
+    _ = Definition::read_from(role, &mut reader);
     reader.canonical.unwrap_or_default()
 }
 

@@ -103,7 +103,7 @@ impl Engine {
         // What it has reserved is its own, whoever has claimed that since.
         let rank = if asking.is_reserving { Rank::FIRST } else { self.waiters[index].rank };
         self.with_demands(index, |engine, demands| {
-            let now = engine.time_for(demands, now);
+            let now = engine.resume_plan(index, demands, now);
             if let Some(asked_at) = asked_at {
                 note_round_trip(
                     &mut engine.limits[demands[at].limit].round_trip,

@@ -62,6 +62,7 @@ impl Engine {
             earlier,
             later: None,
             demands: demands.to_vec(),
+            plan: request.plan.cloned(),
             held_by: 0,
             is_queued: false,
             arrival: rank,
@@ -137,6 +138,10 @@ impl Engine {
     pub(in crate::engine) fn with_demands(&mut self, index: u32, act: impl FnOnce(&mut Self, &mut [Demand])) {
         let mut demands: Vec<Demand> = mem::take(&mut self.waiters[index].demands);
         act(self, &mut demands);
+        if self.waiters[index].asking.is_some() || demands.iter().any(|demand| demand.is_dry) {
+            // A peek at a store, or a key that had no room, is only previewed.
+            self.end_previews(&demands);
+        }
         self.waiters[index].demands = demands;
     }
 

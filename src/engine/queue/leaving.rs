@@ -74,6 +74,9 @@ impl Engine {
         if is_peek.is_some() {
             self.add_store_outcome(index, demands, now);
         }
+        for (demand, reading) in demands.iter_mut().zip(&self.answer.readings) {
+            demand.would_deny = reading.would_deny;
+        }
         if is_queued {
             self.report(demands, Some(demands[held_by].limit), EventKind::Wait, waited, status.reason());
         }
@@ -99,7 +102,9 @@ impl Engine {
                 for grant in stores.iter().flat_map(|outcome| &outcome.grants) {
                     engine.refund_demands(grant, demands, now);
                 }
-                for demand in demands.iter().filter(|demand| demand.cost > 0 && grant > 0) {
+                for demand in
+                    demands.iter().filter(|demand| demand.cost > 0 && grant > 0 && !demand.would_deny)
+                {
                     engine.undo_grant(demand.limit, demand.row, demand.cost, grant, now);
                 }
             }

@@ -75,7 +75,7 @@ impl Engine {
     /// Grants a waiter, ends it, or finds what it must wait for next.
     fn visit(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         self.clear_timer(index);
-        let now = self.time_for(demands, now);
+        let now = self.resume_plan(index, demands, now);
         if self.waiters[index].asking.as_ref().is_some_and(|asking| asking.member.is_some()) {
             return self.visit_while_asking(index, demands, now);
         }

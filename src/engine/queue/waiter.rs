@@ -7,6 +7,7 @@ use crate::collections::memory;
 use crate::engine::outside::Asking;
 use crate::engine::shared::Sending;
 use crate::limit::{Demand, Rank};
+use crate::plan::Plan;
 use crate::units::Nanos;
 
 /// A waiter's standing in a fair queue, where only the first waiter of each key competes.
@@ -24,6 +25,7 @@ pub(crate) struct Waiter {
     pub later: Option<u32>,
     /// What it needs of each member. Its keys are pinned until its answer is collected.
     pub demands: Vec<Demand>,
+    pub plan: Option<Plan>,
     /// Which of the demands holds it up, and so counts it.
     pub held_by: usize,
     /// False while it has only been put to outside members, and nothing has made it wait.

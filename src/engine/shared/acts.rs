@@ -42,8 +42,12 @@ impl Engine {
             return;
         };
         let limit = |share: &Share| &self.limits[share.member().0.index];
-        let holds = shares.iter().any(|share| share.is_charged() && limit(share).profile.holds);
-        let charged: Vec<_> = shares.iter().map(|share| Some(share.charged())).collect();
+        let charged: Vec<_> =
+            shares.iter().map(|it| Some(if it.is_skipped() { 0 } else { it.charged() })).collect();
+        let holds = shares
+            .iter()
+            .zip(&charged)
+            .any(|(share, &charged)| charged > Some(0) && limit(share).profile.holds);
         let token = match &grant.token {
             Token::Store(token) => String::from(&**token),
             Token::Local(_) => String::new(),
@@ -54,8 +58,17 @@ impl Engine {
             StoreAct::Refund => Action::Refund { grant: token, charged },
             StoreAct::Renew(_) => Action::Renew { grant: token, charged },
             StoreAct::Settle(cost) => {
-                let real = |share: &&Share| limit(share).real_cost_of(cost).map(|real| real.min(MAX_COUNT));
-                Action::Settle { grant: token, charged, real: shares.iter().map(real).collect() }
+                let real = |share: &&Share| {
+                    limit(share)
+                        .real_cost_of(cost)
+                        .filter(|_| !share.is_skipped())
+                        .map(|real| real.min(MAX_COUNT))
+                };
+                let real: Vec<_> = shares.iter().map(real).collect();
+                if real.iter().all(Option::is_none) {
+                    return;
+                }
+                Action::Settle { grant: token, charged, real }
             }
         };
         let key = |share: &&Share| Some(self.store_key(link, share.member().0.index, share.key()));
@@ -66,8 +79,8 @@ impl Engine {
             {
                 self.limits[limit].meter.renew(0, Stamp { serial, ..stamp });
             }
-            if let Token::Local(serial) = grant.token {
-                self.act_on_copy(self.links[link].copies[at], share, (act, serial), now);
+            if let (Token::Local(serial), false) = (&grant.token, share.is_skipped()) {
+                self.act_on_copy(self.links[link].copies[at], share, (act, *serial), now);
             }
         }
         match grant.token {
@@ -103,12 +116,13 @@ impl Engine {
     }
 
     fn act_on_copy(&mut self, copy: u32, share: &Share, (act, serial): (StoreAct, u64), now: Nanos) {
-        let charged = share.charged().min(self.limits[copy].profile.capacity);
+        let charged =
+            share.charged().min(self.limits[copy].profile_of(self.limits[copy].find(share.key())).capacity);
         let share = Share::new(self.member_id(copy), share.key().into(), charged);
         match act {
             StoreAct::Release => self.release_share(&share, serial, now),
             StoreAct::Refund => self.refund_share(&share, serial, now),
-            StoreAct::Settle(real) => self.settle_share(&share, serial, real, now),
+            StoreAct::Settle(real) => _ = self.settle_share(&share, serial, real, now),
             StoreAct::Renew(_) => {
                 if let Some((limit, row, stamp)) =
                     self.locate(&share, now).filter(|it| it.1 != crate::keys::ABSENT)

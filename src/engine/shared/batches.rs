@@ -9,6 +9,7 @@ use crate::collections::Place;
 use crate::engine::{Engine, TicketId};
 use crate::keys::ABSENT;
 use crate::limit::Demand;
+use crate::plan::Plan;
 use crate::store::{Action, Operation, Rule, StoreKey, StoreReply};
 use crate::units::{MILLISECOND, Nanos};
 
@@ -22,6 +23,7 @@ pub(crate) struct Batch {
     /// A demand on each member, whose cost is what the batch has left of it.
     left: Vec<Demand>,
     keys: Vec<Option<StoreKey>>,
+    plan: Option<Plan>,
     /// Unset while its call is under way.
     grant: Option<Arc<StoreOutcome>>,
     /// The requests that wait for that call, and how many more it has room for.
@@ -41,11 +43,16 @@ impl Batch {
 
 impl Engine {
     /// Grants a request from a batch, if it needs nothing else from outside. Returns whether it did.
-    pub(in crate::engine) fn grant_from_batch(&mut self, demands: &[Demand], now: Nanos) -> bool {
+    pub(in crate::engine) fn grant_from_batch(
+        &mut self,
+        demands: &[Demand],
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> bool {
         let mut links = self.links_in(demands);
         let (Some(link), None) = (links.next(), links.next()) else { return false };
         drop(links);
-        let Some(outcome) = self.take_from_batch(link, demands, now) else { return false };
+        let Some(outcome) = self.take_from_batch(link, demands, plan, now) else { return false };
         self.grant(demands, 0, now);
         self.answer.store = Some(outcome);
         true
@@ -54,15 +61,17 @@ impl Engine {
     /// Has a waiter draw on a batch, wait for one or ask for one. Returns false if it must go to the store alone.
     pub(super) fn use_batch(&mut self, index: u32, demands: &mut [Demand], link: u32, now: Nanos) -> bool {
         let Some(batching) = self.links[link].options.batching else { return false };
-        if let Some(outcome) = self.take_from_batch(link, demands, now) {
+        let plan = self.waiters[index].plan.clone();
+        if let Some(outcome) = self.take_from_batch(link, demands, plan.as_ref(), now) {
             self.pass(index, demands, (link, Some(outcome.grants[0].token.clone())), now);
             return true;
         }
         let own = self.demands_on(link, demands);
         let (limit, row) = self.anchor(link, demands);
         let traffic = self.known(limit, row).count_request(batching.keep, now);
+        // A dry run must judge each request by itself.
         if core::mem::take(&mut self.sending(index).skips_batches)
-            || own.iter().any(|it| it.applies && it.cost == 0)
+            || own.iter().any(|it| it.is_dry || (it.applies && it.cost == 0))
         {
             return false;
         }
@@ -109,7 +118,10 @@ impl Engine {
         let keys = self.store_keys(link, own);
         let operation =
             Operation::new(Action::Decide { costs: costs_of(&left), within: 0, blocks: false }, keys.clone());
-        let batch = Batch { link, left, keys, grant: None, followers: Vec::new(), room: requests, until: 0 };
+        let plan = self.waiters[index].plan.clone();
+        let operation = Operation { plans: self.store_plans(own, plan.as_ref(), now), ..operation };
+        let batch =
+            Batch { link, left, keys, plan, grant: None, followers: Vec::new(), room: requests, until: 0 };
         let batch = self.batches.insert(batch);
         self.links[link].batches.insert(Place::at(0, batch.index));
         let call = self.new_call(link, operation, Purpose::Batch(batch));
@@ -125,7 +137,9 @@ impl Engine {
         let mut until = now + self.links[link].options.batching.map_or(0, |batching| batching.keep);
         for (at, (demand, reading)) in left.clone().iter().zip(reply.readings.iter().flatten()).enumerate() {
             let mut reading = *reading;
-            reading.remaining += if reply.grant.is_some() { demand.cost } else { 0 };
+            let unused = if reply.grant.is_some() { demand.cost } else { 0 };
+            (reading.remaining, reading.used) =
+                (reading.remaining + unused, reading.used.map(|it| it.saturating_sub(unused)));
             self.note_reading(demand, &reading, false, now);
             if demand.applies && matches!(call.definition.limits[at].rule, Rule::FixedWindow { .. }) {
                 // The store read its clock after the call was sent, and has rounded up.
@@ -146,12 +160,18 @@ impl Engine {
         self.resume_followers(index, false);
     }
 
-    fn take_from_batch(&mut self, link: u32, demands: &[Demand], now: Nanos) -> Option<Arc<StoreOutcome>> {
+    fn take_from_batch(
+        &mut self,
+        link: u32,
+        demands: &[Demand],
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> Option<Arc<StoreOutcome>> {
         let batching = self.links[link].options.batching?;
         let (limit, row) = self.anchor(link, demands);
         let index = self.limits[limit].known(row)?.batch?;
         let batch = &mut self.batches[index];
-        let outcome = batch.grant.clone().filter(|_| now < batch.until)?;
+        let outcome = batch.grant.clone().filter(|_| now < batch.until && batch.plan.as_ref() == plan)?;
         let demand_for = |left: &Demand| demands.iter().find(|demand| demand.limit == left.limit);
         let fits = |left: &Demand| {
             demand_for(left)

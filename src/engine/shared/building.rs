@@ -10,6 +10,7 @@ use crate::error::{Quoted, Result, error};
 use crate::keys::KeyCap;
 use crate::limit::{Limit, Reconfiguration};
 use crate::options::{OptionReader, Options};
+use crate::plan::Numbers;
 use crate::policy::{Profile, Stored, meter};
 use crate::store::{Rule, SharedDefinition, SharedLimit, plain_name};
 use crate::units::{MAX_COUNT, MINUTE, Nanos};
@@ -46,8 +47,9 @@ impl Engine {
             limits.push(Limit::new(Role::Chain, limits[0].definition.options.of_the_limiter())?);
         }
         let own_name = self.name(source)?;
-        let members =
-            limits[..member_count].iter().map(|it| shared_limit(&it.definition, it.profile, own_name));
+        let members = limits[..member_count]
+            .iter()
+            .map(|it| shared_limit(&it.definition, (it.profile, it.meter.numbers()), own_name));
         let mut definition =
             SharedDefinition { name: options.name.clone(), limits: members.collect::<Result<_>>()? };
         definition.assign_ids();
@@ -56,7 +58,10 @@ impl Engine {
 
         let has_copy = options.on_error == OnError::Local;
         for (limit, shared) in limits.iter_mut().zip(&definition.limits) {
-            limit.meter = meter(Stored::new(limit.profile, shared.rule.expire_after().unwrap_or(0))).into();
+            let numbers = limit.meter.numbers().unwrap_or_default();
+            limit.has_known_plans = numbers.calendar.is_some();
+            limit.meter =
+                meter(Stored::new(limit.profile, numbers, shared.rule.expire_after().unwrap_or(0))).into();
             limit.definition.key_cap =
                 KeyCap { max: if has_copy { KNOWN_KEYS_WITH_COPY } else { KNOWN_KEYS }, evicts: true };
         }
@@ -182,9 +187,10 @@ impl Engine {
         for (shared, member) in changed.limits.iter_mut().zip(members) {
             if let Some((_, change)) = prepared.iter().find(|(limit, _)| limit == member) {
                 let profile = change.profile().unwrap_or(self.limits[*member].profile);
-                let SharedLimit { rule, limit, per, keys, .. } =
-                    shared_limit(&change.definition, profile, None)?;
-                (shared.rule, shared.limit, shared.per, shared.keys) = (rule, limit, per, keys);
+                let numbers = change.numbers().or_else(|| self.limits[*member].meter.numbers());
+                let (id, name) = (core::mem::take(&mut shared.id), core::mem::take(&mut shared.name));
+                *shared =
+                    SharedLimit { id, name, ..shared_limit(&change.definition, (profile, numbers), None)? };
             }
         }
         Ok(changed)
@@ -201,7 +207,7 @@ impl Engine {
 
 fn shared_limit(
     definition: &Definition,
-    profile: Profile,
+    (profile, numbers): (Profile, Option<Numbers>),
     limiter_name: Option<&str>,
 ) -> Result<SharedLimit> {
     let which = definition.name.as_deref().map(|name| format!(" ({})", Quoted(name))).unwrap_or_default();
@@ -217,6 +223,7 @@ fn shared_limit(
         }
         "fixed-window" => Rule::FixedWindow { from_first_hit: false },
         "fixed-window from first hit" => Rule::FixedWindow { from_first_hit: true },
+        "fixed-window counter" => Rule::Counter,
         "sliding-log" => Rule::SlidingLog,
         "sliding-log from release" => Rule::ReleaseLog { expire_after: expire_after.unwrap_or(5 * MINUTE) },
         "sliding-counter" => Rule::SlidingCounter,
@@ -238,6 +245,10 @@ fn shared_limit(
         unit: plain(definition.unit.as_deref()),
         by: definition.by.clone(),
         keys: (definition.key_cap.max, definition.key_cap.evicts),
+        stated_burst: numbers.as_ref().and_then(|numbers| numbers.burst),
+        calendar: numbers.and_then(|numbers| numbers.calendar),
+        block_for: definition.block_for,
+        is_enforced: definition.is_enforced,
         ..SharedLimit::new(rule, profile.limit, profile.period)
     })
 }

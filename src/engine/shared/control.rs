@@ -8,17 +8,33 @@ use crate::engine::{Engine, LimiterId};
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
 use crate::limit::Limit;
+use crate::plan::Plan;
 use crate::policy::{Cause, Hint, Known};
-use crate::request::Key;
+use crate::request::{Key, Request};
 use crate::store::{Action, Operation, StoreKey};
 use crate::units::Nanos;
 
 #[doc(hidden)]
 impl Engine {
     /// Leaves a [call](Self::next_store_call) for what a shared limiter's key has [available](super::Heard).
-    pub fn ask_store_for_available(&mut self, limiter: LimiterId, key: Key) -> Result<()> {
+    pub fn ask_store_for_available(
+        &mut self,
+        limiter: LimiterId,
+        key: Key,
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> Result<()> {
         let link = self.own_link_or_error(limiter)?;
-        self.chain_of(limiter)?.check_request_key(&self.limits, key)?;
+        self.chain_of(limiter)?.check_can_be_asked()?;
+        let mut demands = self.demands_to_read(limiter, key)?;
+        self.prepare_plan(&mut demands, &Request { key, plan, ..Request::new() }, now)?;
+        let own = self.demands_on(link, &demands);
+        // A member that the plan leaves out goes by the definition, and not by what its key remembers.
+        let plans = self
+            .store_plans(&own, plan, now)
+            .into_iter()
+            .map(|plan| Some(plan.unwrap_or_default()))
+            .collect();
         let mut targets = Vec::new();
         for &member in &self.links[link].members {
             let limit = &self.limits[member];
@@ -26,7 +42,7 @@ impl Engine {
             targets.extend(given.map(|key| (member, key)));
         }
         let keys = self.keys_of_targets(link, &targets);
-        self.tell_store(link, Operation::new(Action::Statistics, keys));
+        self.tell_store(link, Operation { action: Action::Statistics, keys, plans });
         Ok(())
     }
 
@@ -85,7 +101,7 @@ impl Engine {
         self.store_calls.push_back(call);
     }
 
-    fn keys_of_targets(&self, link: u32, targets: &[(u32, Cow<str>)]) -> Vec<Option<StoreKey>> {
+    pub(super) fn keys_of_targets(&self, link: u32, targets: &[(u32, Cow<str>)]) -> Vec<Option<StoreKey>> {
         let key_of = |member: &u32| {
             targets
                 .iter()
@@ -121,6 +137,7 @@ impl Engine {
             link.any_paused_until = 0;
             self.wake_limits(&[gate]);
         }
+        let is_reset = matches!(action, Action::Reset | Action::ResetMember { .. });
         for (at, member) in self.links[link].members.clone().into_iter().enumerate() {
             let returned = match action {
                 Action::Release { charged, .. } if self.limits[member].profile.holds => charged[at],
@@ -130,6 +147,8 @@ impl Engine {
                 }
                 Action::Adjust { delta } => u64::try_from(*delta).ok(),
                 Action::Reset => Some(u64::MAX),
+                Action::ResetMember { at: meant } => (at == *meant).then_some(u64::MAX),
+                Action::Override { .. } => Some(1),
                 Action::Resume if !operation.keys.is_empty() => Some(1),
                 _ => None,
             };
@@ -146,11 +165,10 @@ impl Engine {
             {
                 let excess =
                     real[at].zip(charged[at]).map_or(0, |(real, charged)| real.saturating_sub(charged));
-                last.remaining = last.remaining.saturating_sub(excess);
+                last.take(excess);
             }
             let Some(returned) = returned.filter(|&permits| permits > 0) else { continue };
-            let copy =
-                self.links[link].copies.get(at).copied().filter(|_| *action == Action::Reset && !is_done);
+            let copy = self.links[link].copies.get(at).copied().filter(|_| is_reset && !is_done);
             let Some(key) = operation.keys.get(at) else {
                 copy.into_iter().for_each(|copy| self.limits[copy].reset());
                 self.forget_answers(member, true);
@@ -173,7 +191,12 @@ impl Engine {
     }
 
     fn note_return(&mut self, member: u32, row: Row, action: &Action, permits: u64, is_done: bool) {
-        let capacity = self.limits[member].profile.capacity;
+        if let Action::Override { .. } = action {
+            let plan = self.known(member, row).plan().clone();
+            self.forget_numbers(member, row, plan);
+            return self.wake_line(member, row);
+        }
+        let capacity = self.limits[member].profile_of(row).capacity;
         let Known { answer, hint, spaced_until, copied_slots, .. } = self.known(member, row);
         let is_control = matches!(action, Action::Reset | Action::Resume);
         if !is_done && !is_control {
@@ -187,9 +210,7 @@ impl Engine {
         match action {
             Action::Resume => {}
             Action::Reset => (*answer, *spaced_until) = (None, 0),
-            _ => answer
-                .iter_mut()
-                .for_each(|last| last.remaining = capacity.min(last.remaining.saturating_add(permits))),
+            _ => answer.iter_mut().for_each(|last| last.give_back(permits, capacity)),
         }
         self.wake_line(member, row);
     }
@@ -197,6 +218,9 @@ impl Engine {
     /// Forgets what the store has said of all of a member's keys, and has their waiters ask again.
     pub(super) fn forget_answers(&mut self, member: u32, ends_pauses: bool) {
         for row in self.limits[member].rows().collect::<Vec<_>>() {
+            if let Some(known) = self.known(member, row).plan.take() {
+                self.forget_numbers(member, row, known.plan);
+            }
             let known = self.known(member, row);
             (known.answer, known.spaced_until) = (None, 0);
             known.hint = known.hint.filter(|hint| hint.cause == Cause::Pause && !ends_pauses);

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use super::{Purpose, StoreCall, local_key};
 use crate::answer::{Reason, Status, Token};
+use crate::calendar::Period;
 use crate::collections::Inlined;
 use crate::definition::{OnError, Role, Sharing};
 use crate::engine::Engine;
@@ -11,6 +12,7 @@ use crate::error::Result;
 use crate::keys::{ABSENT, Row};
 use crate::limit::{Demand, Limit, Rank, Scope, Stage, charge_chain};
 use crate::options::{Options, scale};
+use crate::plan::MemberPlan;
 use crate::policy::{Kind, Stamp};
 use crate::store::{Action, Operation, Rule, SharedDefinition, SharedLimit, StoreReading, StoreReply};
 use crate::store_error::{StoreError, StoreErrorKind};
@@ -18,6 +20,9 @@ use crate::units::{MILLISECOND, NEVER, Nanos, SECOND};
 
 /// How often a store that has failed is tried again. For an overloaded one that doubles, up to the second figure.
 const RETRY: [Nanos; 2] = [250 * MILLISECOND, 4 * SECOND];
+
+/// The options that a local copy has as its member does.
+const COPIED: [&str; 4] = ["by", "unit", "keys.max", "keys.whenFull"];
 
 impl Engine {
     /// Notes that the store has answered, which ends an outage.
@@ -94,7 +99,7 @@ impl Engine {
         let can_wait = error.kind.can_pass() && demands[0].stage.may_wait();
         let sending = self.sending(index);
         sending.error = Some(error);
-        let is_peek = sending.is_peek;
+        let (is_peek, is_attempt) = (sending.is_peek, sending.is_attempt);
         if sending.is_impossible {
             self.deny_as_impossible(index, demands, now);
             return false;
@@ -102,7 +107,7 @@ impl Engine {
         match self.links[link].options.on_error {
             OnError::Allow => self.pass(index, demands, (link, None), now),
             OnError::Local => {
-                let (reply, token) = self.decide_locally(link, demands, !is_peek, now);
+                let (reply, token) = self.decide_locally(link, demands, (!is_peek, is_attempt), now);
                 let is_granted = token.is_some();
                 self.take_decision(index, demands, (link, None), &reply, token, now);
                 return is_granted;
@@ -143,7 +148,7 @@ impl Engine {
         &mut self,
         link: u32,
         demands: &[Demand],
-        charges: bool,
+        (charges, blocks): (bool, bool),
         now: Nanos,
     ) -> (StoreReply, Option<Token>) {
         let own = self.demands_on(link, demands);
@@ -156,10 +161,20 @@ impl Engine {
         let mut readings = read(self);
         let passes = paused == 0 && readings.iter().flatten().all(|it| it.wait == 0 && it.reason.is_none());
         let serial = self.next_serial();
+        let would_deny: Vec<bool> =
+            copied.iter().map(|it| passes && self.limits[it.limit].would_deny(it, now)).collect();
         if passes && charges {
             charge_chain(&mut Inlined(&mut self.limits), &copied, (serial, 0), now, &mut self.answer);
             readings = read(self);
+        } else if blocks && paused == 0 && readings.iter().flatten().all(|it| it.reason.is_none()) {
+            copied.iter().for_each(|demand| _ = self.limits[demand.limit].block(demand, now));
+            readings = read(self).into_iter().map(|it| Some(StoreReading { reason: None, ..it? })).collect();
         }
+        readings
+            .iter_mut()
+            .flatten()
+            .zip(would_deny)
+            .for_each(|(reading, would_deny)| reading.would_deny = would_deny);
         (StoreReply { paused, readings, ..StoreReply::default() }, passes.then_some(Token::Local(serial)))
     }
 
@@ -173,8 +188,11 @@ impl Engine {
         if row == ABSENT && self.limits[index].has_room_for_key(now) {
             row = self.add_key(index, &key, now).unwrap_or(ABSENT);
         }
-        let serial = self.next_serial();
+        let (plan, serial) = (self.plan_of_copy(demand, share), self.next_serial());
         let copy = &mut self.limits[index];
+        if row != ABSENT {
+            copy.follow_plan(row, &plan, &self.zones, now, serial);
+        }
         let stamp = copy.touch(now, serial);
         let news = last.filter(|last| !last.is_copied && row != ABSENT);
         if copy.profile.rule == "concurrency" && row != ABSENT {
@@ -189,9 +207,25 @@ impl Engine {
             }
         }
         // A cost that the whole limit could admit takes all of the share, rather than never passing.
-        let capacity = self.limits[index].profile.capacity;
+        let is_too_large = demand.cost > self.limits[demand.limit].profile_of(demand.row).capacity;
+        let capacity = if is_too_large { u64::MAX } else { self.limits[index].profile_of(row).capacity };
         let cost = Some(demand.cost.min(capacity)).filter(|_| demand.applies && row != ABSENT);
         Demand::new(index, row, cost, Scope::Everyone)
+    }
+
+    /// This process's share of the numbers that a key is known to have.
+    fn plan_of_copy(&self, demand: &Demand, share: u64) -> MemberPlan {
+        let limit = &self.limits[demand.limit];
+        let Some(known) = limit.known(demand.row).and_then(|known| known.plan.as_ref()) else {
+            return MemberPlan::NONE;
+        };
+        // Of an override's period only the length is known.
+        let planned = known.plan.per.or_else(|| limit.meter.numbers()?.as_plan().per);
+        let per = known
+            .period
+            .map(|length| planned.filter(|per| per.length == length).unwrap_or(Period { length, months: 0 }));
+        let burst = (limit.profile.rule == "token-bucket").then(|| part_of(known.capacity, share));
+        MemberPlan { limit: Some(part_of(known.limit, share)), burst, per, ..known.plan.clone() }
     }
 
     /// Has the copy hold the slots that the store had given out. `left` is what it had free, if that is news.
@@ -220,6 +254,7 @@ impl Engine {
     fn local_reading(&self, own: &Demand, demand: &Demand, now: Nanos) -> StoreReading {
         let copy = &self.limits[demand.limit];
         let paused_until = self.limits[own.limit].known(own.row).map_or(0, |known| known.paused_until());
+        let paused_until = paused_until.max(copy.pauses.of_key(demand.row));
         let obstacle = copy.obstacle(demand.row, demand.cost, Rank::FIRST, now).filter(|_| demand.applies);
         let usage = copy.usage(demand.row, now);
         let fresh_at = usage.fresh_at.max(copy.pauses.ration_of(demand.row).1);
@@ -243,7 +278,12 @@ impl Engine {
     ) -> Result<()> {
         for (at, copy) in self.links[link].copies.clone().into_iter().enumerate() {
             let (_, numbers) = share_of(&definition.limits[at], self.links[link].options.local_share);
-            let (change, serial) = (self.limits[copy].prepare(&numbers)?, self.next_serial());
+            let kept =
+                |name| self.limits[copy].definition.options.get(name).map(|value| (name, value.clone()));
+            let options =
+                COPIED.into_iter().filter_map(kept).fold(numbers, |all, (name, value)| all.with(name, value));
+            let (mut change, serial) = (self.limits[copy].prepare_whole(options)?, self.next_serial());
+            change.find_offsets(&self.zones, now)?;
             self.limits[copy].reconfigure(change, now, serial);
         }
         Ok(())
@@ -258,7 +298,7 @@ pub(super) fn build_copies(
 ) -> Result<Vec<Limit>> {
     let build = |(member, shared): (&Limit, _)| {
         let (kind, mut options) = share_of(shared, sharing.local_share);
-        for name in ["by", "unit", "keys.max", "keys.whenFull"] {
+        for name in COPIED {
             member
                 .definition
                 .options
@@ -272,12 +312,22 @@ pub(super) fn build_copies(
 }
 
 fn share_of(shared: &SharedLimit, share: u64) -> (Kind, Options) {
-    let part = |count: u64| scale(count, share).max(1).min(count);
+    let part = |count: u64| part_of(count, share);
     let rule = match shared.rule {
         Rule::TokenBucket { burst, initial } => {
             Rule::TokenBucket { burst: part(burst), initial: initial.map(part) }
         }
         rule => rule,
     };
-    SharedLimit { limit: part(shared.limit), rule, ..shared.clone() }.policy()
+    SharedLimit {
+        limit: part(shared.limit),
+        rule,
+        stated_burst: shared.stated_burst.map(part),
+        ..shared.clone()
+    }
+    .policy()
+}
+
+fn part_of(count: u64, share: u64) -> u64 {
+    scale(count, share).max(1).min(count)
 }

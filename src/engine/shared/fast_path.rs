@@ -26,7 +26,9 @@ impl Engine {
             (Key::One(key), true) => limit.keys.find_inline(key),
             _ => return None,
         };
-        let is_plain = row != ABSENT && (1..=limit.profile.capacity).contains(&cost) && limit.latest <= now;
+        let has_plan = request.plan.is_some() || limit.known(row).is_some_and(|known| known.plan.is_some());
+        let is_plain =
+            row != ABSENT && !has_plan && (1..=limit.profile.capacity).contains(&cost) && limit.latest <= now;
         if !is_plain || link.any_paused_until > now || !gate.is_unopposed(now) || !limit.is_unopposed(now) {
             return None;
         }

@@ -25,9 +25,14 @@ impl Engine {
         is_copied: bool,
         now: Nanos,
     ) {
+        if !is_copied {
+            self.note_numbers(demand, reading.numbers);
+        }
         let (remaining, fresh_at) = (reading.remaining, now.saturating_add(reading.reset));
+        let capacity = self.limits[demand.limit].profile_of(demand.row).capacity;
+        let used = reading.used.unwrap_or(capacity.saturating_sub(remaining));
         self.known(demand.limit, demand.row).answer =
-            Some(LastAnswer { at: now, remaining, fresh_at, is_copied });
+            Some(LastAnswer { at: now, remaining, used, fresh_at, is_copied });
     }
 
     pub(super) fn note_hint(
@@ -41,8 +46,10 @@ impl Engine {
         if is_refusal && reading.wait > 0 && self.was_expected_to_pass(link, demand, now) {
             self.links[link].contended_until = now + CONTENTION_LASTS;
         }
-        let (profile, cost) = (self.limits[demand.limit].profile, cost_to_pass(demand));
-        let remembered = self.links[link].options.remember_denials;
+        let (profile, cost) = (self.limits[demand.limit].profile_of(demand.row), cost_to_pass(demand));
+        // A denial from memory would start no lock-out.
+        let blocks = self.links[link].definition.limits.iter().any(|limit| limit.block_for.is_some());
+        let remembered = if blocks { 0 } else { self.links[link].options.remember_denials };
         let known = self.known(demand.limit, demand.row);
         let earlier = known.hint;
         known.times_full = if reading.wait > 0 { known.times_full.saturating_add(1) } else { 0 };

@@ -21,6 +21,7 @@ mod fallback;
 mod fast_path;
 mod learning;
 mod overtaking;
+mod plans;
 mod readiness;
 mod replies;
 mod sending;
@@ -143,6 +144,11 @@ impl Engine {
     /// The link of a call or a grant, unless its limiter has been freed.
     fn link_of(&self, member: MemberId) -> Option<u32> {
         self.limits.get(member.0)?.link
+    }
+
+    /// A member's place in its link's definition.
+    pub(super) fn place_in(&self, link: u32, member: u32) -> usize {
+        self.links[link].members.iter().position(|&known| known == member).unwrap_or(0)
     }
 
     fn known(&mut self, limit: u32, row: Row) -> &mut Known {

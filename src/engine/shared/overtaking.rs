@@ -50,6 +50,8 @@ impl Engine {
         let (taker, giver) = (&self.waiters[taker], &self.waiters[giver]);
         let need = |it: &Demand| (it.limit, it.row, it.cost);
         own.iter().all(|demand| taker.demands.iter().any(|it| need(it) == need(demand)))
+            && taker.plan == giver.plan
+            && own.iter().all(|demand| !demand.is_dry)
             && self.links_in(&taker.demands).count() == 1
             && self.count_outside(&taker.demands) == 0
             && taker.sending().is_some_and(|sending| !sending.is_under_way())

@@ -41,9 +41,11 @@ impl Engine {
     ) -> Option<(Obstacle, Nanos)> {
         let (limit, link) = (&self.limits[demand.limit], &self.links[link]);
         let for_good = |reason| Some((Obstacle { reason, until: NEVER, behind: None }, NEVER));
+        // Only a pause of a dry run holds a request up, as with a limit that it passes by.
+        let demand = &Demand { applies: demand.applies && limit.definition.is_enforced, ..*demand };
         if demand.stage == Stage::Granted {
             return None;
-        } else if demand.applies && demand.cost.max(1) > limit.profile.capacity {
+        } else if demand.applies && demand.cost.max(1) > limit.profile_of(demand.row).capacity {
             return for_good(Reason::Impossible);
         } else if demand.row == ABSENT {
             return if limit.has_memory_for_key() { None } else { for_good(Reason::KeysFull) };
@@ -164,7 +166,7 @@ impl Link {
     }
 
     fn outlook_of_key(&self, known: &Known, limit: &Limit, demand: &Demand, now: Nanos) -> Outlook {
-        let (cost, profile) = (cost_to_pass(demand), &limit.profile);
+        let (cost, profile) = (cost_to_pass(demand), &limit.profile_of(demand.row));
         let hint = known.hint_for(cost).filter(|hint| match demand.stage {
             Stage::Reading => false,
             Stage::Attempting => hint.is_refusal && now < hint.trusted_until,

@@ -6,9 +6,9 @@ use super::learning::RECHECK_SLOTS;
 use super::sending::State;
 use super::{Purpose, StoreCall};
 use crate::answer::{Reason, Status, Token};
-use crate::engine::Engine;
+use crate::engine::{Engine, Override};
 use crate::limit::{Demand, Rank, Stage};
-use crate::store::{Action, Operation, StoreReply, timeout_error};
+use crate::store::{Action, Operation, SharedLimit, StoreReply, timeout_error};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::Nanos;
 
@@ -24,6 +24,10 @@ pub struct Heard {
     pub available: u64,
     /// After a call for them, the live keys.
     pub keys: Vec<String>,
+    /// After `adjust`, the permits that it has really given or the negative delta, if the store has said.
+    pub given: Option<i64>,
+    /// After a call for them, the live overrides.
+    pub overrides: Vec<Override>,
 }
 
 #[doc(hidden)]
@@ -46,7 +50,7 @@ impl Engine {
         }
         match (call.purpose, self.waiter_of(&call)) {
             (_, Some((index, link))) => self.with_demands(index, |engine, demands| {
-                let now = engine.time_for(demands, now);
+                let now = engine.resume_plan(index, demands, now);
                 engine.stop_sending(index, demands);
                 let sending = engine.sending(index);
                 if sending.passed.is_empty() {
@@ -85,7 +89,8 @@ impl Engine {
         match (call.purpose, self.waiter_of(call)) {
             (_, Some((index, _))) => self.with_demands(index, |engine, demands| {
                 engine.stop_sending(index, demands);
-                went_ahead = engine.fall_back(index, demands, link, error, engine.time_for(demands, now));
+                let now = engine.resume_plan(index, demands, now);
+                went_ahead = engine.fall_back(index, demands, link, error, now);
             }),
             (Purpose::Batch(batch), _) if self.batches.get(batch).is_some() => {
                 self.end_batch(batch.index, true)
@@ -132,13 +137,17 @@ impl Engine {
         // A granted peek reads as if it had been charged, so its waits hold for nobody.
         let has_hints = !is_impossible && (!is_peek || token.is_none());
         for (demand, reading) in readings() {
-            if has_hints {
+            if has_hints && reading.reason != Some(Reason::Impossible) {
                 self.note_hint(link, demand, reading, (token.is_none(), within, is_local), now);
             }
             self.note_reading(demand, reading, is_local, now);
+            demands
+                .iter_mut()
+                .filter(|it| it.limit == demand.limit)
+                .for_each(|it| it.would_deny = reading.would_deny);
         }
         if is_impossible {
-            return self.deny_as_impossible(index, demands, now);
+            return self.ask_again_if_possible(index, demands, now);
         }
         let at = self.shard_at(link, demands);
         self.links[link].note_pause(at, reply.paused, now);
@@ -168,6 +177,21 @@ impl Engine {
         self.step_back(index, demands, bottleneck, now);
     }
 
+    /// Lets a request whose cost seemed too large go on, if the store has told of an override that has room for it.
+    fn ask_again_if_possible(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+        match self.bottleneck(demands, self.waiters[index].rank, now) {
+            Some(found) if found.reason == Reason::Impossible => self.deny_as_impossible(index, demands, now),
+            bottleneck => {
+                self.sending(index).is_impossible = false;
+                match bottleneck {
+                    Some(bottleneck) => self.step_back(index, demands, bottleneck, now),
+                    None if self.sending(index).is_peek => self.ask_store(index, demands, now),
+                    None => self.ask_next(index, demands, now),
+                }
+            }
+        }
+    }
+
     pub(super) fn deny_as_impossible(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         let bottleneck = self.bottleneck(demands, Rank::FIRST, now);
         self.finish(index, demands, Status::Denied(Reason::Impossible), bottleneck, now);
@@ -175,10 +199,13 @@ impl Engine {
 
     /// Hands back a grant that came when nobody wanted it. A request that went ahead keeps its rate permits.
     pub(super) fn undo_unwanted(&mut self, call: StoreCall, reply: StoreReply) {
-        let (Some(grant), Action::Decide { costs: charged, .. }) = (reply.grant, call.operation.action)
+        let (Some(grant), Action::Decide { costs: mut charged, .. }) = (reply.grant, call.operation.action)
         else {
             return;
         };
+        for (cost, reading) in charged.iter_mut().zip(reply.readings.iter().flatten()) {
+            *cost = if reading.would_deny { Some(0) } else { *cost };
+        }
         let holds = call.definition.has_holds();
         let action = match call.purpose {
             Purpose::Late { went_ahead: true } if !holds => return,
@@ -191,19 +218,40 @@ impl Engine {
 
     fn take_other_reply(&mut self, link: Option<u32>, call: &StoreCall, reply: StoreReply) -> Heard {
         link.into_iter().for_each(|link| self.note_change(link, &call.operation, true));
-        let left = |(at, limit): (usize, &crate::store::SharedLimit)| {
+        let left = |(at, limit): (usize, &SharedLimit)| {
             reply.readings.get(at).copied().flatten().map_or(limit.capacity(), |reading| reading.remaining)
         };
-        let available = call.definition.limits.iter().enumerate().map(left).min().unwrap_or(0);
-        Heard { error: None, grant: reply.grant, available, keys: reply.keys }
+        // A dry run speaks only where no other member does.
+        let limits = call.definition.limits.iter().enumerate();
+        let available = limits.map(|it| (!it.1.is_enforced, left(it))).min().map_or(0, |(_, left)| left);
+        let given = match call.operation.action {
+            Action::Adjust { delta: delta @ ..=0 } => Some(delta),
+            _ => reply.given.map(|given| given as i64),
+        };
+        let overrides = link.map(|link| self.overrides_heard(link, reply.overrides)).unwrap_or_default();
+        Heard { error: None, grant: reply.grant, available, keys: reply.keys, given, overrides }
     }
 }
 
 /// A store of the user's own may have got its reply wrong.
 fn check_readings(call: &StoreCall, reply: StoreReply) -> Result<StoreReply, StoreError> {
+    let Operation { action, keys, .. } = &call.operation;
     let is_whole = reply.readings.len() == call.definition.limits.len() && !reply.readings.contains(&None);
-    if is_whole || matches!(call.purpose, Purpose::Other) {
+    let has_readings = matches!(
+        action,
+        Action::Decide { .. } | Action::Peek { .. } | Action::Statistics | Action::Override { .. }
+    );
+    let is_misread = |(at, limit): (usize, &SharedLimit)| {
+        let is_new = limit.needs_numbers() || call.operation.plan(at).is_some_and(|plan| !plan.is_empty());
+        let numbers = reply.readings.get(at).and_then(|reading| reading.as_ref()?.numbers);
+        is_new && numbers.is_none() && keys.get(at).is_some_and(Option::is_some)
+    };
+    let problem = if !is_whole && !matches!(call.purpose, Purpose::Other) {
+        "the store's reply lacks a reading for some limit"
+    } else if has_readings && call.definition.limits.iter().enumerate().any(is_misread) {
+        "the store does not support plans, overrides, calendar windows, \"blockFor\" or dry runs: its readings lack the key's numbers"
+    } else {
         return Ok(reply);
-    }
-    Err(StoreError::new(StoreErrorKind::Unusable, "the store's reply lacks a reading for some limit"))
+    };
+    Err(StoreError::new(StoreErrorKind::Unusable, problem))
 }

@@ -31,7 +31,8 @@ pub(crate) struct Sending {
     pub(super) needs_spacing: bool,
     pub(super) skips_batches: bool,
     pub is_peek: bool,
-    /// Whether its cost is too large, so that it goes to the store only for the readings.
+    pub(super) is_attempt: bool,
+    /// Whether its cost seems too large, so that it goes to the store only for the readings. Those tell of an override.
     pub is_impossible: bool,
 }
 
@@ -48,7 +49,7 @@ pub(super) enum State {
 
 impl Sending {
     pub fn new(mode: Mode) -> Box<Self> {
-        Box::new(Self { is_peek: mode == Mode::Peek, ..Self::default() })
+        Box::new(Self { is_peek: mode == Mode::Peek, is_attempt: mode == Mode::Attempt, ..Self::default() })
     }
 
     /// Whether it waits for a store, and not in a line.
@@ -97,13 +98,25 @@ impl Engine {
         // A turn in one store could not be kept while another is awaited.
         let may_reserve = waiter.is_queued && self.links_in(demands).count() == 1;
         let within = self.links[link].reach(now).min(waiter.deadline.saturating_sub(now));
+        let mut plans = self.store_plans(&own, waiter.plan.as_ref(), now);
+        let blocks = self.links[link].definition.limits.iter().any(|limit| limit.block_for.is_some());
         let action = match self.sending(index) {
-            Sending { is_impossible: true, .. } => Action::Statistics,
+            Sending { is_impossible: true, .. } => {
+                // Without a plan the store would go by the one that the key remembers.
+                plans.resize(own.len(), None);
+                plans.iter_mut().for_each(|plan| _ = plan.get_or_insert_default());
+                Action::Statistics
+            }
             Sending { is_peek: true, .. } => Action::Peek { costs },
-            _ => Action::Decide { costs, within: if may_reserve { within } else { 0 }, blocks: false },
+            sending => Action::Decide {
+                costs,
+                within: if may_reserve { within } else { 0 },
+                blocks: blocks && sending.is_attempt,
+            },
         };
         let purpose = Purpose::Request(TicketId(self.waiters.handle(index)), serial);
-        let call = self.new_call(link, Operation::new(action, self.store_keys(link, &own)), purpose);
+        let call =
+            self.new_call(link, Operation { action, keys: self.store_keys(link, &own), plans }, purpose);
         let sending = self.sending(index);
         (sending.state, sending.asked_as, sending.call) = (State::Asking(link), serial, Some(call));
         self.count_as_asking(index, demands, link, true);

@@ -34,14 +34,16 @@ impl Engine {
     /// late. If it can be now, it counts as taken.
     pub(super) fn space_out(&mut self, demands: &[Demand], due: Nanos, now: Nanos) -> Option<Nanos> {
         let is_spaced = |demand: &&Demand| {
-            let limit = &self.limits[demand.limit];
-            let is_even = matches!(limit.profile.rule, "token-bucket" | "sliding-log");
-            limit.is_stored() && is_even && time_for(&limit.profile, limit.profile.capacity) <= LONGEST_BURST
+            let (limit, profile) =
+                (&self.limits[demand.limit], self.limits[demand.limit].profile_of(demand.row));
+            let is_even = matches!(profile.rule, "token-bucket" | "sliding-log") && !demand.is_dry;
+            limit.is_stored() && is_even && time_for(&profile, profile.capacity) <= LONGEST_BURST
         };
         let spaced: alloc::vec::Vec<_> = demands.iter().filter(is_spaced).collect();
         let earliest = |demand: &&Demand| {
-            let limit = &self.limits[demand.limit];
-            let room = time_for(&limit.profile, limit.profile.capacity.saturating_sub(demand.cost)) + SLACK;
+            let (limit, profile) =
+                (&self.limits[demand.limit], self.limits[demand.limit].profile_of(demand.row));
+            let room = time_for(&profile, profile.capacity.saturating_sub(demand.cost)) + SLACK;
             limit.known(demand.row).map_or(0, |known| known.spaced_until.saturating_sub(room))
         };
         let turn = spaced.iter().map(earliest).fold(now, Nanos::max);
@@ -49,7 +51,7 @@ impl Engine {
             return (turn <= due + LONGEST_DELAY).then_some(turn);
         }
         for demand in spaced {
-            let span = time_for(&self.limits[demand.limit].profile, demand.cost);
+            let span = time_for(&self.limits[demand.limit].profile_of(demand.row), demand.cost);
             let until = &mut self.known(demand.limit, demand.row).spaced_until;
             *until = turn.max(*until).saturating_add(span);
         }

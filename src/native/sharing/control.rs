@@ -34,8 +34,11 @@ impl SharedLimiter {
     /// The counts, with the availability of `key`, or of a fresh key if it is `()`.
     pub async fn statistics<'k>(&self, key: impl Into<Key<'k>>) -> Result<SharedStatistics> {
         let key = key.into();
-        let heard =
-            ask(&self.limiter, |locked, id| sharing(locked).0.ask_store_for_available(id, key)).await?;
+        let heard = ask(&self.limiter, |locked, id| {
+            let now = locked.at_now().1;
+            sharing(locked).0.ask_store_for_available(id, key, None, now)
+        })
+        .await?;
         let Heard { available, error, .. } = heard.into_iter().next().unwrap_or_default();
         Ok(SharedStatistics { statistics: Statistics { available, ..self.limiter.statistics(key)? }, error })
     }

@@ -1,0 +1,131 @@
+//! Plans and overrides on a store. The store works out each key's numbers, and this process keeps what it says.
+
+use alloc::{borrow::Cow, boxed::Box, sync::Arc, vec::Vec};
+
+use crate::calendar::span_around;
+use crate::engine::overrides::{OverridePart, join};
+use crate::engine::{Engine, LimiterId, Override};
+use crate::error::Result;
+use crate::keys::{ABSENT, Row};
+use crate::limit::{Demand, find_zone};
+use crate::plan::{MemberPlan, Plan};
+use crate::policy::{Cause, KnownPlan};
+use crate::store::{Action, Operation, PerLimit, SharedDefinition, StoreNumbers, StoreOverride};
+use crate::units::Nanos;
+
+#[doc(hidden)]
+impl Engine {
+    /// Leaves a [call](Self::next_store_call) for a shared limiter's [overrides](super::Heard).
+    pub fn ask_store_for_overrides(&mut self, limiter: LimiterId) -> Result<()> {
+        let link = self.own_link_or_error(limiter)?;
+        self.tell_store(link, Operation::new(Action::Overrides, Vec::new()));
+        Ok(())
+    }
+}
+
+impl Engine {
+    /// Notes the plan of a request on a stored key. What the store has said under another plan no longer holds.
+    pub(in crate::engine) fn note_plan(&mut self, demand: &Demand, plan: &MemberPlan) {
+        if self.limits[demand.limit]
+            .known(demand.row)
+            .is_some_and(|known| demand.row != ABSENT && !known.plan().is(plan))
+        {
+            self.forget_numbers(demand.limit, demand.row, plan.clone());
+        }
+    }
+
+    /// Has a key go by a plan alone, until the store says more.
+    pub(super) fn forget_numbers(&mut self, limit: u32, row: Row, plan: MemberPlan) {
+        let numbers = self.limits[limit].meter.numbers().unwrap_or_default().under(&plan);
+        let (capacity, period) = (numbers.capacity(), Some(numbers.per).filter(|&per| per > 0));
+        let known = self.known(limit, row);
+        let used = known.answer.map(|last| last.used);
+        known.plan =
+            (!plan.is_empty()).then(|| Box::new(KnownPlan { plan, limit: numbers.limit, capacity, period }));
+        known.hint = known.hint.filter(|hint| hint.cause == Cause::Pause);
+        // The local copy may yet have to start from it.
+        known
+            .answer
+            .iter_mut()
+            .zip(used)
+            .for_each(|(last, used)| last.remaining = capacity.saturating_sub(used));
+        let batch = known.batch;
+        self.limits[limit].has_known_plans = true;
+        batch.into_iter().for_each(|batch| self.end_batch(batch, true));
+    }
+
+    /// Keeps the numbers that the store says a key has. Without any, it has no override.
+    pub(super) fn note_numbers(&mut self, demand: &Demand, numbers: Option<StoreNumbers>) {
+        let known = self.known(demand.limit, demand.row);
+        match (numbers, &mut known.plan) {
+            (None, plan) => *plan = None,
+            (Some(StoreNumbers { limit, capacity, per }), plan) => {
+                let known = plan.get_or_insert_default();
+                (known.limit, known.capacity, known.period) = (limit, capacity, per);
+                self.limits[demand.limit].has_known_plans = true;
+            }
+        }
+    }
+
+    /// The plans of a request, with their zones' offsets.
+    pub(super) fn store_plans(
+        &self,
+        demands: &[Demand],
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> PerLimit<MemberPlan> {
+        let for_store = |demand: &Demand| {
+            let plan = Some(demand.plan.of(plan)).filter(|plan| !plan.is_empty())?;
+            let numbers = self.limits[demand.limit].meter.numbers()?.under(plan);
+            // The definition's zone comes too if it has too few offsets for the plan's period.
+            let zone = numbers.zone().filter(|_| plan.zone.is_some() || !numbers.know_offsets(now));
+            let zone = zone
+                .map(|zone| self.zones.find(zone, &span_around(now, numbers.per, 0)).unwrap_or(zone.clone()));
+            Some(MemberPlan { zone, ..plan.clone() })
+        };
+        plan.map_or_else(Vec::new, |_| demands.iter().map(for_store).collect())
+    }
+
+    /// Gives the zones of a shared definition the offsets that are needed now.
+    pub(crate) fn refresh_zones(&mut self, link: u32, now: Nanos) -> Result<()> {
+        for at in 0..self.links[link].members.len() {
+            let shared = &self.links[link].definition.limits[at];
+            let Some(zone) = shared.calendar.as_ref().and_then(|calendar| calendar.zone.as_ref()) else {
+                continue;
+            };
+            let span = span_around(now, shared.per.unwrap_or(0), 0);
+            if !zone.covers(&span) {
+                let (zone, link) = (find_zone(&self.zones, zone, span)?, &mut self.links[link]);
+                self.limits[link.members[at]].set_zone(&zone);
+                // A new one, since hosts tell a changed definition by its address.
+                let mut definition = SharedDefinition::clone(&link.definition);
+                definition.limits[at]
+                    .calendar
+                    .iter_mut()
+                    .for_each(|calendar| calendar.zone = Some(zone.clone()));
+                link.definition = Arc::new(definition);
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::engine) fn override_in_store(
+        &mut self,
+        link: u32,
+        action: Action,
+        targets: &[(u32, Cow<str>)],
+        mut plans: Vec<Option<MemberPlan>>,
+    ) {
+        let mut plan_of = |member: &u32| plans[targets.iter().position(|(limit, _)| limit == member)?].take();
+        let plans = self.links[link].members.iter().map(&mut plan_of).collect();
+        self.return_batches(link);
+        self.tell_store(link, Operation { action, keys: self.keys_of_targets(link, targets), plans });
+    }
+
+    pub(super) fn overrides_heard(&self, link: u32, overrides: Vec<StoreOverride>) -> Vec<Override> {
+        let part = |StoreOverride { at, key, plan, left }| {
+            Some(OverridePart::new(&self.limits[*self.links[link].members.get(at)?], key, plan, left))
+        };
+        join(overrides.into_iter().filter_map(part).collect())
+    }
+}

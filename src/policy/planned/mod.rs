@@ -1,0 +1,158 @@
+//! A meter whose keys each have their own numbers. It wraps a plain one, and gives that the key's numbers before each
+//! call. A limit gets one with its first plan, so the others pay nothing.
+
+mod carry;
+mod longer;
+mod metering;
+mod reading;
+mod saving;
+mod switching;
+
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::cell::RefCell;
+
+use carry::Carry;
+use longer::Longer;
+pub(crate) use reading::Preview;
+
+use super::{HeldMeter, Profile, Stamp, Usage};
+use crate::collections::Paged;
+use crate::keys::Row;
+use crate::plan::{MemberPlan, Numbers};
+use crate::units::Nanos;
+
+/// A plan, and the numbers that it came to. Keys share one where they can.
+pub(crate) struct Tier {
+    plan: MemberPlan,
+    numbers: Numbers,
+    /// That of the definition from which the plan alone gave these numbers, or 0.
+    generation: u32,
+}
+
+#[derive(Default)]
+struct KeyPlan {
+    /// `None` for the definition's numbers.
+    tier: Option<Arc<Tier>>,
+    /// Until when a calendar window is remembered after its end, in case the next one follows another calendar.
+    kept_until: Nanos,
+    past: Option<Box<Past>>,
+}
+
+/// What earlier numbers still mean for a key.
+#[derive(Clone, Copy, Default)]
+struct Past {
+    carry: Option<Carry>,
+    longer: Option<Longer>,
+    /// Whether its window was opened under another calendar.
+    is_moved: bool,
+}
+
+pub(crate) struct Planned {
+    inner: RefCell<HeldMeter>,
+    /// That of the definition.
+    profile: Profile,
+    default: Arc<Tier>,
+    /// It may be shorter than the key table.
+    keys: Paged<KeyPlan>,
+    recent: Vec<Arc<Tier>>,
+    /// How the request in hand sees a key that it does not change.
+    preview: Option<Preview>,
+    /// When the last debt that it carries is gone, if that is all that it is for.
+    pub plain_from: Nanos,
+}
+
+impl Planned {
+    pub(super) fn new(inner: HeldMeter) -> Self {
+        let numbers = inner.numbers().unwrap_or_default();
+        Self {
+            profile: inner.profile(),
+            plain_from: if numbers.calendar.is_some() { Nanos::MAX } else { 0 },
+            default: Arc::new(Tier { plan: MemberPlan::NONE, numbers, generation: 1 }),
+            inner: RefCell::new(inner),
+            keys: Paged::default(),
+            recent: Vec::new(),
+            preview: None,
+        }
+    }
+
+    /// The plain meter, once `plain_from` has come.
+    pub(super) fn into_plain(mut self, stamp: Stamp) -> HeldMeter {
+        (0..self.keys.len()).for_each(|row| self.catch_up(row, stamp));
+        self.inner.get_mut().set_numbers(&self.default.numbers);
+        self.inner.into_inner()
+    }
+
+    /// The key's numbers, if they are what this plan gives and it has nothing of earlier ones.
+    #[inline(always)]
+    pub fn steady_numbers(&self, row: Row, plan: &MemberPlan, now: Nanos) -> Option<&Numbers> {
+        let key = self.keys.get(row);
+        let tier = key.and_then(|key| key.tier.as_ref()).unwrap_or(&self.default);
+        let is_steady = key.is_none_or(|key| key.past.is_none()) && now < self.plain_from;
+        (is_steady
+            && tier.generation == self.default.generation
+            && tier.plan.is(plan)
+            && tier.numbers.know_offsets(now))
+        .then_some(&tier.numbers)
+    }
+
+    #[inline(never)]
+    pub(super) fn is_ready_steady(&self, row: Row, cost: u64, now: Nanos) -> bool {
+        let mut inner = self.inner.borrow_mut();
+        inner.set_numbers(&self.tier(row).numbers);
+        inner.is_ready(row, cost, now)
+    }
+
+    /// `try_charge`, for a key with [steady numbers](Self::steady_numbers).
+    #[inline(always)]
+    pub fn try_charge_steady(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+        let key = self.keys.get(row);
+        let numbers = &key.and_then(|key| key.tier.as_ref()).unwrap_or(&self.default).numbers;
+        let is_kept = numbers.calendar.is_some() || key.is_some_and(|key| key.kept_until > 0);
+        let inner = self.inner.get_mut();
+        inner.set_numbers(numbers);
+        let (ready_at, usage) = inner.try_charge(row, cost, stamp);
+        if is_kept && ready_at <= stamp.now {
+            self.keep_window(row, usage.fresh_at, stamp.now);
+        }
+        (ready_at, usage)
+    }
+
+    /// Until when the key must be kept for what it has used of a longer period, and for its last calendar window.
+    pub fn kept_until(&self, row: Row) -> (Nanos, Nanos) {
+        (
+            self.past(row).longer.map_or(0, |longer| longer.until),
+            self.keys.get(row).map_or(0, |key| key.kept_until),
+        )
+    }
+
+    fn tier(&self, row: Row) -> &Arc<Tier> {
+        self.keys.get(row).and_then(|key| key.tier.as_ref()).unwrap_or(&self.default)
+    }
+
+    fn past(&self, row: Row) -> Past {
+        self.keys.get(row).and_then(|key| key.past.as_deref()).copied().unwrap_or_default()
+    }
+
+    fn set_past(&mut self, row: Row, past: Past) {
+        if past.carry.is_some() || past.longer.is_some() || past.is_moved {
+            **self.key_mut(row).past.get_or_insert_default() = past;
+        } else if row < self.keys.len() {
+            self.keys[row].past = None;
+        }
+    }
+
+    fn key_mut(&mut self, row: Row) -> &mut KeyPlan {
+        while self.keys.len() <= row {
+            self.keys.push(KeyPlan::default());
+        }
+        &mut self.keys[row]
+    }
+
+    /// Notes the end of a window that follows a calendar, or comes after one that did.
+    fn keep_window(&mut self, row: Row, ends: Nanos, now: Nanos) {
+        let Numbers { per, ref calendar, .. } = self.tier(row).numbers;
+        let is_kept = calendar.is_some() || now < self.kept_until(row).1;
+        // A quarter more, as a month or a day can be longer than the mean.
+        self.key_mut(row).kept_until = if is_kept { ends.saturating_add(per + per / 4) } else { 0 };
+    }
+}
