@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from itertools import cycle
 from statistics import median
 from time import process_time
 
@@ -24,6 +25,22 @@ bucket = paceline.token_bucket(limit=PLENTY, per="1m")
 slots = paceline.concurrency(limit=1)
 
 
+def tiered():
+    rate = paceline.token_bucket(name="rate", limit=PLENTY, per="1s", by="customer")
+    return paceline.chain([rate, paceline.fixed_window(name="monthly", limit=PLENTY, per="1mo", by="customer")])
+
+
+# Limiters of their own, as one that has seen a plan keeps more for each key.
+keyed_with_plans = paceline.fixed_window(limit=PLENTY, per="1m", by="client")
+tiers, tiers_with_plans = tiered(), tiered()
+LIMITS = [{"limit": PLENTY + tier} for tier in range(4)]
+PLANS = [
+    {"rate": PLENTY + tier, "monthly": {"limit": PLENTY + tier, "time_zone": "Europe/Berlin", "start_day": day}}
+    for tier in range(4)
+    for day in range(1, 32)
+]
+
+
 async def limits_hit():
     for key in KEYS:
         assert peer.hit(item, key)
@@ -33,6 +50,17 @@ async def keyed_attempt():
     for key in KEYS:
         lease = keyed.attempt(key=key)
         assert lease.granted and lease.remaining
+
+
+def attempts(limiter, plans):
+    requests = list(zip(KEYS, cycle(plans)))
+
+    async def contender():
+        for key, plan in requests:
+            lease = limiter.attempt(key=key, plan=plan) if plan else limiter.attempt(key=key)
+            assert lease.granted and lease.remaining
+
+    return contender
 
 
 async def aiolimiter_acquire():
@@ -94,6 +122,13 @@ async def main():
         ("async with wait(), on a slot", slot_with, "asyncio.Semaphore", semaphore_with),
     ]:
         report(name, peer_name, "µs", [(await microseconds(ours), await microseconds(theirs)) for _ in range(ROUNDS)])
+    for name, planned, plain in [
+        ("keyed attempt, with a plan", attempts(keyed_with_plans, LIMITS), attempts(keyed, [None])),
+        ("chain with a billing month, with a plan", attempts(tiers_with_plans, PLANS), attempts(tiers, [None])),
+    ]:
+        rounds = [(await microseconds(planned), await microseconds(plain)) for _ in range(ROUNDS)]
+        ours, theirs = map(median, zip(*rounds, strict=True))
+        print(f"  {name:44}{ours:7.2f} µs  {'without one':22}{theirs:7.2f} µs{ours / theirs:7.2f} times as long")
     programs = ["import paceline; paceline.gcra(limit=1, per=1).attempt()", "import limits"]
     starts = [[milliseconds_to_start(program) for program in programs] for _ in range(ROUNDS)]
     report("import to first decision", "import limits", "ms", starts)

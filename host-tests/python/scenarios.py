@@ -10,9 +10,10 @@ from functools import partial
 import paceline
 
 MS = 1_000_000
-LEASE_FIELDS = ["status", "reason", "retry_after_ms", "name", "limit", "remaining", "reset_ms", "waited_ms", "lag_ms"]
+READING_FIELDS = ["name", "limit", "remaining", "used", "would_deny", "reset_ms"]
+LEASE_FIELDS = ["status", "reason", "retry_after_ms", "waited_ms", "lag_ms", *READING_FIELDS]
 EVENTS = ["grant", "denial", "wait", "queue", "overflow", "timeout", "eviction", "change", "circuit"]
-DURATIONS = {"per", "expire_after", "timeout", "cooldown", "within", "relearn_after", "max_pause"}
+DURATIONS = {"per", "expire_after", "timeout", "cooldown", "within", "relearn_after", "max_pause", "block_for"}
 
 
 class ScenarioClock:
@@ -61,6 +62,15 @@ def spelled(options):
     return {name: duration(value) if name in DURATIONS else value for name, value in renamed.items()}
 
 
+def plan_of(plan):
+    """The names of members are the user's own. Bad input is passed on as it is."""
+    if not isinstance(plan, dict):
+        return plan
+    if plan.keys() <= {"limit", "per", "burst", "timeZone", "startDay"}:
+        return spelled(plan)
+    return {name: spelled(numbers) if isinstance(numbers, dict) else numbers for name, numbers in plan.items()}
+
+
 def create(definition, clock):
     options = spelled(definition.get("options", {}))
     # Python's own keywords have one spelling.
@@ -70,7 +80,7 @@ def create(definition, clock):
 
 def matches(actual, expected):
     if isinstance(expected, dict):
-        return all(matches(actual.get(snake(field)), value) for field, value in expected.items())
+        return all(matches(actual.get(field, actual.get(snake(field))), value) for field, value in expected.items())
     if isinstance(expected, list):
         return len(actual) == len(expected) and all(map(matches, actual, expected))
     return actual == expected
@@ -83,6 +93,8 @@ def view(lease):
 def request_of(step, index):
     request = step.get("request", {})
     request = spelled(request) if isinstance(request, dict) else {"cost": request}
+    if "plan" in request:
+        request["plan"] = plan_of(request["plan"])
     if isinstance(request.get("key"), str):
         request["key"] = request["key"].replace("{i}", str(index)).rjust(step.get("padKeyTo", 0), "x")
     return request
@@ -162,7 +174,9 @@ class Run:
 
         options = spelled(definition.get("options", {}))
         members = [self.make(member) for member in definition.get("members", [])]
-        match definition["policy"]:
+        match definition.get("policy"):
+            case None:
+                limiter = paceline.from_definition(definition["definition"], clock=self.clock)
             case "chain":
                 limiter = paceline.chain(members, **options, clock=self.clock)
             case "own":
@@ -199,7 +213,7 @@ class Run:
         limiter = self.limiters[step["on"]] if "on" in step else self.subject
         group = self.groups[step.get("lease")]
         action, argument, name = step["do"], step.get("with"), step.get("as")
-        key = {"key": step["key"]} if "key" in step else {}
+        target = spelled({field: step[field] for field in ("key", "member", "expireAfter") if field in step})
         match action:
             case "attempt":
                 self.groups[name].append(Entry(limiter.attempt(**request)))
@@ -217,13 +231,17 @@ class Run:
             case "keys":
                 return sorted(limiter.keys())
             case "reconfigure":
-                limiter.reconfigure(**spelled(argument) if isinstance(argument, dict) else {"spec": argument})
+                limiter.reconfigure(**spelled(argument) if isinstance(argument, dict) else {"spec": argument}, **target)
             case "pause":
-                limiter.pause(duration(argument), **key)
-            case "adjust" | "sync":
-                getattr(limiter, action)(argument, **key)
-            case "resume" | "reset" | "circuit":
-                return getattr(limiter, action)(**key)
+                limiter.pause(duration(argument), **target)
+            case "adjust" | "sync" | "update":
+                return getattr(limiter, action)(argument, **target)
+            case "resume" | "reset" | "circuit" | "clearOverride" | "definition":
+                return getattr(limiter, snake(action))(**target)
+            case "override":
+                limiter.override(plan_of(argument), **target)
+            case "overrides":
+                return [asdict(one) for one in sorted(limiter.overrides(), key=lambda one: one.key or "")]
             case "delete":
                 return limiter.delete(argument)
             case "log":

@@ -17,6 +17,8 @@ pub enum Input<'a> {
     Option(&'a str),
     /// An argument of a call, in words.
     Argument(&'a str),
+    /// The number of a plan that has this path.
+    InPlan(&'a str),
 }
 
 impl<'a> Input<'a> {
@@ -29,6 +31,7 @@ impl<'a> Input<'a> {
         match self {
             Self::Option(name) => format!("\"{name}\""),
             Self::Argument(words) => words.into(),
+            Self::InPlan(path) => format!("in the plan, \"{path}\""),
         }
     }
 
@@ -40,15 +43,15 @@ impl<'a> Input<'a> {
             Self::Option(name) => {
                 InputError::new_err((ErrorKind::InvalidOption.as_str(), message, name.to_owned()))
             }
-            Self::Argument(_) => bad_request(message),
+            Self::Argument(_) | Self::InPlan(_) => bad_request(message),
         }
     }
 
     #[cold]
     pub fn must_be(self, accepted: &str, given: &Bound<PyAny>) -> PyErr {
         let (function, name) = match self {
-            Self::Option(name) => ("bad_option", name),
-            Self::Argument(name) => ("bad_argument", name),
+            Self::Option(name) => ("bad_option", name.into()),
+            Self::Argument(_) | Self::InPlan(_) => ("bad_argument", self.subject()),
         };
         let module = given.py().import("paceline._errors");
         let error = module.and_then(|module| module.call_method1(function, (name, accepted, given)));
@@ -63,6 +66,16 @@ pub fn bad_request(message: impl Into<String>) -> PyErr {
 
 #[cold]
 pub fn raise(error: paceline::Error) -> PyErr {
+    raise_spelled(error, snake_case)
+}
+
+/// A path in a definition is left as the file has it.
+#[cold]
+pub fn raise_in_definition(error: paceline::Error) -> PyErr {
+    raise_spelled(error, str::to_owned)
+}
+
+fn raise_spelled(error: paceline::Error, spell: fn(&str) -> String) -> PyErr {
     match error.kind() {
         ErrorKind::Closed => ClosedError::new_err(()),
         ErrorKind::OutOfMemory => PyMemoryError::new_err(error.message().to_owned()),
@@ -71,11 +84,11 @@ pub fn raise(error: paceline::Error) -> PyErr {
             let (mut message, mut rest) = (String::new(), error.message());
             for option in error.named_options() {
                 if let Some((before, after)) = rest.split_once(option) {
-                    message.extend([before, &snake_case(option)]);
+                    message.extend([before, &spell(option)]);
                     rest = after;
                 }
             }
-            InputError::new_err((kind.as_str(), message + rest, error.option().map(snake_case)))
+            InputError::new_err((kind.as_str(), message + rest, error.option().map(spell)))
         }
     }
 }

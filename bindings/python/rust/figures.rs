@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use paceline::{Answer, MAX_COUNT, Member, Nanos, Reading, Status, StoreError};
+use paceline::{Answer, MAX_COUNT, Member, Nanos, Reading, Status, StoreError, StoreErrorKind};
 
 /// What a lease needs to know of a member.
 #[derive(Clone, Default)]
@@ -11,11 +11,12 @@ pub struct Label {
     pub name: Option<String>,
     pub period: Option<Nanos>,
     pub holds: bool,
+    pub is_dry_run: bool,
 }
 
 impl From<Member> for Label {
-    fn from(Member { name, period, holds, .. }: Member) -> Self {
-        Self { name, period, holds }
+    fn from(Member { name, period, holds, is_enforced, .. }: Member) -> Self {
+        Self { name, period, holds, is_dry_run: !is_enforced }
     }
 }
 
@@ -34,6 +35,12 @@ pub struct Figures {
     /// Why a store failed, if `on_error` gave this answer.
     pub error: Option<Box<StoreError>>,
 }
+
+/// A label's name, its period and whether it is a dry run; then a reading's limit, what remains, the time to the
+/// reset, what is used, and whether it would deny.
+type Row = ((Option<String>, Option<Nanos>, bool), (u64, u64, Option<Nanos>, u64, bool));
+/// What a pickle has: the rows, the index of the one that speaks, its name, the time waited, and a store's failure.
+pub type Detail = (Vec<Row>, usize, Option<String>, Nanos, Option<(String, String)>);
 
 impl Figures {
     #[inline]
@@ -54,6 +61,33 @@ impl Figures {
     pub fn refusal(reason: Cow<'static, str>, retry_after: Option<Nanos>) -> Self {
         let is_abandoned = matches!(&*reason, "aborted" | "closed");
         Self { reason: Some(reason), is_abandoned, retry_after, ..Self::default() }
+    }
+
+    pub fn detail(&self) -> Detail {
+        let rows = (self.labels.iter().zip(&self.readings)).map(|(label, it)| {
+            (
+                (label.name.clone(), label.period, label.is_dry_run),
+                (it.limit, it.remaining, it.reset, it.used, it.would_deny),
+            )
+        });
+        let error = self.error.as_ref().map(|error| (error.kind.as_str().into(), error.message.clone()));
+        (rows.collect(), self.decisive, self.name().map(String::from), self.waited, error)
+    }
+
+    pub fn load(&mut self, (rows, decisive, name, waited, error): Detail) {
+        let reading = |&(_, (limit, remaining, reset, used, would_deny)): &Row| {
+            let mut reading = Reading::new(limit, remaining, reset);
+            (reading.used, reading.would_deny) = (used, would_deny);
+            reading
+        };
+        self.readings = rows.iter().map(reading).collect();
+        let names = rows.into_iter().map(|(label, _)| label).chain([(name, None, false)]);
+        self.labels = names
+            .map(|(name, period, is_dry_run)| Label { name, period, holds: false, is_dry_run })
+            .collect();
+        (self.decisive, self.waited) = (decisive, waited);
+        self.error =
+            error.map(|(code, text)| Box::new(StoreError::new(StoreErrorKind::from_code(&code), text)));
     }
 
     pub fn holds(&self) -> bool {

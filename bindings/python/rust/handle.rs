@@ -1,4 +1,4 @@
-//! A limiter in an engine. `_base.py` extends it with the calls that block or run the user's work.
+//! A limiter in an engine. `control.rs` extends it, and `_base.py` adds the calls that block or run the user's work.
 
 use std::sync::Mutex;
 
@@ -7,16 +7,14 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::PyString;
 
-use crate::errors::{Errors, Input, finalize, raise};
-use crate::http::read_rate_headers;
+use crate::errors::{Errors, finalize, raise, raise_in_definition};
 use crate::lease::Lease;
 use crate::owner::Owner;
 use crate::pending::PendingLease;
 use crate::request::OwnedRequest;
 use crate::runtime::{self, Runtime, host_of};
-use crate::shared::{self, Call};
 use crate::state::State;
 use crate::ticket::{self, Ticket, Turn};
 use crate::values::{self, Given};
@@ -26,15 +24,13 @@ use crate::{lock, options, partitions};
 type Argument<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 /// The stand-ins of members of one's own.
 type Hosts<'py> = Vec<Bound<'py, PyAny>>;
-/// The calls to its store, if the limiter is shared.
-type Told = Option<Vec<Py<Call>>>;
 /// The fields of `Statistics`, in order.
 type Counts = [u64; 8];
 
 struct Place {
     runtime: Py<Runtime>,
     id: LimiterId,
-    /// Its first member, which for a table or a stand-in is itself.
+    /// Its first member when it was built, which for a table or a stand-in is itself.
     member: MemberId,
     /// If it is shared.
     alias: Option<LimiterId>,
@@ -76,6 +72,10 @@ impl Drop for Place {
 pub struct Handle(Mutex<Place>);
 
 impl Handle {
+    pub fn new(runtime: Py<Runtime>, id: u64) -> PyResult<Self> {
+        Ok(Self(Mutex::new(Place::new(runtime, id)?)))
+    }
+
     #[inline]
     pub fn place<'py>(&self, py: Python<'py>) -> (Bound<'py, Runtime>, LimiterId) {
         let place = lock(&self.0);
@@ -90,7 +90,7 @@ impl Handle {
         lock(&self.0).member
     }
 
-    fn is_shared(&self) -> bool {
+    pub fn is_shared(&self) -> bool {
         lock(&self.0).alias.is_some()
     }
 
@@ -106,7 +106,7 @@ impl Handle {
 }
 
 /// Makes a call, and serves whoever it lets through.
-fn call<T>(
+pub fn call<T>(
     limiter: &Bound<Handle>,
     request: &OwnedRequest,
     mut act: impl FnMut(&mut Engine, LimiterId, Key, Nanos) -> paceline::Result<T>,
@@ -117,23 +117,8 @@ fn call<T>(
     runtime::serve(&runtime).map(|()| value)
 }
 
-/// The same for a call that a shared limiter takes to its store.
-fn tell(
-    limiter: &Bound<Handle>,
-    request: &OwnedRequest,
-    mut act: impl FnMut(&mut Engine, LimiterId, Key, Nanos) -> paceline::Result<()>,
-) -> PyResult<Told> {
-    let (runtime, ()) = partitions::call(limiter, request, |state, id, request| {
-        act(&mut state.engine, id, request.key, state.now)
-    })?;
-    let mut errors = Errors::default();
-    let calls = shared::send_calls(&runtime, &mut errors);
-    errors.note(limiter.py(), runtime::serve(&runtime));
-    errors.finish().map(|()| limiter.get().is_shared().then_some(calls))
-}
-
 /// The same, with the members of one's own that the call meets.
-fn call_with_own<'py, T>(
+pub fn call_with_own<'py, T>(
     limiter: &Bound<'py, Handle>,
     request: &OwnedRequest,
     mut act: impl FnMut(&mut State, LimiterId, &paceline::Request) -> paceline::Result<T>,
@@ -165,33 +150,23 @@ fn peek_own<'py>(
 
 #[pymethods]
 impl Handle {
-    #[new]
-    #[pyo3(signature = (runtime, id, /, *_args, **_kwargs))]
-    fn new(
-        runtime: Py<Runtime>,
-        id: u64,
-        _args: &Bound<PyTuple>,
-        _kwargs: Option<&Bound<PyDict>>,
-    ) -> PyResult<Self> {
-        Ok(Self(Mutex::new(Place::new(runtime, id)?)))
-    }
-
     fn __reduce__(&self) -> PyResult<()> {
         Err(PyTypeError::new_err("a limiter cannot be copied or pickled; use snapshot() and restore()"))
     }
 
     /// Answers now.
     #[pyo3(
-        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED),
-        text_signature = "($self, cost=1, *, key=None, priority=0)"
+        signature = (cost = Given::OMITTED, *, key = None, plan = None, priority = Given::OMITTED),
+        text_signature = "($self, cost=1, *, key=None, plan=None, priority=0)"
     )]
     fn attempt<'py>(
         slf: &Bound<'py, Self>,
         cost: Given,
         key: Argument,
+        plan: Argument,
         priority: Given,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let request = OwnedRequest::read(cost.get(), key, priority.get(), None)?;
+        let request = OwnedRequest::read(cost.get(), key, plan, priority.get(), None)?;
         let lease = match ticket::ask(slf, request, Mode::Attempt, Owner::this_thread())? {
             Turn::Ready(lease) => lease,
             Turn::Waiting(ticket) => {
@@ -203,18 +178,22 @@ impl Handle {
 
     /// What `attempt` would answer. It charges and counts nothing.
     #[pyo3(
-        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED),
-        text_signature = "($self, cost=1, *, key=None, priority=0)"
+        signature = (cost = Given::OMITTED, *, key = None, plan = None, priority = Given::OMITTED),
+        text_signature = "($self, cost=1, *, key=None, plan=None, priority=0)"
     )]
     fn peek<'py>(
         slf: &Bound<'py, Self>,
         cost: Given,
         key: Argument,
+        plan: Argument,
         priority: Given,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, request) = (slf.py(), OwnedRequest::read(cost.get(), key, priority.get(), None)?);
+        let (py, request) = (slf.py(), OwnedRequest::read(cost.get(), key, plan, priority.get(), None)?);
         if slf.getattr(intern!(py, "_stores"))?.is_truthy()? {
-            return slf.call_method1(intern!(py, "_peek_shared"), (request.to_python(py, None)?,));
+            let for_own = request.to_python(py, None)?;
+            let ticket = Ticket::open(slf, request, Mode::Peek, Owner::this_thread(), false)?;
+            let lease = slf.call_method1(intern!(py, "_finish_attempt"), (ticket,))?;
+            return Self::_peek_own(slf, &for_own, lease.cast_into()?);
         }
         let (figures, own) = call_with_own(slf, &request, |state, id, request| {
             let mut answer = state.engine.peek(id, request, state.now)?;
@@ -226,96 +205,34 @@ impl Handle {
 
     /// Waits its turn, then answers. A refusal is a lease too. Cancelling frees the place, and charges nothing.
     #[pyo3(
-        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED, timeout = None),
-        text_signature = "($self, cost=1, *, key=None, priority=0, timeout=None)"
+        signature = (cost = Given::OMITTED, *, key = None, plan = None, priority = Given::OMITTED, timeout = None),
+        text_signature = "($self, cost=1, *, key=None, plan=None, priority=0, timeout=None)"
     )]
     fn acquire(
         slf: Py<Self>,
         cost: Given,
         key: Argument,
+        plan: Argument,
         priority: Given,
         timeout: Argument,
     ) -> PyResult<PendingLease> {
-        Ok(PendingLease::new(slf, OwnedRequest::read(cost.get(), key, priority.get(), timeout)?, false))
+        Ok(PendingLease::new(slf, OwnedRequest::read(cost.get(), key, plan, priority.get(), timeout)?, false))
     }
 
     /// Like `acquire`, but raises `LimitError` on a refusal.
     #[pyo3(
-        signature = (cost = Given::OMITTED, *, key = None, priority = Given::OMITTED, timeout = None),
-        text_signature = "($self, cost=1, *, key=None, priority=0, timeout=None)"
+        signature = (cost = Given::OMITTED, *, key = None, plan = None, priority = Given::OMITTED, timeout = None),
+        text_signature = "($self, cost=1, *, key=None, plan=None, priority=0, timeout=None)"
     )]
     fn wait(
         slf: Py<Self>,
         cost: Given,
         key: Argument,
+        plan: Argument,
         priority: Given,
         timeout: Argument,
     ) -> PyResult<PendingLease> {
-        Ok(PendingLease::new(slf, OwnedRequest::read(cost.get(), key, priority.get(), timeout)?, true))
-    }
-
-    /// Holds everyone, or one key. A pause never shortens another.
-    #[pyo3(signature = (duration, *, key = Given::OMITTED))]
-    fn pause(slf: &Bound<Self>, duration: &Bound<PyAny>, key: Given) -> PyResult<Told> {
-        let duration = values::duration(duration, Input::Argument("the pause"))?;
-        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
-            engine.pause(id, duration, key, now)
-        })
-    }
-
-    /// Ends the pause of everyone, or of one key.
-    #[pyo3(signature = (*, key = Given::OMITTED))]
-    fn resume(slf: &Bound<Self>, key: Given) -> PyResult<Told> {
-        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.resume(id, key))
-    }
-
-    /// Gives permits, or takes them if `delta` is negative.
-    #[pyo3(signature = (delta, *, key = Given::OMITTED))]
-    fn adjust(slf: &Bound<Self>, delta: &Bound<PyAny>, key: Given) -> PyResult<Told> {
-        let delta =
-            values::whole(delta, Input::Argument("the delta"), -(MAX_COUNT as i64)..=MAX_COUNT as i64)?;
-        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, now| {
-            engine.adjust(id, delta, key, now)
-        })
-    }
-
-    /// Forgets the usage of one key, or all usage, pauses and held time.
-    #[pyo3(signature = (*, key = Given::OMITTED))]
-    fn reset(slf: &Bound<Self>, key: Given) -> PyResult<Told> {
-        tell(slf, &OwnedRequest::for_control(&key)?, |engine, id, key, _| engine.reset(id, key))
-    }
-
-    /// Follows a response's rate headers: drains to what remains, and pauses if told to. It only tightens.
-    #[pyo3(signature = (headers, *, key = Given::OMITTED, **options))]
-    fn sync(
-        slf: &Bound<Self>,
-        headers: &Bound<PyAny>,
-        key: Given,
-        options: Option<Bound<PyDict>>,
-    ) -> PyResult<Told> {
-        let (py, request) = (slf.py(), OwnedRequest::for_control(&key)?);
-        let options = options.unwrap_or_else(|| PyDict::new(py));
-        let parsed = read_rate_headers(headers, &options, slf.get().place(py).0.get().wall(py)?)?;
-        if slf.get().is_shared() {
-            return tell(slf, &request, |engine, id, key, now| parsed.apply(engine, id, key, now));
-        }
-        let apply = |state: &mut State, id, request: &paceline::Request| {
-            parsed.apply(&mut state.engine, id, request.key, state.now)
-        };
-        let ((), own) = call_with_own(slf, &request, apply)?;
-        key.get().map(|key| options.set_item("key", key)).transpose()?;
-        own.iter().try_for_each(|host| host.call_method1("_sync_record", (headers, &options)).map(drop))?;
-        Ok(None)
-    }
-
-    /// In manual mode, adds one period's permits and returns True. Otherwise returns False.
-    fn replenish(slf: &Bound<Self>) -> PyResult<bool> {
-        let (mut any, own) =
-            call_with_own(slf, &OwnedRequest::PLAIN, |state, id, _| state.engine.replenish(id, state.now))?;
-        for host in own {
-            any |= host.getattr("_record")?.call_method0("replenish")?.is_truthy()?;
-        }
-        Ok(any)
+        Ok(PendingLease::new(slf, OwnedRequest::read(cost.get(), key, plan, priority.get(), timeout)?, true))
     }
 
     /// The live keys.
@@ -389,6 +306,14 @@ impl Handle {
         self.read(py, |engine, id| Ok(engine.members(id)?.iter().map(|member| member.limit).collect()))
     }
 
+    fn _member_ids(&self, py: Python) -> PyResult<Vec<u64>> {
+        self.read(py, |engine, id| Ok(engine.members(id)?.iter().map(|member| member.id.to_bits()).collect()))
+    }
+
+    fn _definition(&self, py: Python) -> PyResult<String> {
+        self.read(py, |engine, id| engine.definition(id))
+    }
+
     fn _member(&self, py: Python, name: &Bound<PyString>) -> PyResult<Option<u64>> {
         let name = values::text(name)?;
         Ok(self.read(py, |engine, id| engine.member(id, &name))?.map(LimiterId::to_bits))
@@ -418,18 +343,20 @@ impl Handle {
     }
 
     /// Makes a request that waits.
-    #[pyo3(signature = (cost, key, priority, timeout, *, is_run = false, in_task = false))]
+    #[pyo3(signature = (cost, key, plan, priority, timeout, *, is_run = false, in_task = false))]
+    #[allow(clippy::too_many_arguments)]
     fn _ticket<'py>(
         slf: &Bound<'py, Self>,
         cost: &Bound<PyAny>,
         key: Argument,
+        plan: Argument,
         priority: &Bound<PyAny>,
         timeout: Argument,
         is_run: bool,
         in_task: bool,
     ) -> PyResult<Bound<'py, Ticket>> {
         let owner = if in_task { Owner::this_task(slf.py())? } else { Owner::this_thread() };
-        let request = OwnedRequest::read(Some(cost), key, Some(priority), timeout)?;
+        let request = OwnedRequest::read(Some(cost), key, plan, Some(priority), timeout)?;
         Ticket::open(slf, request, Mode::Acquire, owner, is_run)
     }
 
@@ -438,13 +365,20 @@ impl Handle {
         slf: &Bound<'py, Self>,
         cost: &Bound<PyAny>,
         key: Argument,
+        plan: Argument,
         priority: &Bound<PyAny>,
         is_peek: bool,
         in_task: bool,
     ) -> PyResult<Bound<'py, Ticket>> {
         let owner = if in_task { Owner::this_task(slf.py())? } else { Owner::this_thread() };
         let mode = if is_peek { Mode::Peek } else { Mode::Attempt };
-        Ticket::open(slf, OwnedRequest::read(Some(cost), key, Some(priority), None)?, mode, owner, false)
+        Ticket::open(
+            slf,
+            OwnedRequest::read(Some(cost), key, plan, Some(priority), None)?,
+            mode,
+            owner,
+            false,
+        )
     }
 
     /// Finishes a peek that the built-in members have answered with `lease`.
@@ -453,27 +387,18 @@ impl Handle {
         request: &Bound<PyAny>,
         lease: Bound<'py, Lease>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let request = OwnedRequest::read(Some(request), None, None, None)?;
+        let request = OwnedRequest::of(request)?;
         peek_own(lease, call_with_own(slf, &request, |_, _, _| Ok(()))?.1, &request)
     }
 
-    fn _ask_for_available(slf: &Bound<Self>, request: &Bound<PyAny>) -> PyResult<Told> {
-        let request = OwnedRequest::read(Some(request), None, None, None)?;
-        tell(slf, &request, |engine, id, key, _| engine.ask_store_for_available(id, key))
-    }
-
-    fn _ask_for_keys(slf: &Bound<Self>) -> PyResult<Told> {
-        tell(slf, &OwnedRequest::PLAIN, |engine, id, _, _| engine.ask_store_for_keys(id))
-    }
-
-    /// Sends the calls that the engine has left.
+    /// Sends the calls that the engine has left, and wakes whoever it lets through.
     fn _serve(&self, py: Python) -> PyResult<()> {
         runtime::serve(&self.place(py).0)
     }
 
     /// Whether only this thread could end the `refusal` that a peek at the request gave.
     fn _would_deadlock(slf: &Bound<Self>, request: &Bound<PyAny>, refusal: &Bound<Lease>) -> PyResult<bool> {
-        let request = OwnedRequest::read(Some(request), None, None, None)?;
+        let request = OwnedRequest::of(request)?;
         let has_stores = slf.getattr(intern!(slf.py(), "_stores"))?.is_truthy()?;
         let (runtime, would) = partitions::call(slf, &request, |state, id, request| {
             state.would_deadlock(id, request, &refusal.get().figures, has_stores)
@@ -483,9 +408,9 @@ impl Handle {
 
     /// `parts` are the limiters whose runs count as its own.
     fn _statistics(slf: &Bound<Self>, request: &Bound<PyAny>, parts: Vec<u64>) -> PyResult<Counts> {
-        let (py, owned) = (slf.py(), OwnedRequest::read(Some(request), None, None, None)?);
+        let (py, owned) = (slf.py(), OwnedRequest::of(request)?);
         let ((mut sum, runs), own) = call_with_own(slf, &owned, |state, id, request| {
-            let sum = state.engine.statistics(id, request.key, state.now)?;
+            let sum = state.engine.statistics_under(id, request.key, request.plan, state.now)?;
             let chosen = match request.key {
                 Key::None => Vec::new(),
                 key => state.engine.partitions_met(id, key)?,
@@ -531,6 +456,17 @@ impl Handle {
             state.engine.reconfigure(id, &changes, state.now)
         })?;
         runtime::serve(&runtime)
+    }
+
+    /// The caller is to serve the runtime, once it has read the new name.
+    fn _update(&self, py: Python, json: &str) -> PyResult<()> {
+        let (runtime, id) = self.place(py);
+        drop(runtime.get().lock_now(py)?);
+        let updated = runtime.get().with_zones(py, |state| {
+            state.labels = Default::default();
+            state.engine.update(id, json, state.now)
+        })?;
+        updated.map_err(raise_in_definition)
     }
 
     fn _restore(slf: &Bound<Self>, snapshot: PyBackedBytes) -> PyResult<()> {

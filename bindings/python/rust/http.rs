@@ -1,6 +1,6 @@
 //! The core's headers, client keys and presets.
 
-use paceline::{HeaderFamilies, Nanos, Preset, RateHeaders, Standing};
+use paceline::{HeaderFamilies, MAX_COUNT, Nanos, Preset, RateHeaders, Standing};
 use pyo3::prelude::*;
 
 use crate::errors::{raise, snake_case};
@@ -50,7 +50,9 @@ pub fn rate_limit_headers(
     let Figures { labels, readings, decisive, retry_after, .. } = &lease.figures;
     let standings: Vec<_> = (labels.iter().zip(readings))
         .map(|(label, reading)| {
-            let standing = Standing::new(reading.limit, reading.remaining).reset(reading.reset);
+            // A dry run limits nobody, so it has nothing to tell a client.
+            let limit = if label.is_dry_run { MAX_COUNT } else { reading.limit };
+            let standing = Standing::new(limit, reading.remaining).reset(reading.reset);
             standing.name(label.name.as_deref()).period(label.period)
         })
         .collect();

@@ -3,16 +3,17 @@
 use std::collections::hash_map::Entry;
 use std::sync::Mutex;
 
-use paceline::{Engine, Key, LimiterId, Mode, Nanos, Outcome, Reading, StoreError, StoreErrorKind};
-use pyo3::exceptions::{PyException, PyGeneratorExit, PyTypeError};
+use paceline::{Engine, Key, LimiterId, Mode, Nanos, Outcome};
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
+use crate::act::Act;
 use crate::deadlock::KeyHashes;
-use crate::errors::{Errors, Input, LimitError, finalize, raise};
-use crate::figures::{Figures, Label};
+use crate::errors::{Errors, LimitError, finalize, raise};
+use crate::figures::{Detail, Figures};
 use crate::handle::Handle;
 use crate::lock;
 use crate::owner::Owner;
@@ -22,39 +23,6 @@ use crate::runtime::{self, Runtime};
 use crate::shared::{self, Acts, store_error};
 use crate::state::{Held, State};
 use crate::values::{MILLISECOND, millis, seconds};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Act {
-    Release,
-    Refund,
-    Report(Outcome),
-}
-
-impl Act {
-    fn failure(kind: Option<&Bound<PyAny>>) -> PyResult<Self> {
-        let outcome = match kind {
-            None => Outcome::Failure,
-            Some(kind) if kind.eq("throttled")? => Outcome::Throttled,
-            Some(kind) => {
-                return Err(Input::Argument("a failure's kind").must_be("\"throttled\" or None", kind));
-            }
-        };
-        Ok(Self::Report(outcome))
-    }
-
-    /// What it says of the work that it ended with `error`, which is `None` if it went well.
-    pub fn after(error: &Bound<PyAny>) -> Self {
-        if error.is_none() {
-            Self::Report(Outcome::Success)
-        } else if error.is_instance_of::<LimitError>() || error.is_instance_of::<PyGeneratorExit>() {
-            // Neither another limiter's refusal nor a reader who has had enough says how healthy a service is.
-            Self::Release
-        } else {
-            // This includes a cancellation, which is how a deadline ends a call that hangs.
-            Self::Report(Outcome::Failure)
-        }
-    }
-}
 
 enum Grant {
     /// A refusal, or a peek.
@@ -349,11 +317,6 @@ impl Lease {
     }
 }
 
-/// A name, a period, a limit, what remains and the time to the reset.
-type Row = (Option<String>, Option<Nanos>, u64, u64, Option<Nanos>);
-/// The rows, the index of the one that speaks, its name, the time waited, and a store's failure.
-type Detail = (Vec<Row>, usize, Option<String>, Nanos, Option<(String, String)>);
-
 fn whole_millis(nanos: Option<Nanos>) -> Option<u64> {
     nanos.map(|nanos| nanos.div_ceil(MILLISECOND))
 }
@@ -371,15 +334,7 @@ impl Lease {
     ) -> Self {
         let mut figures =
             reason.map(|reason| Figures::refusal(reason.into(), retry_after)).unwrap_or_default();
-        if let Some((rows, decisive, name, waited, error)) = detail {
-            figures.readings =
-                rows.iter().map(|&(_, _, limit, left, reset)| Reading::new(limit, left, reset)).collect();
-            let names = rows.into_iter().map(|(name, period, ..)| (name, period)).chain([(name, None)]);
-            figures.labels = names.map(|(name, period)| Label { name, period, holds: false }).collect();
-            (figures.decisive, figures.waited) = (decisive, waited);
-            figures.error =
-                error.map(|(code, text)| Box::new(StoreError::new(StoreErrorKind::from_code(&code), text)));
-        }
+        detail.into_iter().for_each(|detail| figures.load(detail));
         Self {
             figures,
             grant: Grant::Own(Mutex::new(hand_back)),
@@ -395,18 +350,10 @@ impl Lease {
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyType>, impl IntoPyObject<'py> + use<'py>)> {
-        let Figures { reason: Some(reason), retry_after, labels, readings, decisive, waited, .. } =
-            &self.figures
-        else {
+        let Figures { reason: Some(reason), retry_after, .. } = &self.figures else {
             return Err(PyTypeError::new_err("a granted lease cannot be copied or pickled"));
         };
-        let rows = (labels.iter().zip(readings)).map(|(label, reading)| {
-            (label.name.clone(), label.period, reading.limit, reading.remaining, reading.reset)
-        });
-        let error =
-            self.figures.error.as_ref().map(|error| (error.kind.as_str().into(), error.message.clone()));
-        let detail: Detail = (rows.collect(), *decisive, self.name().map(String::from), *waited, error);
-        Ok((py.get_type::<Self>(), (reason.to_string(), *retry_after, py.None(), detail)))
+        Ok((py.get_type::<Self>(), (reason.to_string(), *retry_after, py.None(), self.figures.detail())))
     }
 
     #[getter]
@@ -454,6 +401,16 @@ impl Lease {
     }
 
     #[getter]
+    fn used(&self) -> u64 {
+        self.figures.reading().used
+    }
+
+    #[getter]
+    fn would_deny(&self) -> bool {
+        self.figures.readings.iter().any(|reading| reading.would_deny)
+    }
+
+    #[getter]
     fn reset_ms(&self) -> Option<u64> {
         whole_millis(self.figures.reading().reset)
     }
@@ -463,8 +420,15 @@ impl Lease {
         static LIMIT_READING: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let class = LIMIT_READING.import(py, "paceline._statistics", "LimitReading")?;
         (self.figures.labels.iter().zip(&self.figures.readings))
-            .map(|(label, reading)| {
-                class.call1((&label.name, reading.limit, reading.remaining, whole_millis(reading.reset)))
+            .map(|(label, it)| {
+                class.call1((
+                    &label.name,
+                    it.limit,
+                    it.remaining,
+                    whole_millis(it.reset),
+                    it.used,
+                    it.would_deny,
+                ))
             })
             .collect()
     }
@@ -515,7 +479,7 @@ impl Lease {
         self.end_and_wait(py, Act::failure(kind)?)
     }
 
-    /// Replaces the estimate with the real cost. Units that it does not name stay as charged.
+    /// Replaces the estimate with the real cost, once for each unit. Units that it does not name stay as charged.
     fn settle(&self, py: Python, cost: &Bound<PyAny>) -> PyResult<()> {
         self.settle_now(py, cost).and_then(|()| self.wait_for_stores(py))
     }

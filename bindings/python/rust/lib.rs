@@ -10,6 +10,8 @@
 
 #![forbid(unsafe_code)]
 
+mod act;
+mod control;
 mod deadlock;
 mod errors;
 mod figures;
@@ -21,6 +23,7 @@ mod options;
 mod owner;
 mod partitions;
 mod pending;
+mod plans;
 mod request;
 mod retry;
 mod runs;
@@ -31,6 +34,7 @@ mod ticket;
 mod timers;
 mod values;
 mod waiters;
+mod zones;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -39,6 +43,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 mod _native {
     #[pymodule_export]
     use super::{
+        control::Control,
         handle::Handle,
         http::{ClientKeys, ip_key, parse_rate_headers, parse_retry_after, rate_limit_headers, tiers},
         lease::Lease,

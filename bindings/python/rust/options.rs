@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDelta, PyString};
 
 use crate::errors::Input;
-use crate::values;
+use crate::{values, zones};
 
 const MAX_OPTIONS: usize = 64;
 /// The options that are dicts. An empty one has no names for the core to check.
@@ -22,13 +22,14 @@ pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {
         let name = values::printed(&name)?;
         let (input, is_group) = (Input::Option(&name), GROUPS.contains(&&*name));
         match values::items(&value, input, MAX_OPTIONS)? {
-            None => add(&mut options, &name, &value)?,
+            None => add(&mut options, &name, &value, input)?,
             Some(nested) if !is_group && nested.iter().all(|(_, value)| value.is_none()) => {
-                add(&mut options, &name, &value)?
+                add(&mut options, &name, &value, input)?
             }
             Some(nested) => {
                 for (inner, value) in nested {
-                    add(&mut options, &format!("{name}.{}", values::printed(&inner)?), &value)?;
+                    let name = format!("{name}.{}", values::printed(&inner)?);
+                    add(&mut options, &name, &value, Input::Option(&name))?;
                 }
             }
         }
@@ -36,8 +37,7 @@ pub fn read(given: &Bound<PyAny>) -> PyResult<Options> {
     Ok(options)
 }
 
-fn add(options: &mut Options, name: &str, given: &Bound<PyAny>) -> PyResult<()> {
-    let input = Input::Option(name);
+pub fn add(options: &mut Options, name: &str, given: &Bound<PyAny>, input: Input) -> PyResult<()> {
     let value = if given.is_none() {
         return Ok(());
     } else if let Ok(flag) = given.cast::<PyBool>() {
@@ -48,8 +48,10 @@ fn add(options: &mut Options, name: &str, given: &Bound<PyAny>) -> PyResult<()> 
         Value::NumberOrSeconds(values::printed(given)?.to_string())
     } else if given.is_instance_of::<PyDelta>() {
         Duration::from_nanos(values::duration(given, input)?).into()
+    } else if let Some(zone) = zones::name_of(given)? {
+        Value::Text(zone)
     } else {
-        return Err(input.must_be("a number, text, a timedelta or a bool", given));
+        return Err(input.must_be("a number, text, a timedelta, a ZoneInfo with a key, or a bool", given));
     };
     options.set(name, value);
     Ok(())

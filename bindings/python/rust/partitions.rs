@@ -1,4 +1,4 @@
-//! Calls that may stop to have the user's `by` function or factory called, and are then made again.
+//! Calls that may stop for the user's `by` function or factory, or for a time zone, and are then made again.
 
 use paceline::{Engine, LimiterId, MemberId, Need, Request};
 use pyo3::intern;
@@ -11,6 +11,7 @@ use crate::request::OwnedRequest;
 use crate::runtime::{self, Runtime, host_of};
 use crate::state::State;
 use crate::values::given_key;
+use crate::zones;
 
 /// A table's answer to a need.
 pub struct Supply<'py> {
@@ -60,12 +61,15 @@ fn supply_and_call<'py, T>(
 ) -> PyResult<(Bound<'py, Runtime>, T, Vec<Supply<'py>>)> {
     let (py, mut supplies) = (limiter.py(), Vec::new());
     loop {
-        let Some(need @ (Need::Key { table } | Need::Partition { table, .. })) = error.need() else {
-            return runtime::serve(&runtime).and_then(|()| Err(raise(error)));
-        };
-        let table = host_of(&runtime, *table)?;
-        runtime::serve(&runtime)?;
-        supplies.push(answer(table, need, request)?);
+        if let Some(need @ (Need::Key { table } | Need::Partition { table, .. })) = error.need() {
+            let table = host_of(&runtime, *table)?;
+            runtime::serve(&runtime)?;
+            supplies.push(answer(table, need, request)?);
+        } else {
+            runtime::serve(&runtime)?;
+            let Some(need) = error.zone_need() else { return Err(raise(error)) };
+            zones::supply(py, runtime.get(), need)?;
+        }
         // A first partition may have moved the limiter to its own clock.
         let id;
         (runtime, id) = limiter.get().place(py);

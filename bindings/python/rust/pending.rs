@@ -11,9 +11,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
+use crate::act::Act;
 use crate::errors::{Errors, finalize};
 use crate::handle::Handle;
-use crate::lease::{Act, Lease};
+use crate::lease::Lease;
 use crate::lock;
 use crate::owner::Owner;
 use crate::request::OwnedRequest;

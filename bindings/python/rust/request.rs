@@ -1,12 +1,13 @@
 //! The arguments of a request, read once and lent to the core as often as it takes.
 
-use paceline::{Cost, Key, Nanos, Request};
+use paceline::{Cost, Key, Nanos, Plan, Request};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyInt, PyString, PyTuple, PyType};
 
 use crate::errors::{Input, bad_request};
+use crate::plans;
 use crate::values::{self, Given};
 
 const MAX_NAMES: usize = 1024;
@@ -27,6 +28,7 @@ enum OwnedKey {
 pub struct OwnedRequest {
     cost: OwnedCost,
     key: OwnedKey,
+    plan: Option<Plan>,
     priority: i32,
     pub timeout: Option<Nanos>,
     /// As the caller gave it, for the caller's own functions. A mapping is copied, as the caller may change it.
@@ -87,6 +89,7 @@ impl OwnedRequest {
     pub const PLAIN: Self = Self {
         cost: OwnedCost::Permits(1),
         key: OwnedKey::None,
+        plan: None,
         priority: 0,
         timeout: None,
         given_key: None,
@@ -94,7 +97,13 @@ impl OwnedRequest {
 
     /// `cost` may be a whole `Request`.
     #[inline]
-    pub fn read(cost: Argument, key: Argument, priority: Argument, timeout: Argument) -> PyResult<Self> {
+    pub fn read(
+        cost: Argument,
+        key: Argument,
+        plan: Argument,
+        priority: Argument,
+        timeout: Argument,
+    ) -> PyResult<Self> {
         let priority = match priority {
             None => 0,
             Some(given) => {
@@ -105,20 +114,22 @@ impl OwnedRequest {
         if let Some(whole) = cost.filter(|cost| cost.is_instance_of::<PyTuple>())
             && whole.is_instance(request_type(whole.py())?)?
         {
-            if key.is_some() || priority != 0 || timeout.is_some() {
-                return Err(bad_request("give a Request, or key, priority and timeout, but not both"));
+            if key.is_some() || plan.is_some() || priority != 0 || timeout.is_some() {
+                return Err(bad_request("give a Request, or key, plan, priority and timeout, but not both"));
             }
-            let (cost, key, priority, timeout): (Bound<_>, Option<_>, _, Option<_>) = whole.extract()?;
+            let (cost, key, priority, timeout, plan): (Bound<_>, Option<_>, _, Option<_>, Option<_>) =
+                whole.extract()?;
             if cost.is_instance_of::<PyTuple>() {
                 return Err(Input::Argument("a Request's cost").must_be("an int or a dict", &cost));
             }
-            return Self::read(Some(&cost), key.as_ref(), Some(&priority), timeout.as_ref());
+            return Self::read(Some(&cost), key.as_ref(), plan.as_ref(), Some(&priority), timeout.as_ref());
         }
         let cost = cost.map_or(Ok(OwnedCost::Permits(1)), OwnedCost::read)?;
         let (key, given_key) = key.map(|key| OwnedKey::read(key, false)).transpose()?.unzip();
         Ok(Self {
             cost,
             key: key.unwrap_or(OwnedKey::None),
+            plan: plan.map(plans::read).transpose()?,
             priority,
             timeout: timeout
                 .map(|given| values::duration(given, Input::Argument("the timeout")))
@@ -127,8 +138,12 @@ impl OwnedRequest {
         })
     }
 
+    pub fn of(request: &Bound<PyAny>) -> PyResult<Self> {
+        Self::read(Some(request), None, None, None, None)
+    }
+
     pub fn for_key(key: Argument) -> PyResult<Self> {
-        Self::read(None, key, None, None)
+        Self::read(None, key, None, None, None)
     }
 
     /// Leaving the key out of a control call means everyone, so one that came out empty is refused.
@@ -149,7 +164,7 @@ impl OwnedRequest {
         self.cost.lend(|cost| {
             let named: Vec<_>;
             let mut request = Request::new().priority(self.priority);
-            (request.cost, request.timeout) = (cost, self.timeout);
+            (request.cost, request.timeout, request.plan) = (cost, self.timeout, self.plan.as_ref());
             request.key = match &self.key {
                 OwnedKey::None => Key::None,
                 OwnedKey::One(key) => Key::One(key),
@@ -162,7 +177,7 @@ impl OwnedRequest {
         })
     }
 
-    /// As an `OwnRequest`, with `timeout` for its own.
+    /// As an `OwnRequest`, with `timeout` for its own. The plan is for built-in members alone.
     pub fn to_python<'py>(&self, py: Python<'py>, timeout: Option<Nanos>) -> PyResult<Bound<'py, PyAny>> {
         static OWN_REQUEST: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let cost = match &self.cost {

@@ -3,18 +3,18 @@
 use std::sync::{Mutex, MutexGuard};
 
 use paceline::clock::{Clock, SystemClock};
-use paceline::{Engine, LimiterId, MemberId, Nanos, Outcome, Preset};
+use paceline::{Engine, LimiterId, MemberId, Nanos, Options, Outcome, Preset};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict};
 
-use crate::errors::{ClosedError, Errors, Input, raise};
+use crate::errors::{ClosedError, Errors, Input, raise, raise_in_definition};
 use crate::owner::Owner;
 use crate::state::{Alarm, State};
 use crate::values::SECOND;
-use crate::{lock, options, random, shared, timers};
+use crate::{lock, options, random, shared, timers, zones};
 
 /// Longer timers overflow on some platforms. One that fires early is set again.
 const LONGEST_TIMER: Nanos = 86_400 * SECOND;
@@ -55,8 +55,31 @@ impl Runtime {
         self.clock.is_none()
     }
 
-    fn build(&self, act: impl FnOnce(&mut Engine) -> paceline::Result<LimiterId>) -> PyResult<u64> {
-        act(&mut self.lock().engine).map(LimiterId::to_bits).map_err(raise)
+    /// Makes a call, and again once it has each time zone that it stops for.
+    pub fn with_zones<T>(
+        &self,
+        py: Python,
+        mut act: impl FnMut(&mut State) -> paceline::Result<T>,
+    ) -> PyResult<paceline::Result<T>> {
+        loop {
+            let result = act(&mut self.lock());
+            match result.as_ref().err().and_then(paceline::Error::zone_need) {
+                Some(need) => zones::supply(py, self, need)?,
+                None => return Ok(result),
+            }
+        }
+    }
+
+    /// Builds a limiter from keyword arguments.
+    fn build(
+        &self,
+        options: &Bound<PyAny>,
+        mut act: impl FnMut(&mut Engine, Options) -> paceline::Result<LimiterId>,
+    ) -> PyResult<u64> {
+        let read = options::read(options)?;
+        self.with_zones(options.py(), |state| act(&mut state.engine, read.clone()))?
+            .map(LimiterId::to_bits)
+            .map_err(raise)
     }
 }
 
@@ -210,38 +233,45 @@ impl Runtime {
     }
 
     fn create(&self, policy: &str, options: &Bound<PyAny>) -> PyResult<u64> {
-        let options = options::read(options)?;
-        self.build(|engine| engine.create(policy.parse()?, options))
+        self.build(options, |engine, options| engine.create(policy.parse()?, options))
     }
 
     fn preset(&self, provider: &str, tier: Option<&str>, options: &Bound<PyAny>) -> PyResult<u64> {
-        let options = options::read(options)?;
-        self.build(|engine| Preset::find(provider, tier)?.build(engine, &options))
+        self.build(options, |engine, options| Preset::find(provider, tier)?.build(engine, &options))
     }
 
     fn chain(&self, members: Vec<u64>, options: &Bound<PyAny>) -> PyResult<u64> {
-        let (members, options): (Vec<_>, _) =
-            (members.into_iter().map(LimiterId::from_bits).collect(), options::read(options)?);
-        self.build(|engine| engine.chain(&members, options))
+        let members: Vec<_> = members.into_iter().map(LimiterId::from_bits).collect();
+        self.build(options, |engine, options| engine.chain(&members, options))
     }
 
     fn partitioned(&self, options: &Bound<PyAny>) -> PyResult<u64> {
-        let options = options::read(options)?;
-        self.build(|engine| engine.partitioned(options))
+        self.build(options, |engine, options| engine.partitioned(options))
     }
 
     fn stand_in(&self, options: &Bound<PyAny>) -> PyResult<u64> {
-        let options = options::read(options)?;
-        self.build(|engine| engine.outside(options))
+        self.build(options, |engine, options| engine.outside(options))
     }
 
     fn distributed(&self, source: u64, options: &Bound<PyAny>, shards: u32) -> PyResult<u64> {
-        let options = options::read(options)?;
-        self.build(|engine| engine.distributed(LimiterId::from_bits(source), &options, shards))
+        self.build(options, |engine, options| {
+            engine.distributed(LimiterId::from_bits(source), &options, shards)
+        })
     }
 
-    /// Has `link` carry a shared limiter's calls. Gives its name, its member, and the time between its renewals.
-    fn add_link(&self, limiter: u64, link: Py<PyAny>) -> PyResult<(String, u64, Option<Nanos>)> {
+    #[allow(clippy::wrong_self_convention)]
+    fn from_definition(&self, py: Python, json: &str) -> PyResult<u64> {
+        let built = self.with_zones(py, |state| state.engine.from_definition(json))?;
+        built.map(LimiterId::to_bits).map_err(raise_in_definition)
+    }
+
+    fn is_pacer(&self, limiter: u64) -> bool {
+        let definition = self.lock().engine.definition(LimiterId::from_bits(limiter));
+        definition.is_ok_and(|json| json.starts_with(r#"{"policy":"pacer""#))
+    }
+
+    /// Has `link` carry a shared limiter's calls. Gives its name and its member.
+    fn add_link(&self, limiter: u64, link: Py<PyAny>) -> PyResult<(String, u64)> {
         let (limiter, mut state) = (LimiterId::from_bits(limiter), self.lock());
         let found = (state.engine.store_member(limiter))
             .and_then(|member| Ok((member, state.engine.shared_definition(limiter, &Default::default())?)));
@@ -250,7 +280,11 @@ impl Runtime {
             return Err(ClosedError::new_err(()));
         };
         state.links.insert(member, link);
-        Ok((definition.name, member.to_bits(), state.engine.renewal_interval(member)))
+        Ok((definition.name, member.to_bits()))
+    }
+
+    fn renewal_interval(&self, member: u64) -> Option<Nanos> {
+        self.lock().engine.renewal_interval(MemberId::from_bits(member))
     }
 
     /// Renews the slots that leases have of a shared limiter. Returns whether to do so again.

@@ -8,10 +8,11 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
+use crate::act::Act;
 use crate::errors::{Errors, Input, finalize};
 use crate::figures::Figures;
 use crate::handle::Handle;
-use crate::lease::{Act, Answered, Lease, end_all};
+use crate::lease::{Answered, Lease, end_all};
 use crate::owner::Owner;
 use crate::pending::PendingLease;
 use crate::request::OwnedRequest;

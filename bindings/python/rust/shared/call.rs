@@ -14,9 +14,9 @@ use pyo3::types::PyType;
 use super::generation;
 use super::links::Link;
 use crate::errors::{Errors, finalize};
-use crate::lock;
 use crate::runtime::{self, Runtime, retrying};
 use crate::values::given_key;
+use crate::{lock, plans};
 
 struct Progress {
     /// The call, until the store has answered.
@@ -165,6 +165,16 @@ impl Call {
     #[getter]
     fn available(&self) -> u64 {
         self.heard.get().map_or(0, |heard| heard.available)
+    }
+
+    #[getter]
+    fn given(&self) -> Option<i64> {
+        self.heard.get()?.given
+    }
+
+    #[getter]
+    fn overrides<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        plans::overrides(py, self.heard.get().map_or(&[], |heard| &heard.overrides))
     }
 
     #[getter]

@@ -9,10 +9,10 @@ use paceline::clock::{Clock, SystemClock};
 use paceline::store::redis::{self, Driver, RedisOptions, SCRIPT, script_sha};
 use paceline::{LimiterId, Nanos};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyString};
 
 use super::{Call, generation};
-use crate::errors::{finalize, raise};
+use crate::errors::{finalize, raise, raise_in_definition};
 use crate::runtime::Runtime;
 use crate::values::seconds;
 use crate::{lock, options, random};
@@ -58,12 +58,21 @@ impl RedisDriver {
         lock(&self.driving).driver.shards()
     }
 
-    /// Raises unless Redis can serve a shared limiter, as it would be after these changes.
+    /// Raises unless Redis can serve a shared limiter, as it would be after these options or this JSON.
     #[staticmethod]
     fn check(runtime: &Runtime, limiter: u64, changes: &Bound<PyAny>) -> PyResult<()> {
-        let changes = options::read(changes)?;
-        let definition = runtime.lock().engine.shared_definition(LimiterId::from_bits(limiter), &changes);
-        definition.and_then(|definition| redis::check(&definition)).map_err(raise)
+        let (py, limiter) = (changes.py(), LimiterId::from_bits(limiter));
+        let definition = if let Ok(json) = changes.cast::<PyString>() {
+            let json = json.to_str()?;
+            let found = runtime.with_zones(py, |state| state.engine.shared_definition_from(limiter, json))?;
+            found.map_err(raise_in_definition)?
+        } else {
+            let changes = options::read(changes)?;
+            runtime
+                .with_zones(py, |state| state.engine.shared_definition(limiter, &changes))?
+                .map_err(raise)?
+        };
+        redis::check(&definition).map_err(raise)
     }
 
     fn add(&self, py: Python, call: Py<Call>) -> PyResult<()> {

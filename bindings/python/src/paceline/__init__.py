@@ -13,6 +13,7 @@ from ._backoff import Backoff, BackoffOptions, backoff
 from ._base import BaseLimiter
 from ._chain import chain
 from ._clock import Clock, ManualClock
+from ._definitions import Definition
 from ._errors import ClosedError, InputError, LimitError, StoreError
 from ._events import CircuitState, Event, EventType, Sample
 from ._factories import (
@@ -25,6 +26,7 @@ from ._factories import (
     concurrency,
     dual_bucket,
     fixed_window,
+    from_definition,
     gcra,
     leaky_bucket,
     pacer,
@@ -39,7 +41,8 @@ from ._native import Lease, PendingLease
 from ._options import ChainOptions, CommonOptions, KeyedOptions, KeysOptions, QueueOptions
 from ._own import LimiterRecord, granted, refused
 from ._partitioned import Partitioned, partitioned
-from ._request import Cost, Count, Duration, Key, OwnRequest, Request
+from ._plans import Override
+from ._request import Cost, Count, Duration, Key, OwnRequest, Plan, Request, TimeZone
 from ._retry import BudgetOptions, RetryAttempt, RetryEvent, RetryPolicy, retry
 from ._statistics import LimitReading, Statistics
 
@@ -80,6 +83,7 @@ __all__ = [
     "CommonOptions",
     "Cost",
     "Count",
+    "Definition",
     "DistributedOptions",
     "Duration",
     "Event",
@@ -94,11 +98,13 @@ __all__ = [
     "Limiter",
     "LimiterRecord",
     "ManualClock",
+    "Override",
     "OwnRequest",
     "Pacer",
     "PacerTotals",
     "Partitioned",
     "PendingLease",
+    "Plan",
     "QueueOptions",
     "Request",
     "RetryAttempt",
@@ -112,6 +118,7 @@ __all__ = [
     "Store",
     "StoreError",
     "SyncOptions",
+    "TimeZone",
     "adaptive_concurrency",
     "backoff",
     "chain",
@@ -120,6 +127,7 @@ __all__ = [
     "distributed",
     "dual_bucket",
     "fixed_window",
+    "from_definition",
     "gcra",
     "granted",
     "leaky_bucket",

@@ -12,8 +12,8 @@ from ._clock import Clock
 from ._driver import drive_blocking, drive_in_task
 from ._errors import ClosedError, InputError, bad_argument
 from ._functions import Call, Context, Guessed, as_enterable, check_work, decorate, refuse_coroutine
-from ._native import Handle, Lease, Ticket
-from ._request import Cost, Duration, Key, Request
+from ._native import Control, Lease, Ticket
+from ._request import Cost, Duration, Key, Plan, Request
 from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, running_loop, wait_at_most
 from ._statistics import Statistics
 
@@ -24,11 +24,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
-class BaseLimiter(Handle):
+class BaseLimiter(Control):
     """What every limiter can do. All of it is safe from any thread and any event loop.
 
-    A request is a `cost` (1 by default; 0 is a probe), a `key`, a `priority` (higher goes first) and a
-    `timeout`, which is the longest wait.
+    A request is a `cost` (1 by default; 0 is a probe), a `key`, a `plan` with the key's own numbers, a `priority`
+    (higher goes first) and a `timeout`, which is the longest wait.
     """
 
     # The limiters that it was chained from, at any depth, and those that `member` has made.
@@ -55,35 +55,53 @@ class BaseLimiter(Handle):
 
         __aexit__ = __aenter__
 
-    def statistics(self, request: Request | None = None, *, key: Key | None = None) -> Statistics:
-        """The limiter's counts, with the availability of `key`."""
-        return Statistics(*self._statistics(self._request_for(request, key), self._ids()))
+    def statistics(
+        self, request: Request | None = None, *, key: Key | None = None, plan: Plan | None = None
+    ) -> Statistics:
+        """The limiter's counts, with the availability of `key` under `plan`, or else under its last plan."""
+        return Statistics(*self._statistics(self._request_for(request, key, plan), self._ids()))
 
-    async def attempt_async(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
+    async def attempt_async(
+        self, cost: Cost | Request = 1, *, key: Key | None = None, plan: Plan | None = None, priority: int = 0
+    ) -> Lease:
         """`attempt`, without blocking the event loop while a store answers."""
-        with self._ticket_now(cost, key, priority, False, True) as ticket:
+        with self._ticket_now(cost, key, plan, priority, False, True) as ticket:
             await drive_in_task(ticket, can_wait=False)
             return ticket.lease()
 
-    async def peek_async(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
+    async def peek_async(
+        self, cost: Cost | Request = 1, *, key: Key | None = None, plan: Plan | None = None, priority: int = 0
+    ) -> Lease:
         """`peek`, without blocking the event loop while a store answers."""
-        with self._ticket_now(cost, key, priority, True, True) as ticket:
+        with self._ticket_now(cost, key, plan, priority, True, True) as ticket:
             await drive_in_task(ticket, can_wait=False)
             return self._peek_own(cost if isinstance(cost, Request) else Request(cost, key, priority), ticket.lease())
 
     def acquire_blocking(
-        self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
+        self,
+        cost: Cost | Request = 1,
+        *,
+        key: Key | None = None,
+        plan: Plan | None = None,
+        priority: int = 0,
+        timeout: Duration | None = None,
     ) -> Lease:
         """`acquire`, blocking this thread."""
-        with self._ticket(cost, key, priority, timeout) as ticket:
+        with self._ticket(cost, key, plan, priority, timeout) as ticket:
             drive_blocking(ticket)
             return ticket.lease()
 
     def wait_blocking(
-        self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
+        self,
+        cost: Cost | Request = 1,
+        *,
+        key: Key | None = None,
+        plan: Plan | None = None,
+        priority: int = 0,
+        timeout: Duration | None = None,
     ) -> Lease:
         """`wait`, blocking this thread."""
-        with self._ticket(cost, key, priority, timeout) as ticket:
+        with self._ticket(cost, key, plan, priority, timeout) as ticket:
             drive_blocking(ticket)
             return ticket.lease(must_be_granted=True)
 
@@ -94,6 +112,7 @@ class BaseLimiter(Handle):
         cost: Cost | Request = 1,
         *,
         key: Key | None = None,
+        plan: Plan | None = None,
         priority: int = 0,
         timeout: Duration | None = None,
     ) -> T: ...
@@ -105,6 +124,7 @@ class BaseLimiter(Handle):
         cost: Cost | Request = 1,
         *,
         key: Key | None = None,
+        plan: Plan | None = None,
         priority: int = 0,
         timeout: Duration | None = None,
     ) -> T: ...
@@ -115,6 +135,7 @@ class BaseLimiter(Handle):
         cost: Cost | Request = 1,
         *,
         key: Key | None = None,
+        plan: Plan | None = None,
         priority: int = 0,
         timeout: Duration | None = None,
     ) -> Any:
@@ -123,7 +144,7 @@ class BaseLimiter(Handle):
         Work that is cancelled while it runs has failed. A cancelled wait reports nothing.
         """
         check_work(fn)
-        ticket = self._ticket(cost, key, priority, timeout, is_run=True, in_task=True)
+        ticket = self._ticket(cost, key, plan, priority, timeout, is_run=True, in_task=True)
         if self._stores:
             return await _run_with_stores(ticket, fn)
         with ticket:
@@ -138,12 +159,13 @@ class BaseLimiter(Handle):
         cost: Cost | Request = 1,
         *,
         key: Key | None = None,
+        plan: Plan | None = None,
         priority: int = 0,
         timeout: Duration | None = None,
     ) -> T:
         """`run`, blocking this thread."""
         check_work(fn)
-        with self._ticket(cost, key, priority, timeout, is_run=True) as ticket:
+        with self._ticket(cost, key, plan, priority, timeout, is_run=True) as ticket:
             drive_blocking(ticket)
             return refuse_coroutine(fn(ticket.lease(must_be_granted=True)))
 
@@ -155,6 +177,7 @@ class BaseLimiter(Handle):
         *,
         cost: Cost | Callable[..., Cost] = 1,
         key: Key | Callable[..., Key] | None = None,
+        plan: Plan | Callable[..., Plan | None] | None = None,
         priority: int | Callable[..., int] = 0,
         timeout: Duration | None = None,
     ) -> F: ...
@@ -166,24 +189,35 @@ class BaseLimiter(Handle):
         *,
         cost: Cost | Callable[..., Cost] = 1,
         key: Key | Callable[..., Key] | None = None,
+        plan: Plan | Callable[..., Plan | None] | None = None,
         priority: int | Callable[..., int] = 0,
         timeout: Duration | None = None,
     ) -> Callable[[F], F]: ...
 
     def wrap(
-        self, fn: Any = None, /, *, cost: Any = 1, key: Any = None, priority: Any = 0, timeout: Duration | None = None
+        self,
+        fn: Any = None,
+        /,
+        *,
+        cost: Any = 1,
+        key: Any = None,
+        plan: Any = None,
+        priority: Any = 0,
+        timeout: Duration | None = None,
     ) -> Any:
         """A decorator that puts each call under `run` if it returns an awaitable, and else under `run_blocking`.
 
-        `cost`, `key` and `priority` may be functions of the call's arguments. A call that is entered with
+        `cost`, `key`, `plan` and `priority` may be functions of the call's arguments. A call that is entered with
         `async with` runs until its block ends.
         """
         if fn is None:
-            return partial(self.wrap, cost=cost, key=key, priority=priority, timeout=timeout)
+            return partial(self.wrap, cost=cost, key=key, plan=plan, priority=priority, timeout=timeout)
 
         def request(call: Call) -> Request:
-            parts = [part(*call.args, **call.keywords) if callable(part) else part for part in (cost, key, priority)]
-            return Request._make([*parts, timeout])
+            def of(part: Any) -> Any:
+                return part(*call.args, **call.keywords) if callable(part) else part
+
+            return Request(of(cost), of(key), of(priority), timeout, of(plan))
 
         return decorate(
             fn,
@@ -210,17 +244,14 @@ class BaseLimiter(Handle):
         return [self._id, *(part._id for part in self._parts)]
 
     @staticmethod
-    def _request_for(request: Request | None, key: Key | None) -> Request:
+    def _request_for(request: Request | None, key: Key | None, plan: Plan | None) -> Request:
         if request is None:
-            return Request(key=key)
+            return Request(key=key, plan=plan)
         if not isinstance(request, Request):
             raise bad_argument("the argument", "a Request; give a key as key=", request)
-        if key is not None:
-            raise InputError("invalid-request", "give a Request or a key, but not both")
+        if key is not None or plan is not None:
+            raise InputError("invalid-request", "give a Request, or key and plan, but not both")
         return request
-
-    def _peek_shared(self, request: Request) -> Lease:
-        return self._peek_own(request, self._finish_attempt(self._ticket_now(request, None, 0, True, False)))
 
     def _finish_attempt(self, ticket: Ticket) -> Lease:
         """The rest of an attempt that has stores, or members of one's own, to ask."""
@@ -230,7 +261,7 @@ class BaseLimiter(Handle):
 
     def _run_either(self, call: Call, request: Request) -> Any:
         """Makes a call that may turn out to return an awaitable. It cannot be made first, as it may be the work."""
-        with self._ticket(request, None, 0, None, is_run=True) as ticket:
+        with self._ticket(request, None, None, 0, None, is_run=True) as ticket:
             drive_blocking(ticket, gives_up=partial(self._needs_own_loop, request) if running_loop() else None)
             if not ticket.is_answered:
                 # No plain function could be served here, so this is none.
@@ -250,7 +281,7 @@ class BaseLimiter(Handle):
     @asynccontextmanager
     async def _enter(self, call: Callable[[], Context], request: Request) -> AsyncIterator[Any]:
         """A run whose work is the block of the context manager that `call` returns."""
-        async with self._ticket(request, None, 0, None, is_run=True, in_task=True) as ticket:
+        async with self._ticket(request, None, None, 0, None, is_run=True, in_task=True) as ticket:
             await drive_in_task(ticket)
             ticket.lease(must_be_granted=True)
             async with call() as value:

@@ -1,15 +1,17 @@
-"""The built-in policies."""
+"""The built-in policies, from their options or from a definition."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
+from ._clock import Clock
+from ._definitions import Definition, to_json
 from ._errors import bad_option
 from ._events import Sample
 from ._functions import check_callback
 from ._limiter import Changes, Limiter
 from ._options import ChainOptions, CommonOptions, KeyedOptions
-from ._request import Count, Duration
+from ._request import Count, Duration, TimeZone
 from ._runtime import Runtime
 
 
@@ -56,10 +58,21 @@ def leaky_bucket(
 
 
 def fixed_window(
-    *, limit: Count, per: Duration, align: Literal["epoch", "first-hit"] | None = None, **options: Unpack[CommonOptions]
+    *,
+    limit: Count,
+    per: Duration,
+    align: Literal["epoch", "first-hit"] | None = None,
+    time_zone: TimeZone | None = None,
+    start_day: Count | None = None,
+    **options: Unpack[CommonOptions],
 ) -> Limiter:
-    """Counts per window, aligned with the epoch by default. Up to twice the limit can pass around a boundary."""
-    return Limiter(*_create("fixed-window", options, limit=limit, per=per, align=align))
+    """Counts per window, aligned with the epoch by default. Up to twice the limit can pass around a boundary.
+
+    With `per="1mo"` it counts calendar months, from `start_day`. Days, weeks and months start at midnight in
+    `time_zone`.
+    """
+    own = {"limit": limit, "per": per, "align": align, "time_zone": time_zone, "start_day": start_day}
+    return Limiter(*_create("fixed-window", options, **own))
 
 
 def sliding_log(
@@ -177,7 +190,7 @@ class PacerTotals:
 class Pacer(Limiter):
     def reconfigure(self, spec: str | float | None = None, **changes: Unpack[Changes]) -> None:
         """Applies a spec, all at once. The bound method can be handed to a control system as a callback."""
-        self._reconfigure({**changes, "spec": spec})
+        self._change({**changes, "spec": spec})
 
     def totals(self) -> PacerTotals:
         return PacerTotals(*self._totals())
@@ -190,3 +203,10 @@ def pacer(spec: str | float, **options: Unpack[ChainOptions]) -> Pacer:
     catches up at no more than rate * burst.
     """
     return Pacer(*_create("pacer", options, spec=spec))
+
+
+def from_definition(data: Definition, *, clock: Clock | None = None) -> Limiter:
+    """Builds a limiter from `{"policy": "token-bucket", ...}` or `{"chain": [...]}`. A duration needs its unit."""
+    runtime = Runtime.of(clock)
+    id = runtime.from_definition(to_json(data))
+    return (Pacer if runtime.is_pacer(id) else Limiter)(runtime, id)

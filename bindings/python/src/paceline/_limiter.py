@@ -1,15 +1,16 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack, get_args
 
 from ._base import BaseLimiter
+from ._definitions import Definition, to_json
 from ._errors import ClosedError, InputError, StoreError, bad_argument
 from ._events import Event, EventType, event_detail
 from ._functions import check_listener, tell_listeners
 from ._options import KeysOptions, QueueOptions
-from ._request import Count, Duration
+from ._request import Count, Duration, TimeZone
 from ._runtime import Runtime
 
 
@@ -19,6 +20,10 @@ class Changes(TypedDict, total=False):
     limit: Count
     per: Duration
     burst: Count
+    time_zone: TimeZone
+    start_day: Count
+    block_for: Duration
+    enforce: bool
     segments: Count
     expire_after: Duration
     requests: Count
@@ -31,6 +36,13 @@ class Changes(TypedDict, total=False):
     cooldown: Duration
     queue: QueueOptions
     keys: KeysOptions
+
+
+def refuse_key(changes: Mapping[str, object]) -> None:
+    """Even `key=None`, which as an option would be left out, and so change every key."""
+    if "key" in changes:
+        message = "reconfigure changes the numbers of every key; for one key, use override(plan, key=...)"
+        raise InputError("invalid-option", message, "key")
 
 
 class Limiter(BaseLimiter):
@@ -47,8 +59,23 @@ class Limiter(BaseLimiter):
         return f"<{type(self).__name__} name={self.name!r}, {limits}>"
 
     def reconfigure(self, **changes: Unpack[Changes]) -> None:
-        """Changes the given numbers. What is spent stays spent, and waiters keep their places."""
-        self._reconfigure(changes)
+        """Changes the given numbers, for every key. What is spent stays spent, and waiters keep their places."""
+        self._change(changes)
+
+    def definition(self) -> dict[str, Any]:
+        """Its options as they now are, in the JSON that every language reads."""
+        import json
+
+        definition: dict[str, Any] = json.loads(self._definition())
+        return definition
+
+    def update(self, data: Definition) -> None:
+        """Applies a whole definition, or nothing. Members that it still has keep their usage and waiters."""
+        self._update(to_json(data))
+        self.name, members = self._name(), set(self._member_ids())
+        open_parts = [part for part in self._parts if not part._is_closed]
+        self._parts = {part: None for part in open_parts if members.issuperset(part._member_ids())}
+        self._serve()
 
     def member(self, name: str) -> Limiter | None:
         """The member with this name, or else with this unit."""
@@ -60,7 +87,7 @@ class Limiter(BaseLimiter):
             return next((part for part in parts if part.name == name), None)
         found = Limiter(self._runtime, id)
         for part in (self, *parts):
-            if not part._parts and len(part._limits()) == 1 and part._member_id == found._member_id:
+            if not part._parts and part._member_ids() == [found._member_id]:
                 return part
         self._parts[found] = None
         return found
@@ -90,6 +117,10 @@ class Limiter(BaseLimiter):
                 self._update_watch()
 
         return stop
+
+    def _change(self, changes: Mapping[str, object]) -> None:
+        refuse_key(changes)
+        self._reconfigure(changes)
 
     def _set_parts(self, parts: Iterable[Limiter]) -> None:
         self._parts = dict.fromkeys(inner for part in parts for inner in (part, *part._parts))

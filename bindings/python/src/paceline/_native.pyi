@@ -11,7 +11,8 @@ from ._base import BaseLimiter
 from ._errors import StoreError
 from ._events import CircuitState
 from ._headers import Headers, SyncOptions
-from ._request import Cost, Duration, Key, OwnRequest, Request
+from ._plans import Override
+from ._request import Cost, Duration, Key, OwnRequest, Plan, Request
 from ._shared.link import Link
 from ._statistics import LimitReading
 
@@ -65,6 +66,14 @@ class Lease:
     @property
     def remaining(self) -> int: ...
     @property
+    def used(self) -> int:
+        """The permits that count now. It can be above `limit`."""
+
+    @property
+    def would_deny(self) -> bool:
+        """Whether a member with `enforce=False` would have refused."""
+
+    @property
     def reset_ms(self) -> int | None:
         """Whole milliseconds until the limit is fresh again; None if time alone will not get it there."""
 
@@ -94,7 +103,7 @@ class Lease:
         """Hands back concurrency slots. Spent rate permits stay spent."""
 
     def settle(self, cost: Cost) -> None:
-        """Replaces the estimate with the real cost. Units that it does not name stay as charged."""
+        """Replaces the estimate with the real cost, once for each unit. Units that it does not name stay as charged."""
 
     def refund(self) -> None:
         """Undoes the whole grant, and releases."""
@@ -139,42 +148,37 @@ class PendingLease(Coroutine[Any, Any, Lease]):
 class Handle:
     """The calls of a limiter that neither block nor run the caller's work."""
 
-    def __new__(cls, runtime: Runtime, id: int, /, *_args: object, **_kwargs: object) -> Self:
-        """Private: use a factory, such as `token_bucket`."""
-
-    def attempt(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
+    def attempt(
+        self, cost: Cost | Request = 1, *, key: Key | None = None, plan: Plan | None = None, priority: int = 0
+    ) -> Lease:
         """Answers now."""
 
-    def peek(self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0) -> Lease:
+    def peek(
+        self, cost: Cost | Request = 1, *, key: Key | None = None, plan: Plan | None = None, priority: int = 0
+    ) -> Lease:
         """What `attempt` would answer. It charges and counts nothing."""
 
     def acquire(
-        self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
+        self,
+        cost: Cost | Request = 1,
+        *,
+        key: Key | None = None,
+        plan: Plan | None = None,
+        priority: int = 0,
+        timeout: Duration | None = None,
     ) -> PendingLease:
         """Waits its turn, then answers. A refusal is a lease too. Cancelling frees the place, and charges nothing."""
 
     def wait(
-        self, cost: Cost | Request = 1, *, key: Key | None = None, priority: int = 0, timeout: Duration | None = None
+        self,
+        cost: Cost | Request = 1,
+        *,
+        key: Key | None = None,
+        plan: Plan | None = None,
+        priority: int = 0,
+        timeout: Duration | None = None,
     ) -> PendingLease:
         """Like `acquire`, but raises `LimitError` on a refusal."""
-
-    def pause(self, duration: Duration, *, key: Key = ...) -> None:
-        """Holds everyone, or one key. A pause never shortens another."""
-
-    def resume(self, *, key: Key = ...) -> None:
-        """Ends the pause of everyone, or of one key."""
-
-    def adjust(self, delta: int, *, key: Key = ...) -> None:
-        """Gives permits, or takes them if `delta` is negative."""
-
-    def reset(self, *, key: Key = ...) -> None:
-        """Forgets the usage of one key, or all usage, pauses and held time."""
-
-    def sync(self, headers: Headers, *, key: Key = ..., **options: Unpack[SyncOptions]) -> None:
-        """Follows a response's rate headers: drains to what remains, and pauses if told to. It only tightens."""
-
-    def replenish(self) -> bool:
-        """In manual mode, adds one period's permits and returns True. Otherwise returns False."""
 
     def keys(self) -> list[str]:
         """The live keys."""
@@ -203,6 +207,8 @@ class Handle:
     def _reads_keys(self) -> bool: ...
     def _name(self) -> str | None: ...
     def _limits(self) -> list[int]: ...
+    def _member_ids(self) -> list[int]: ...
+    def _definition(self) -> str: ...
     def _member(self, name: str) -> int | None: ...
     def _watch(self, is_on: bool) -> None: ...
     def _move(self, runtime: Runtime, id: int) -> None: ...
@@ -211,6 +217,7 @@ class Handle:
         self,
         cost: Cost | Request,
         key: Key | None,
+        plan: Plan | None,
         priority: int,
         timeout: Duration | None,
         *,
@@ -218,21 +225,56 @@ class Handle:
         in_task: bool = False,
     ) -> Ticket: ...
     def _ticket_now(
-        self, cost: Cost | Request, key: Key | None, priority: int, is_peek: bool, in_task: bool
+        self, cost: Cost | Request, key: Key | None, plan: Plan | None, priority: int, is_peek: bool, in_task: bool
     ) -> Ticket: ...
     def _peek_own(self, request: Request, lease: Lease) -> Lease: ...
-    def _ask_for_available(self, request: Request) -> list[Call]: ...
-    def _ask_for_keys(self) -> list[Call]: ...
     def _serve(self) -> None: ...
     def _would_deadlock(self, request: Request, refusal: Lease) -> bool: ...
     def _statistics(self, request: Request, parts: list[int]) -> list[int]: ...
     def _totals(self) -> list[float]: ...
     def _reconfigure(self, changes: _Options) -> None: ...
+    def _update(self, json: str) -> None: ...
     def _restore(self, snapshot: bytes) -> None: ...
     def _partition(self, key: str) -> int | None: ...
     def _delete_partition(self, key: str) -> bool: ...
     def _watch_idle(self, parts: list[int], wake: _Wake) -> tuple[int, int | None] | None: ...
     def _unwatch_idle(self, busy: int, wake: _Wake) -> None: ...
+
+class Control(Handle):
+    """The calls that change a limiter's usage, pauses and overrides. With `member`, they act on that one alone."""
+
+    def __new__(cls, runtime: Runtime, id: int, /, *_args: object, **_kwargs: object) -> Self:
+        """Private: use a factory, such as `token_bucket`."""
+
+    def pause(self, duration: Duration, *, key: Key = ..., member: str = ...) -> None:
+        """Holds everyone, or one key. A pause never shortens another."""
+
+    def resume(self, *, key: Key = ..., member: str = ...) -> None:
+        """Ends the pause of everyone, or of one key."""
+
+    def adjust(self, delta: int, *, key: Key = ..., member: str = ...) -> int:
+        """Gives permits, or takes them if `delta` is negative. Returns how many it could give, or that `delta`."""
+
+    def reset(self, *, key: Key = ..., member: str = ...) -> None:
+        """Forgets the usage of one key, or all usage, pauses and held time. Overrides stay."""
+
+    def sync(self, headers: Headers, *, key: Key = ..., member: str = ..., **options: Unpack[SyncOptions]) -> None:
+        """Follows a response's rate headers: drains to what remains, and pauses if told to. It only tightens."""
+
+    def override(self, plan: Plan, *, key: Key = ..., expire_after: Duration | None = None) -> None:
+        """Gives a key numbers that win over any request's plan. It replaces the key's earlier override."""
+
+    def clear_override(self, *, key: Key = ...) -> None:
+        """Ends a key's override."""
+
+    def overrides(self) -> list[Override]:
+        """The overrides that are in force."""
+
+    def replenish(self) -> bool:
+        """In manual mode, adds one period's permits and returns True. Otherwise returns False."""
+
+    def _ask_for_available(self, request: Request) -> list[Call]: ...
+    def _ask_for_keys(self) -> list[Call]: ...
 
 @final
 class Ticket:
@@ -275,6 +317,10 @@ class Call:
     @property
     def available(self) -> int: ...
     @property
+    def given(self) -> int | None: ...
+    @property
+    def overrides(self) -> list[Override]: ...
+    @property
     def keys(self) -> list[str]: ...
     def send(self, is_blocking: bool) -> None: ...
     def time_out(self) -> None: ...
@@ -285,7 +331,7 @@ class RedisDriver:
     @property
     def shards(self) -> int: ...
     @staticmethod
-    def check(runtime: Runtime, limiter: int, changes: _Options) -> None: ...
+    def check(runtime: Runtime, limiter: int, changes: _Options | str) -> None: ...
     def add(self, call: Call) -> None: ...
     def has_command(self) -> bool: ...
     def next_command(self, test_time: int | None) -> Command | None: ...
@@ -327,7 +373,10 @@ class Runtime:
     def partitioned(self, options: _Options) -> int: ...
     def stand_in(self, options: _Options) -> int: ...
     def distributed(self, source: int, options: _Options, shards: int) -> int: ...
-    def add_link(self, limiter: int, link: Link) -> tuple[str, int, int | None]: ...
+    def from_definition(self, json: str) -> int: ...
+    def is_pacer(self, limiter: int) -> bool: ...
+    def add_link(self, limiter: int, link: Link) -> tuple[str, int]: ...
+    def renewal_interval(self, member: int) -> int | None: ...
     def renew_slots(self, member: int) -> bool: ...
     def give_back_to_stores(self) -> None: ...
     def after_fork(self, task: int | None) -> None: ...

@@ -3,7 +3,7 @@
 from typing import Literal, TypedDict
 
 from ._clock import Clock
-from ._request import Count
+from ._request import Count, Duration
 
 
 class QueueOptions(TypedDict, total=False):
@@ -37,6 +37,10 @@ class KeyedOptions(ChainOptions, total=False):
     keys: KeysOptions | None
     replenish: Literal["auto", "manual"] | None
     """With "manual", only `replenish()` refills."""
+    block_for: Duration | None
+    """With `by`: an attempt that it refuses pauses the key for this long."""
+    enforce: bool | None
+    """With False it refuses nothing, and leases say whether it `would_deny`."""
 
 
 class CommonOptions(KeyedOptions, total=False):

@@ -31,3 +31,7 @@ class LimitReading:
     limit: int
     remaining: int
     reset_ms: int | None
+    used: int
+    """The permits that count now. It can be above `limit`."""
+    would_deny: bool
+    """Whether it would have refused, had it been enforced."""

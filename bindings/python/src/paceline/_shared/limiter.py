@@ -6,9 +6,10 @@ from typing import Any, Literal, NoReturn, TypedDict, Unpack, cast
 
 from .._errors import InputError, bad_argument, bad_option
 from .._headers import Headers, SyncOptions
-from .._limiter import Changes, Limiter
-from .._native import Call, Handle
-from .._request import Count, Duration, Key, Request
+from .._limiter import Changes, Limiter, refuse_key
+from .._native import Call, Control
+from .._plans import Override
+from .._request import Count, Duration, Key, Plan, Request
 from .._runtime import Runtime
 from .._statistics import Statistics
 from .hearing import block_until_heard, heard
@@ -46,7 +47,11 @@ class _ForKey(TypedDict, total=False):
     key: Key
 
 
-class _SyncForKey(SyncOptions, _ForKey, total=False):
+class _Target(_ForKey, total=False):
+    member: str
+
+
+class _SyncTarget(SyncOptions, _Target, total=False):
     pass
 
 
@@ -80,22 +85,52 @@ def check_store(store: object, name: object) -> None:
         raise bad_option("name", "text of 1 to 256 characters", name)
 
 
-class _InStore(Handle):
+class _InStore(Control):
     """What a shared limiter and each of its members can do. Control calls return whether the store confirmed."""
 
     _link: Link
 
-    def adjust(self, delta: int, **key: Unpack[_ForKey]) -> bool:  # type: ignore[override]
-        """Gives permits, or takes them if `delta` is negative."""
-        return _is_confirmed(self._ask(Handle.adjust, delta, **key))
+    def adjust(self, delta: int, **target: Unpack[_Target]) -> int | None:  # type: ignore[override]
+        """Gives or takes permits. Returns how many it could give, or the negative `delta`; None if unconfirmed."""
+        return _given_in(self._ask(Control.adjust, delta, **target))
 
-    async def adjust_async(self, delta: int, **key: Unpack[_ForKey]) -> bool:
-        return _is_confirmed(await self._ask_async(Handle.adjust, delta, **key))
+    async def adjust_async(self, delta: int, **target: Unpack[_Target]) -> int | None:
+        return _given_in(await self._ask_async(Control.adjust, delta, **target))
+
+    def pause(self, duration: Duration, **target: Unpack[_Target]) -> bool:  # type: ignore[override]
+        """Holds everyone, or one key, in every process. A pause never shortens another."""
+        return _is_confirmed(self._ask(Control.pause, duration, **target))
+
+    async def pause_async(self, duration: Duration, **target: Unpack[_Target]) -> bool:
+        return _is_confirmed(await self._ask_async(Control.pause, duration, **target))
+
+    def resume(self, **target: Unpack[_Target]) -> bool:  # type: ignore[override]
+        """Ends the pause of everyone, or of one key."""
+        return _is_confirmed(self._ask(Control.resume, **target))
+
+    async def resume_async(self, **target: Unpack[_Target]) -> bool:
+        return _is_confirmed(await self._ask_async(Control.resume, **target))
+
+    def reset(self, **target: Unpack[_Target]) -> bool:  # type: ignore[override]
+        """Forgets the usage of one key, or all usage and pauses. Overrides stay."""
+        return _is_confirmed(self._ask(Control.reset, **target))
+
+    async def reset_async(self, **target: Unpack[_Target]) -> bool:
+        return _is_confirmed(await self._ask_async(Control.reset, **target))
+
+    def sync(self, headers: Headers, **options: Unpack[_SyncTarget]) -> bool:  # type: ignore[override]
+        """Follows a response's rate headers: drains to what remains, and pauses if told to. It only tightens."""
+        return _is_confirmed(self._ask(Control.sync, headers, **options))
+
+    async def sync_async(self, headers: Headers, **options: Unpack[_SyncTarget]) -> bool:
+        return _is_confirmed(await self._ask_async(Control.sync, headers, **options))
 
     def reconfigure(self, **changes: Unpack[Changes]) -> None:
         """Changes this process's definition. What is spent stays spent."""
+        refuse_key(changes)
         self._link.store._check(self._runtime, self._id, changes)
         self._reconfigure(changes)
+        self._link.follow_definition(self._runtime)
 
     def _ask(self, method: Any, /, *args: object, **options: object) -> Sequence[Call]:
         """On a shared limiter, the native methods return the calls that they have sent."""
@@ -115,7 +150,12 @@ class SharedMember:
         """Private: use `member`."""
         member = _InStore(runtime, id)
         member._link = link
-        self.adjust, self.adjust_async, self.reconfigure = member.adjust, member.adjust_async, member.reconfigure
+        self.adjust, self.adjust_async = member.adjust, member.adjust_async
+        self.pause, self.pause_async = member.pause, member.pause_async
+        self.resume, self.resume_async = member.resume, member.resume_async
+        self.reset, self.reset_async = member.reset, member.reset_async
+        self.sync, self.sync_async = member.sync, member.sync_async
+        self.reconfigure = member.reconfigure
 
 
 class SharedLimiter(_InStore, Limiter):
@@ -128,56 +168,53 @@ class SharedLimiter(_InStore, Limiter):
 
     def __init__(self, runtime: Runtime, id: int, store: Store) -> None:
         """Private: use `distributed`."""
-        super().__init__(runtime, id)
         store._check(runtime, id, {})
         self._link = Link(runtime, store)
         self._link.serve_limiter(runtime, id)
-        self._stores, self.name = (self._link,), self._link.name
+        super().__init__(runtime, id)
+        self._stores = (self._link,)
         watch_process()
 
-    def pause(self, duration: Duration, **key: Unpack[_ForKey]) -> bool:  # type: ignore[override]
-        """Holds everyone, or one key, in every process. A pause never shortens another."""
-        return _is_confirmed(self._ask(Handle.pause, duration, **key))
+    def override(self, plan: Plan, *, expire_after: Duration | None = None, **key: Unpack[_ForKey]) -> bool:  # type: ignore[override]
+        """Gives a key numbers that win over any request's plan, in every process."""
+        return _is_confirmed(self._ask(Control.override, plan, expire_after=expire_after, **key))
 
-    async def pause_async(self, duration: Duration, **key: Unpack[_ForKey]) -> bool:
-        return _is_confirmed(await self._ask_async(Handle.pause, duration, **key))
+    async def override_async(self, plan: Plan, *, expire_after: Duration | None = None, **key: Unpack[_ForKey]) -> bool:
+        return _is_confirmed(await self._ask_async(Control.override, plan, expire_after=expire_after, **key))
 
-    def resume(self, **key: Unpack[_ForKey]) -> bool:  # type: ignore[override]
-        """Ends the pause of everyone, or of one key."""
-        return _is_confirmed(self._ask(Handle.resume, **key))
+    def clear_override(self, **key: Unpack[_ForKey]) -> bool:  # type: ignore[override]
+        """Ends a key's override."""
+        return _is_confirmed(self._ask(Control.clear_override, **key))
 
-    async def resume_async(self, **key: Unpack[_ForKey]) -> bool:
-        return _is_confirmed(await self._ask_async(Handle.resume, **key))
+    async def clear_override_async(self, **key: Unpack[_ForKey]) -> bool:
+        return _is_confirmed(await self._ask_async(Control.clear_override, **key))
 
-    def reset(self, **key: Unpack[_ForKey]) -> bool:  # type: ignore[override]
-        """Forgets the usage of one key, or all usage and pauses."""
-        return _is_confirmed(self._ask(Handle.reset, **key))
+    def overrides(self) -> list[Override]:
+        """The overrides that are in force. It searches the store, and may raise `StoreError`."""
+        return _overrides_in(self._ask(Control.overrides))
 
-    async def reset_async(self, **key: Unpack[_ForKey]) -> bool:
-        return _is_confirmed(await self._ask_async(Handle.reset, **key))
+    async def overrides_async(self) -> list[Override]:
+        return _overrides_in(await self._ask_async(Control.overrides))
 
-    def sync(self, headers: Headers, **options: Unpack[_SyncForKey]) -> bool:  # type: ignore[override]
-        """Follows a response's rate headers: drains to what remains, and pauses if told to. It only tightens."""
-        return _is_confirmed(self._ask(Handle.sync, headers, **options))
-
-    async def sync_async(self, headers: Headers, **options: Unpack[_SyncForKey]) -> bool:
-        return _is_confirmed(await self._ask_async(Handle.sync, headers, **options))
-
-    def statistics(self, request: Request | None = None, *, key: Key | None = None) -> SharedStatistics:
+    def statistics(
+        self, request: Request | None = None, *, key: Key | None = None, plan: Plan | None = None
+    ) -> SharedStatistics:
         """This process's counts, with what the store has available for `key`."""
-        request = self._request_for(request, key)
-        return self._with_counts(request, self._ask(Handle._ask_for_available, request))
+        request = self._request_for(request, key, plan)
+        return self._with_counts(request, self._ask(Control._ask_for_available, request))
 
-    async def statistics_async(self, request: Request | None = None, *, key: Key | None = None) -> SharedStatistics:
-        request = self._request_for(request, key)
-        return self._with_counts(request, await self._ask_async(Handle._ask_for_available, request))
+    async def statistics_async(
+        self, request: Request | None = None, *, key: Key | None = None, plan: Plan | None = None
+    ) -> SharedStatistics:
+        request = self._request_for(request, key, plan)
+        return self._with_counts(request, await self._ask_async(Control._ask_for_available, request))
 
     def keys(self) -> list[str]:
         """The live keys, as digests unless they are readable. It searches the store, and may raise `StoreError`."""
-        return _keys_in(self._ask(Handle._ask_for_keys))
+        return _keys_in(self._ask(Control._ask_for_keys))
 
     async def keys_async(self) -> list[str]:
-        return _keys_in(await self._ask_async(Handle._ask_for_keys))
+        return _keys_in(await self._ask_async(Control._ask_for_keys))
 
     def member(self, name: str) -> SharedMember | None:  # type: ignore[override]
         """The member with this name, or else with this unit."""
@@ -191,6 +228,14 @@ class SharedLimiter(_InStore, Limiter):
 
     def restore(self, snapshot: object) -> NoReturn:
         self.snapshot()
+
+    def _update(self, json: str) -> None:
+        self._link.store._check(self._runtime, self._id, json)
+        super()._update(json)
+        self._link.follow_definition(self._runtime)
+
+    def _name(self) -> str:
+        return self._link.name
 
     def _with_counts(self, request: Request, calls: Sequence[Call]) -> SharedStatistics:
         call = next(call for call in calls if call.kind == "statistics")
@@ -207,8 +252,20 @@ def _is_confirmed(calls: Sequence[Call]) -> bool:
     return not errors
 
 
+def _given_in(calls: Sequence[Call]) -> int | None:
+    return next((call.given for call in calls if call.kind == "adjust"), None) if _is_confirmed(calls) else None
+
+
 def _keys_in(calls: Sequence[Call]) -> list[str]:
+    return [key for call in _answered(calls) for key in call.keys]
+
+
+def _overrides_in(calls: Sequence[Call]) -> list[Override]:
+    return [override for call in _answered(calls) for override in call.overrides]
+
+
+def _answered(calls: Sequence[Call]) -> Sequence[Call]:
     for call in calls:
         if error := call.error:
             raise error
-    return [key for call in calls for key in call.keys]
+    return calls

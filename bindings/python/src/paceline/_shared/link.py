@@ -49,7 +49,12 @@ class Link:
         links.add(self)
 
     def serve_limiter(self, runtime: Runtime, id: int) -> None:
-        self.name, self._member_id, self._renewal_interval = runtime.add_link(id, self)
+        self.name, self._member_id = runtime.add_link(id, self)
+        self.follow_definition(runtime)
+
+    def follow_definition(self, runtime: Runtime) -> None:
+        """A change may have given the limiter slots to renew, or taken them away."""
+        self._renewal_interval = runtime.renewal_interval(self._member_id)
 
     def forget_calls(self) -> None:
         self.unheard: dict[Call, Waiting] = {}

@@ -17,8 +17,8 @@ class Store:
     def __init__(self) -> None:
         stores.add(self)
 
-    def _check(self, runtime: Runtime, limiter_id: int, changes: Mapping[str, object]) -> None:
-        """Raises unless it can serve the limiter, as that would be after these changes."""
+    def _check(self, runtime: Runtime, limiter_id: int, changes: Mapping[str, object] | str) -> None:
+        """Raises unless it can serve the limiter, as that would be after these options or this JSON."""
 
     def _send(self, call: Call) -> None:
         """Starts a call. It never blocks or takes a lock, as a finalizer may be the caller. A repeat does nothing."""

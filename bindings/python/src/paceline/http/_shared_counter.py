@@ -10,7 +10,7 @@ from .._errors import InputError, StoreError, bad_argument, quoted
 from .._events import Event
 from .._functions import check_function, refuse_coroutine
 from .._limiter import Limiter
-from .._native import Call, Handle, Lease, key_text, to_count
+from .._native import Call, Control, Lease, key_text, to_count
 from .._request import Count, Duration, Request
 from .._shared.limiter import SharedLimiter, distributed
 from .._signals import NewSignal, TaskSignal, ThreadSignal, block_on, sleep
@@ -120,7 +120,7 @@ class SharedCounter(BaseCounter):
     async def _clear(self, new_signal: NewSignal, ask: Callable[..., Any], key: CounterKey) -> None:
         # The limiter's own `reset` says only that the store failed, and not why.
         while True:
-            calls: Sequence[Call] = await resolved(ask(Handle.reset, key=key_text(key)))
+            calls: Sequence[Call] = await resolved(ask(Control.reset, key=key_text(key)))
             error = next((call.error for call in calls if call.error), None)
             if error is None or self._on_error in ("allow", "local"):
                 return

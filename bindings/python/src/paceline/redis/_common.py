@@ -47,7 +47,7 @@ class RedisStore(Store):
     def _after_fork(self) -> None:
         self._driver = RedisDriver(self._settings.prefix, self._settings.shards, self._settings.is_cluster)
 
-    def _check(self, runtime: Runtime, limiter_id: int, changes: Mapping[str, object]) -> None:
+    def _check(self, runtime: Runtime, limiter_id: int, changes: Mapping[str, object] | str) -> None:
         RedisDriver.check(runtime, limiter_id, changes)
 
     def _next_command(self) -> Command | None:
