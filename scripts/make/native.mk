@@ -6,7 +6,7 @@ lint: lint-native
 lint-native: setup
 	cargo clippy --locked -p paceline --all-features --all-targets -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked -q -p paceline --all-features --no-deps
-	for feature in std tokio smol metrics tracing redis sqlite; do \
+	for feature in std tokio smol metrics tracing redis sqlite time-zones; do \
 	  cargo clippy --locked -q -p paceline --features $$feature -- -D warnings; \
 	done
 

@@ -1,20 +1,34 @@
 //! Checking a lone token bucket's state out to the native handle's cache. The handle writes it back before
 //! any call that could read or change it, and never caches a bucket that another limiter can reach.
 
+use super::fast_path::plan_of_lone;
 use super::{Engine, LimiterId, MemberId};
+use crate::definition::{Counting, Role};
 use crate::keys::ABSENT;
 use crate::limit::Limit;
-use crate::policy::{BucketWord, WordDecision};
+use crate::plan::Plan;
+use crate::policy::{BucketWord, Kind, WordDecision};
 use crate::request::{Cost, Key, Request};
 use crate::units::Nanos;
 
 impl Engine {
-    /// Checks out a key, unless something besides its permits bears on the answer. `key` is in stored form.
-    /// The ticks count from `since`, or else from now.
+    /// The one member of a limiter, and whether it has keys, if that is a bucket that charges a cost as it is given.
+    pub(crate) fn cacheable_bucket(&self, limiter: LimiterId) -> Option<(MemberId, bool)> {
+        let index = self.chains.get(limiter.0)?.lone?;
+        let limit = &self.limits[index];
+        let is_bucket =
+            matches!(limit.definition.role, Role::Member(Kind::TokenBucket | Kind::Gcra | Kind::LeakyBucket));
+        (is_bucket && !limit.is_stored() && limit.definition.counting != Counting::Requests)
+            .then(|| (self.member_id(index), limit.is_keyed()))
+    }
+
+    /// Checks out a key for requests under `plan`, unless something besides its permits and that plan bears on their
+    /// answers. `key` is in stored form. The ticks count from `since`, or else from now.
     pub(crate) fn check_out(
         &mut self,
         limiter: LimiterId,
         key: &str,
+        plan: Option<&Plan>,
         since: Option<Nanos>,
         now: Nanos,
     ) -> Option<BucketWord> {
@@ -30,11 +44,13 @@ impl Engine {
         if row == ABSENT
             || is_awaited
             || limit.definition.manual
-            || !limit.is_plain
+            || !limit.definition.is_plain()
             || !limit.pauses.none_at(now)
         {
             return None;
         }
+        // An override and a carried debt both end with time, which a word does not see.
+        limit.steady_capacity(row, plan_of_lone(limit, plan)?, now)?;
         let stamp = limit.touch(now, serial);
         limit.meter.check_out(row, since.unwrap_or(stamp.now), stamp).inspect(|_| limit.pin(row))
     }
@@ -61,23 +77,24 @@ impl Engine {
         }
     }
 
-    /// Settles a grant that was made on the word with this serial.
+    /// Settles a grant that was made on the word with this serial. Returns whether the cost has a part for it.
     pub(crate) fn settle_cached(
         &mut self,
         (bucket, key): (MemberId, Key),
         (decision, serial): (&WordDecision, u64),
         real: Cost,
         now: Nanos,
-    ) {
+    ) -> bool {
         let request = Request { key, ..Request::new().cost(decision.cost()) };
-        let Some(share) = self.share(bucket, &request) else { return };
-        let Some((limit, row, stamp)) = self.locate(&share, now) else { return };
+        let Some(share) = self.share(bucket, &request) else { return false };
+        let Some((limit, row, stamp)) = self.locate(&share, now) else { return false };
         match self.limits[limit].real_cost_of(real).and_then(|real| decision.cost().checked_sub(real)) {
-            None => _ = self.settle_share(&share, serial, real, now),
-            Some(_) if row == ABSENT => {}
+            None => self.settle_share(&share, serial, real, now),
+            Some(_) if row == ABSENT => true,
             Some(unused) => {
                 self.limits[limit].meter.refund_cached(row, (decision, serial), unused, stamp.now);
                 self.wake_line(limit, row);
+                true
             }
         }
     }

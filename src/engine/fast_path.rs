@@ -65,11 +65,7 @@ impl Engine {
     ) -> Option<FastAnswer> {
         let (limit, row) = self.unopposed_row(limiter, key, mode, now)?;
         let limit = self.limits.live_mut(limit);
-        let own = match plan.map(|plan| (plan.entries(), plan.bare())) {
-            None => const { &MemberPlan::NONE },
-            Some(([entry], _)) if limit.definition.labels.contains(&entry.hash) => &entry.plan,
-            Some((_, bare)) => bare?,
-        };
+        let own = plan_of_lone(limit, plan)?;
         let is_blocked = limit.definition.block_for.is_some();
         if !limit.definition.is_enforced || !(1..=limit.steady_capacity(row, own, now)?).contains(&cost) {
             return None;
@@ -192,6 +188,16 @@ impl Engine {
         self.serial += 1;
         charge_chain(&mut Inlined(&mut self.limits), &self.demands, (self.serial, 0), now, &mut self.answer);
         Some(())
+    }
+}
+
+/// What a plan says of a limiter's only member, if it plainly says that and no more.
+#[inline(always)]
+pub(super) fn plan_of_lone<'a>(limit: &Limit, plan: Option<&'a Plan>) -> Option<&'a MemberPlan> {
+    match plan.map(|plan| (plan.entries(), plan.bare())) {
+        None => Some(const { &MemberPlan::NONE }),
+        Some(([entry], _)) if limit.definition.labels.contains(&entry.hash) => Some(&entry.plan),
+        Some((_, bare)) => bare,
     }
 }
 

@@ -127,17 +127,18 @@ impl Limiter {
         let (requested, now) = self.0.call(request.key, |locked, id| {
             let fills_cache = mode != Mode::Peek && cache.wants(locked, id, request.key);
             let (backend, now) = locked.at_now();
-            let requested = backend.request(id, &request, mode, now)?;
+            let mut requested = backend.request(id, &request, mode, now)?;
+            if let Requested::Ready(decision) = &mut requested {
+                locked.name_members(id, decision);
+            }
             if fills_cache {
-                cache.fill(locked, id, request.key);
+                cache.fill(locked, id, &request);
             }
             Ok((requested, now))
         })?;
         Ok(match requested {
             Requested::Ready(decision) => Asked::Ready(decision),
-            Requested::Waiting(ticket) => {
-                Asked::Waiting(Waiter::new(self.0.driver(), ticket, request, mode, now))
-            }
+            Requested::Waiting(ticket) => Asked::Waiting(Waiter::new(&self.0, ticket, request, mode, now)),
         })
     }
 }

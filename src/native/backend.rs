@@ -7,16 +7,18 @@ use std::boxed::Box;
 use std::string::String;
 use std::vec::Vec;
 
-pub use super::decision::{Act, Decision, Grant};
+pub use super::decision::{Act, Decision, Grant, Names};
 use super::sharing::Links;
 use crate::answer::{Answer, Circuit, Reason};
+use crate::calendar::ZoneNeed;
 use crate::definition::Preset;
 use crate::engine::{
-    Engine, Event, EventKind, LimiterId, Member, MemberId, MemberKind, Mode, Notice, Sample, Statistics,
-    Step, TicketId, Totals,
+    Engine, Event, EventKind, LimiterId, Member, MemberId, MemberKind, Mode, Notice, Override, Sample,
+    Statistics, Step, TicketId, Totals,
 };
 use crate::error::Result;
 use crate::options::Options;
+use crate::plan::Plan;
 use crate::policy::Kind;
 use crate::request::{Key, Request};
 use crate::units::Nanos;
@@ -37,7 +39,8 @@ pub enum Control<'a> {
     Reconfigure(&'a Options),
     Pause(Nanos),
     Resume,
-    Adjust(i64),
+    SetOverride { plan: &'a Plan, expire_after: Option<Nanos> },
+    ClearOverride,
     Reset,
     Sync { headers: &'a [(&'a str, &'a str)], options: &'a Options, wall: Nanos },
     Restore { snapshot: &'a [u8], wall: Nanos },
@@ -102,11 +105,29 @@ pub trait Backend: Send + 'static {
     fn delete_partition(&mut self, table: LimiterId, key: &str, now: Nanos) -> Result<bool>;
     fn outside_members(&mut self, limiter: LimiterId, key: Key) -> Result<Vec<MemberId>>;
 
+    /// Answers the [`zone_need`](crate::Error::zone_need) of any call's error. The handle then repeats that call.
+    fn supply_zone(&mut self, need: &ZoneNeed, offsets: Option<Vec<(i64, i32)>>) -> Result<()>;
+
+    #[cfg(feature = "json")]
+    fn build_from_definition(&mut self, json: &str) -> Result<LimiterId>;
+    #[cfg(feature = "json")]
+    fn definition(&mut self, limiter: LimiterId) -> Result<String>;
+    #[cfg(feature = "json")]
+    fn update(&mut self, limiter: LimiterId, json: &str, now: Nanos) -> Result<()>;
+
     fn control(&mut self, limiter: LimiterId, control: Control, key: Key, now: Nanos) -> Result<()>;
+    fn adjust(&mut self, limiter: LimiterId, delta: i64, key: Key, now: Nanos) -> Result<i64>;
+    fn overrides(&mut self, limiter: LimiterId, now: Nanos) -> Result<Vec<Override>>;
     fn replenish(&mut self, limiter: LimiterId, now: Nanos) -> Result<bool>;
     fn name(&mut self, limiter: LimiterId) -> Result<Option<String>>;
     fn members(&mut self, limiter: LimiterId) -> Result<Vec<Member>>;
-    fn statistics(&mut self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Statistics>;
+    fn statistics(
+        &mut self,
+        limiter: LimiterId,
+        key: Key,
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> Result<Statistics>;
     fn totals(&mut self, limiter: LimiterId, now: Nanos) -> Result<Totals>;
     fn keys(&mut self, limiter: LimiterId, now: Nanos) -> Result<Vec<String>>;
     fn is_paused(&mut self, limiter: LimiterId, now: Nanos) -> Result<bool>;

@@ -11,18 +11,29 @@ use super::backend::{Backend, Control};
 use super::limiter::{Limiter, Shared};
 use super::own::OwnLimiter;
 use crate::answer::Circuit;
-use crate::engine::{LimiterId, Member, Statistics, Totals};
-use crate::error::Result;
+use crate::engine::{LimiterId, Member, Override, Statistics, Totals};
+use crate::error::{Result, error};
 use crate::http::RateHeaders;
 use crate::options::Options;
+use crate::plan::Plan;
 use crate::request::Key;
 use crate::units::{Nanos, nanos};
 
 impl Limiter {
-    /// The counts, with the availability of `key`, or of a fresh key if it is `()`.
+    /// The counts, with the availability of `key`, or of a fresh key if it is `()`. It goes by the plan that the
+    /// key remembers.
     pub fn statistics<'k>(&self, key: impl Into<Key<'k>>) -> Result<Statistics> {
-        let key = key.into();
-        let mut sum = self.with_backend(Key::None, |backend, id, now| backend.statistics(id, key, now))?;
+        self.statistics_of(key.into(), None)
+    }
+
+    /// [`statistics`](Self::statistics), with what a request under `plan` would find available.
+    pub fn statistics_under<'k>(&self, key: impl Into<Key<'k>>, plan: &Plan) -> Result<Statistics> {
+        self.statistics_of(key.into(), Some(plan))
+    }
+
+    pub(super) fn statistics_of(&self, key: Key, plan: Option<&Plan>) -> Result<Statistics> {
+        let mut sum =
+            self.with_backend(Key::None, |backend, id, now| backend.statistics(id, key, plan, now))?;
         for member in self.own_members(key)? {
             sum.add_outside(&member.statistics(key)?);
         }
@@ -77,6 +88,30 @@ impl Limiter {
         self.control(Control::Reconfigure(&changes), Key::None)
     }
 
+    /// Keeps a plan with a key, where it wins over a request's, until it expires or is cleared. It replaces the key's
+    /// earlier override.
+    pub fn set_override<'k>(
+        &self,
+        plan: &Plan,
+        key: impl Into<Key<'k>>,
+        expire_after: Option<Duration>,
+    ) -> Result<()> {
+        self.control(Control::SetOverride { plan, expire_after: expire_after.map(nanos) }, key.into())
+    }
+
+    /// Ends a key's override, if it has one.
+    pub fn clear_override<'k>(&self, key: impl Into<Key<'k>>) -> Result<()> {
+        self.control(Control::ClearOverride, key.into())
+    }
+
+    /// The overrides that are in force.
+    pub fn overrides(&self) -> Result<Vec<Override>> {
+        self.with_backend(Key::None, |backend, id, now| {
+            check_in_memory(backend, id, "overrides")?;
+            backend.overrides(id, now)
+        })
+    }
+
     /// Holds one key, or everyone. A pause never shortens another.
     pub fn pause<'k>(&self, duration: Duration, key: impl Into<Key<'k>>) -> Result<()> {
         self.control(Control::Pause(nanos(duration)), key.into())
@@ -87,9 +122,14 @@ impl Limiter {
         self.control(Control::Resume, key.into())
     }
 
-    /// Gives or takes permits by hand.
-    pub fn adjust<'k>(&self, delta: i64, key: impl Into<Key<'k>>) -> Result<()> {
-        self.control(Control::Adjust(delta), key.into())
+    /// Gives or takes permits by hand. Returns how many it could really give, which is no more than were in use, or
+    /// else the negative `delta`.
+    pub fn adjust<'k>(&self, delta: i64, key: impl Into<Key<'k>>) -> Result<i64> {
+        let key = key.into();
+        self.with_backend(key, |backend, id, now| {
+            check_in_memory(backend, id, "adjust")?;
+            backend.adjust(id, delta, key, now)
+        })
     }
 
     /// Follows a response's rate headers, which only tightens, and returns what they said. `options` are
@@ -148,7 +188,7 @@ impl Limiter {
         self.with_backend(key, |backend, id, now| backend.control(id, control, key, now))
     }
 
-    fn with_backend<T>(
+    pub(super) fn with_backend<T>(
         &self,
         key: Key,
         call: impl Fn(&mut dyn Backend, LimiterId, Nanos) -> Result<T>,
@@ -158,6 +198,17 @@ impl Limiter {
             call(backend, id, now)
         })
     }
+}
+
+/// Refuses a call whose result only a store knows.
+fn check_in_memory(backend: &mut dyn Backend, limiter: LimiterId, call: &str) -> Result<()> {
+    if backend.engine().is_some_and(|engine| engine.store_member(limiter).is_ok()) {
+        return Err(error!(
+            InvalidRequest,
+            "{call} needs the store's answer, so call it on the SharedLimiter"
+        ));
+    }
+    Ok(())
 }
 
 /// A place among those who wait for a limiter to be idle. Dropping it gives the place up.

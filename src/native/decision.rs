@@ -3,7 +3,7 @@
 use std::boxed::Box;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::string::String;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::vec::Vec;
 
 use super::catch_panic;
@@ -14,6 +14,9 @@ use crate::answer::{Answer, Outcome};
 use crate::engine::{self, Sample};
 use crate::error::Result;
 use crate::request::Cost;
+
+/// A name for each reading.
+pub type Names = Arc<[Option<String>]>;
 
 type HandBack = Box<dyn FnOnce() + Send>;
 
@@ -39,7 +42,7 @@ pub enum Grant {
 /// What is behind a lease.
 pub struct Decision {
     pub(super) answer: Answer,
-    pub(super) names: Option<Vec<Option<String>>>,
+    pub(super) names: Option<Names>,
     holding: Mutex<Holding>,
     /// What a chain's own members granted.
     pub(super) own_leases: Vec<Lease<'static>>,
@@ -53,9 +56,9 @@ enum Holding {
 }
 
 impl Decision {
-    /// `names` has a name for each reading, if those are not of the limiter's own members.
+    /// It has `names` if its readings are not of the limiter's own members.
     #[inline]
-    pub fn new(answer: Answer, names: Option<Vec<Option<String>>>, grant: Option<Grant>) -> Box<Self> {
+    pub fn new(answer: Answer, names: Option<Names>, grant: Option<Grant>) -> Box<Self> {
         let holding = Mutex::new(grant.map_or(Holding::Nothing, Holding::Grant));
         Box::new(Self { answer, names, holding, own_leases: Vec::new() })
     }
@@ -86,7 +89,7 @@ impl Decision {
             }
             return Ok(());
         };
-        let changes_nothing = matches!(act, Act::Release | Act::Report(_)) && !limiter.follows_leases;
+        let changes_nothing = matches!(act, Act::Release | Act::Report(_)) && !limiter.follows_leases();
         if changes_nothing || !self.answer.is_granted() {
             return Ok(());
         }
@@ -106,7 +109,7 @@ impl Decision {
             (Some(Limiter(limiter)), Holding::Grant(grant)) if self.own_leases.is_empty() => {
                 limiter.cache.enable();
                 let is_over = matches!(grant, Grant::Engine(lease)
-                    if !lease.holds_partitions() && (lease.is_released() || !limiter.follows_leases));
+                    if !lease.holds_partitions() && (lease.is_released() || !limiter.follows_leases()));
                 if !is_over {
                     _ = limiter.act(Act::Discard, |act_on| act_on(grant));
                 }
@@ -133,7 +136,7 @@ impl Shared {
         if settles {
             self.cache.disable(&mut locked, self.id);
         }
-        let now = (settles || self.follows_leases).then(|| locked.now());
+        let now = (settles || self.follows_leases()).then(|| locked.now());
         let State { backend, callbacks, .. } = &mut *locked;
         with_grant(&mut |grant| backend.act(grant, act, now))?;
         if let Some(now) = now.filter(|_| self.has_callbacks) {

@@ -3,9 +3,10 @@
 use std::boxed::Box;
 use std::sync::Arc;
 
+use super::driver::State;
 use super::limiter::Limiter;
 use super::listeners::Listener;
-use crate::engine::Event;
+use crate::engine::{Event, LimiterId};
 use crate::error::Result;
 use crate::request::Key;
 
@@ -20,20 +21,21 @@ impl Limiter {
     /// waiter, never on a timer's, and may use limiters. A panic in it is caught.
     pub fn subscribe(&self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Result<Subscription> {
         let (limiter, listener) = (self.clone(), Listener::new(listener));
-        self.listen(&listener)?;
-        Ok(Subscription::new(move || {
-            let (id, mut locked) = (limiter.0.id, limiter.0.driver().lock());
-            if !locked.listeners.remove(id, &listener) {
-                // A limiter that is closed is no longer watched anyway.
-                _ = locked.backend.watch(id, false);
-            }
-        }))
+        self.0.call(Key::None, |locked, id| locked.listen(id, &listener))?;
+        Ok(Subscription::new(move || limiter.0.driver().lock().stop_listening(limiter.0.id, &listener)))
+    }
+}
+
+impl State {
+    pub fn listen(&mut self, limiter: LimiterId, listener: &Arc<Listener>) -> Result<()> {
+        self.backend.watch(limiter, true).map(|()| self.listeners.add(limiter, listener.clone()))
     }
 
-    pub(super) fn listen(&self, listener: &Arc<Listener>) -> Result<()> {
-        self.0.call(Key::None, |locked, id| {
-            locked.backend.watch(id, true).map(|()| locked.listeners.add(id, listener.clone()))
-        })
+    pub fn stop_listening(&mut self, limiter: LimiterId, listener: &Arc<Listener>) {
+        if !self.listeners.remove(limiter, listener) {
+            // A limiter that is closed is no longer watched anyway.
+            _ = self.backend.watch(limiter, false);
+        }
     }
 }
 

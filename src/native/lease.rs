@@ -2,7 +2,7 @@
 
 use core::fmt;
 use core::mem::ManuallyDrop;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use core::time::Duration;
 use std::borrow::Cow;
 use std::boxed::Box;
@@ -40,10 +40,16 @@ enum Record {
         decision: WordDecision,
         serial: u64,
         key: Option<CompactString>,
-        is_settled: AtomicBool,
+        /// Changed only under the lock.
+        stage: AtomicU8,
     },
     Held(Box<Decision>),
 }
+
+/// The stages of a cached grant. A settlement that does not name its unit leaves it open to another, but to no refund.
+const OPEN: u8 = 0;
+const PASSED_OVER: u8 = 1;
+const SETTLED: u8 = 2;
 
 const WHOLE: &str = "a lease is whole until it is consumed";
 
@@ -70,7 +76,7 @@ impl<'a> Lease<'a> {
             Key::One(key) if decision.is_granted => Some(CompactString::new(key)),
             _ => None,
         };
-        let record = Record::Cached { decision, serial, key, is_settled: AtomicBool::new(false) };
+        let record = Record::Cached { decision, serial, key, stage: AtomicU8::new(OPEN) };
         Self::new(Some(Cow::Borrowed(limiter)), record)
     }
 
@@ -129,6 +135,16 @@ impl<'a> Lease<'a> {
         }
     }
 
+    /// The permits of the decisive member that count now. That can be above its limit.
+    pub fn used(&self) -> u64 {
+        self.reading().used
+    }
+
+    /// Whether it was granted only because a member is on a dry run. Its reading says which.
+    pub fn would_deny(&self) -> bool {
+        matches!(self.parts().1, Record::Held(held) if held.answer.would_deny())
+    }
+
     /// The name of the decisive member.
     pub fn name(&self) -> Option<&str> {
         self.names().get(self.answer().decisive)?.as_deref()
@@ -176,7 +192,8 @@ impl<'a> Lease<'a> {
         }
     }
 
-    /// Replaces the estimate with the real cost: a number, or a [`Cost`]. It works also after release.
+    /// Replaces the estimate with the real cost: a number, or a [`Cost`]. It works also after release, and once
+    /// for each unit.
     pub fn settle<'c>(&self, real: impl Into<Cost<'c>>) -> Result<()> {
         self.act(Act::Settle(real.into()))
     }
@@ -208,9 +225,9 @@ impl<'a> Lease<'a> {
 
     /// Only settling can fail.
     pub(super) fn act(&self, act: Act) -> Result<()> {
-        let (limiter, decision, serial, key, is_settled) = match self.parts() {
-            (Some(limiter), Record::Cached { decision, serial, key, is_settled }) => {
-                (&limiter.0, decision, *serial, key, is_settled)
+        let (limiter, decision, serial, key, stage) = match self.parts() {
+            (Some(limiter), Record::Cached { decision, serial, key, stage }) => {
+                (&limiter.0, decision, *serial, key, stage)
             }
             (limiter, Record::Held(held)) => return held.act(limiter, act),
             (None, Record::Cached { .. }) => return Ok(()),
@@ -224,12 +241,14 @@ impl<'a> Lease<'a> {
         limiter.cache.disable(&mut locked, limiter.id);
         let now = locked.now();
         locked.engine().check_cost(limiter.id, real)?;
+        let is_over = if matches!(act, Act::Refund) { PASSED_OVER } else { SETTLED };
         if let Some(bucket) = limiter.cache.bucket
             && decision.is_granted
-            && !is_settled.swap(true, Relaxed)
+            && stage.load(Relaxed) < is_over
         {
             let key = key.as_deref().map_or(Key::None, Key::One);
-            locked.engine().settle_cached((bucket, key), (decision, serial), real, now);
+            let applied = locked.engine().settle_cached((bucket, key), (decision, serial), real, now);
+            stage.store(if applied { SETTLED } else { PASSED_OVER }, Relaxed);
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The handle: what it keeps alive, and how its calls reach the backend.
 
 use core::fmt;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::string::String;
 use std::sync::Arc;
 use std::vec::Vec;
@@ -12,7 +13,7 @@ use super::own::OwnLimiter;
 use super::runtime::Runtime;
 use super::sharing::Store;
 use crate::clock::{Clock, SystemClock};
-use crate::engine::{LimiterId, MemberId, MemberKind, Sample};
+use crate::engine::{LimiterId, Member, MemberId, MemberKind, Sample};
 use crate::error::{Error, Need, Result, error};
 use crate::options::Options;
 use crate::policy::Kind;
@@ -29,11 +30,13 @@ pub struct Limiter(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub runtime: Runtime,
     pub id: LimiterId,
+    /// As it was built.
     pub member_names: Vec<Option<String>>,
     pub cache: BucketCache,
     has_system_clock: bool,
-    /// Whether any member cares when or how a lease ends.
-    pub follows_leases: bool,
+    /// Whether any member that it has had cares when or how a lease ends. It is set under the lock, and so before
+    /// any such lease.
+    follows_leases: AtomicBool,
     /// Whether a call can reach the user's code: its own callback, or a member's.
     pub has_callbacks: bool,
     /// The member whose callback goes with this handle.
@@ -44,6 +47,8 @@ pub(super) struct Shared {
     link: Option<(MemberId, Store)>,
     /// Why it could not be built.
     failure: Option<Error>,
+    #[cfg(any(feature = "metrics", feature = "tracing"))]
+    pub telemetry: super::telemetry::Telemetry,
 }
 
 /// The user's code behind a member.
@@ -72,7 +77,7 @@ impl Limiter {
     pub fn member(&self, name: &str) -> Result<Option<Self>> {
         self.0.call(Key::None, |locked, id| {
             let member = locked.backend.member(id, name)?;
-            member.map(|member| Self::adopt(self.runtime(), locked, member, None, &[self], None)).transpose()
+            member.map(|member| Self::adopt(self.runtime(), locked, member, &[self], None)).transpose()
         })
     }
 
@@ -86,7 +91,6 @@ impl Limiter {
         runtime: &Runtime,
         locked: &mut Locked,
         id: LimiterId,
-        kind: Option<Kind>,
         sources: &[&Self],
         callback: Option<&Callback>,
     ) -> Result<Self> {
@@ -102,18 +106,20 @@ impl Limiter {
         Ok(Self(Arc::new(Shared {
             runtime: runtime.clone(),
             id,
-            cache: match kind {
-                Some(kind) if locked.backend.engine().is_some() => BucketCache::new(kind, &members[0]),
+            cache: match locked.backend.engine() {
+                Some(engine) if sources.is_empty() => BucketCache::new(engine, id),
                 _ => BucketCache::disabled(),
             },
             has_system_clock: runtime.0.has_system_clock,
-            follows_leases: members.iter().any(|member| member.holds || member.kind != MemberKind::BuiltIn),
+            follows_leases: members.iter().any(follows_leases).into(),
             has_callbacks: callback.is_some() || kept.iter().any(|member| member.0.has_callbacks),
             callback_of: callback.map(|_| members[0].id),
             member_names: members.into_iter().map(|member| member.name).collect(),
             members: kept,
             link: None,
             failure: None,
+            #[cfg(any(feature = "metrics", feature = "tracing"))]
+            telemetry: Default::default(),
         })))
     }
 
@@ -131,12 +137,14 @@ impl Limiter {
             member_names: Vec::new(),
             cache: BucketCache::disabled(),
             has_system_clock: false,
-            follows_leases: false,
+            follows_leases: false.into(),
             has_callbacks: false,
             callback_of: None,
             members: Vec::new(),
             link: None,
             failure: Some(error),
+            #[cfg(any(feature = "metrics", feature = "tracing"))]
+            telemetry: Default::default(),
         }))
     }
 
@@ -159,6 +167,28 @@ impl Shared {
         &self.runtime.0
     }
 
+    #[inline]
+    pub fn follows_leases(&self) -> bool {
+        self.follows_leases.load(Relaxed)
+    }
+
+    /// Reads again what the handle knows of its members.
+    #[cfg(feature = "json")]
+    pub fn follow_update(&self, locked: &mut Locked) -> Result<()> {
+        let members = locked.backend.members(self.id)?;
+        self.follows_leases.fetch_or(members.iter().any(follows_leases), Relaxed);
+        let names: super::decision::Names = members.into_iter().map(|member| member.name).collect();
+        let is_renamed = *names != *self.member_names;
+        if is_renamed || !locked.backend.engine().is_some_and(|engine| self.cache.fits(engine, self.id)) {
+            self.cache.disable(locked, self.id);
+        }
+        match is_renamed {
+            true => locked.updated_names.insert(self.id, names),
+            false => locked.updated_names.remove(&self.id),
+        };
+        Ok(())
+    }
+
     /// Saves the cache the way to the driver's clock, since reading the time waits for every earlier load.
     #[inline(always)]
     pub fn now(&self) -> Nanos {
@@ -166,7 +196,7 @@ impl Shared {
     }
 
     /// Makes a call that concerns one key or, with none, the whole limiter. While the call lacks a
-    /// partition, this builds it and calls again.
+    /// partition or a zone, this supplies it and calls again.
     #[inline]
     pub fn call<T>(&self, key: Key, mut call: impl FnMut(&mut Locked, LimiterId) -> Result<T>) -> Result<T> {
         if let Some(error) = &self.failure {
@@ -178,7 +208,7 @@ impl Shared {
             self.cache.write_back(&mut locked, self.id, key);
             // Only what it still needs is supplied: a table may have ended while its factory ran.
             let result = loop {
-                let result = call(&mut locked, self.id);
+                let result = locked.with_zones(|locked| call(locked, self.id));
                 let Some(needed) = built.iter().find(|built| built.is_needed(&result)) else { break result };
                 if let Err(error) = needed.supply(&mut locked) {
                     break Err(error);
@@ -214,6 +244,10 @@ impl Shared {
     }
 }
 
+fn follows_leases(member: &Member) -> bool {
+    member.holds || member.kind != MemberKind::BuiltIn
+}
+
 /// What a factory has built for the call in hand.
 struct Partition {
     table: MemberId,
@@ -246,6 +280,7 @@ impl Drop for Shared {
             links.let_go(engine, *member, now);
         }
         let callback = self.callback_of.and_then(|member| locked.callbacks.remove(&member));
+        locked.updated_names.remove(&self.id);
         let listeners = locked.listeners.remove_all(self.id);
         drop((locked, listeners));
         // A partition ends in another key's call, whose grant a panic would lose.

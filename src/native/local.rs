@@ -9,13 +9,15 @@ use super::backend::{Act, Backend, Blueprint, Control, Decision, Grant, Output, 
 use super::sharing::Links;
 use super::{Map, random};
 use crate::answer::{Answer, Circuit};
+use crate::calendar::ZoneNeed;
 use crate::engine::{
-    Acquired, Engine, Lease, LimiterId, Member, MemberId, Mode, Reply, Sample, Statistics, Step, Ticket,
-    TicketId, Totals,
+    Acquired, Engine, Lease, LimiterId, Member, MemberId, Mode, Override, Reply, Sample, Statistics, Step,
+    Ticket, TicketId, Totals,
 };
 use crate::error::Result;
 use crate::http::RateHeaders;
 use crate::options::Options;
+use crate::plan::Plan;
 use crate::request::{Key, Request};
 use crate::units::Nanos;
 
@@ -230,22 +232,54 @@ impl Backend for Local {
         self.engine.outside_members(limiter, key)
     }
 
+    fn supply_zone(&mut self, need: &ZoneNeed, offsets: Option<Vec<(i64, i32)>>) -> Result<()> {
+        self.engine.supply_zone(need, offsets);
+        Ok(())
+    }
+
+    #[cfg(feature = "json")]
+    fn build_from_definition(&mut self, json: &str) -> Result<LimiterId> {
+        self.engine.from_definition(json)
+    }
+
+    #[cfg(feature = "json")]
+    fn definition(&mut self, limiter: LimiterId) -> Result<String> {
+        self.engine.definition(limiter)
+    }
+
+    #[cfg(feature = "json")]
+    fn update(&mut self, limiter: LimiterId, json: &str, now: Nanos) -> Result<()> {
+        self.links.check(&mut self.engine, limiter, |engine| engine.shared_definition_from(limiter, json))?;
+        self.engine.update(limiter, json, now)
+    }
+
     fn control(&mut self, limiter: LimiterId, control: Control, key: Key, now: Nanos) -> Result<()> {
         let engine = &mut self.engine;
         match control {
             Control::Reconfigure(changes) => {
-                self.links.check(engine, limiter, changes)?;
+                self.links.check(engine, limiter, |engine| engine.shared_definition(limiter, changes))?;
                 engine.reconfigure(limiter, changes, now)
             }
             Control::Pause(duration) => engine.pause(limiter, duration, key, now),
             Control::Resume => engine.resume(limiter, key),
-            Control::Adjust(delta) => engine.adjust(limiter, delta, key, now).map(drop),
+            Control::SetOverride { plan, expire_after } => {
+                engine.set_override(limiter, plan, key, expire_after, now)
+            }
+            Control::ClearOverride => engine.clear_override(limiter, key, now),
             Control::Reset => engine.reset(limiter, key),
             Control::Sync { headers, options, wall } => {
                 RateHeaders::parse(headers, options, wall)?.apply(engine, limiter, key, now)
             }
             Control::Restore { snapshot, wall } => engine.restore(limiter, snapshot, now, wall),
         }
+    }
+
+    fn adjust(&mut self, limiter: LimiterId, delta: i64, key: Key, now: Nanos) -> Result<i64> {
+        self.engine.adjust(limiter, delta, key, now)
+    }
+
+    fn overrides(&mut self, limiter: LimiterId, now: Nanos) -> Result<Vec<Override>> {
+        self.engine.overrides(limiter, now)
     }
 
     fn replenish(&mut self, limiter: LimiterId, now: Nanos) -> Result<bool> {
@@ -260,8 +294,14 @@ impl Backend for Local {
         self.engine.members(limiter)
     }
 
-    fn statistics(&mut self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Statistics> {
-        self.engine.statistics(limiter, key, now)
+    fn statistics(
+        &mut self,
+        limiter: LimiterId,
+        key: Key,
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> Result<Statistics> {
+        self.engine.statistics_under(limiter, key, plan, now)
     }
 
     fn totals(&mut self, limiter: LimiterId, now: Nanos) -> Result<Totals> {

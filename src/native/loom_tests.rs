@@ -11,7 +11,7 @@ use loom::thread::{self, JoinHandle};
 
 use super::{Limiter, Runtime};
 use crate::clock::{CancelTimer, Clock, ManualClock};
-use crate::{ErrorKind, Kind, Nanos, Options, Reason, Status};
+use crate::{ErrorKind, Kind, Nanos, Options, Plan, Reason, Request, Status};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -136,5 +136,15 @@ fn a_key_is_in_one_place_while_it_is_written_back_and_checked_out_again() {
         assert_eq!(u64::from(take(&limiter, Some("a"))) + granted([racer]), 1);
         let statistics = limiter.statistics("a").unwrap();
         assert_eq!((statistics.available, statistics.succeeded, statistics.failed), (0, 3, 1));
+    });
+}
+
+#[test]
+fn a_word_under_one_plan_answers_no_request_under_another() {
+    with_bucket(0, Options::new(), |_, limiter| {
+        let plan = Plan::new(&Options::new().with("burst", 9)).unwrap();
+        let racer = on(&limiter, |limiter| take(limiter, None));
+        assert!(limiter.attempt(Request::new().plan(&plan)).unwrap().is_granted());
+        assert_eq!(granted([racer]), 0);
     });
 }

@@ -22,6 +22,8 @@ mod cache;
 mod calls;
 mod control;
 mod decision;
+#[cfg(feature = "json")]
+mod definitions;
 mod driver;
 mod events;
 mod idle;
@@ -39,6 +41,7 @@ mod sharing;
 #[cfg(any(feature = "metrics", feature = "tracing"))]
 mod telemetry;
 mod waiter;
+mod zones;
 
 pub use calls::CallError;
 #[doc(hidden)]

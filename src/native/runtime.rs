@@ -10,7 +10,7 @@ use super::limiter::{Callback, Limiter};
 use super::local::Local;
 use crate::clock::{Clock, SystemClock};
 use crate::definition::Preset;
-use crate::engine::Sample;
+use crate::engine::{LimiterId, Sample};
 use crate::error::{Result, error};
 use crate::options::{Options, Value};
 use crate::parse::same_name;
@@ -62,7 +62,7 @@ impl Runtime {
 
     /// Builds a limiter.
     pub fn create(&self, kind: Kind, options: Options) -> Result<Limiter> {
-        if options.get("strategy").and_then(Value::text).is_some_and(|text| same_name(text, "custom")) {
+        if options.get("strategy").is_some_and(is_custom) {
             return Err(error!(
                 InvalidOption,
                 "a custom \"strategy\" needs a function: use Runtime::adaptive"
@@ -98,6 +98,13 @@ impl Runtime {
         options: Options,
         strategy: impl Fn(&Sample) -> u64 + Send + Sync + 'static,
     ) -> Result<Limiter> {
+        if options.get("strategy").is_some_and(|strategy| !is_custom(strategy)) {
+            return Err(error!(
+                InvalidOption,
+                "the function is the strategy, so leave the option \"strategy\" out, or use Runtime::create"
+            )
+            .naming(&["strategy"]));
+        }
         let (policy, strategy) = (Blueprint::Policy(Kind::AdaptiveConcurrency), Arc::new(strategy));
         self.build(policy, options.with("strategy", "custom"), &[], Some(Callback::Strategy(strategy)))
     }
@@ -109,15 +116,28 @@ impl Runtime {
         members: &[&Limiter],
         callback: Option<Callback>,
     ) -> Result<Limiter> {
-        let kind = if let Blueprint::Policy(kind) = blueprint { Some(kind) } else { None };
+        self.adopt(|backend| backend.build(blueprint, options.clone()), members, callback)
+    }
+
+    /// The handle for what `build` makes of `members`.
+    pub(super) fn adopt(
+        &self,
+        build: impl Fn(&mut dyn Backend) -> Result<LimiterId>,
+        members: &[&Limiter],
+        callback: Option<Callback>,
+    ) -> Result<Limiter> {
         let mut locked = self.0.lock();
-        let id = locked.backend.build(blueprint, options)?;
-        let limiter = Limiter::adopt(self, &mut locked, id, kind, members, callback.as_ref())?;
+        let id = locked.with_zones(|locked| build(&mut *locked.backend))?;
+        let limiter = Limiter::adopt(self, &mut locked, id, members, callback.as_ref())?;
         drop(locked);
         #[cfg(any(feature = "metrics", feature = "tracing"))]
         super::telemetry::watch(&limiter)?;
         Ok(limiter)
     }
+}
+
+fn is_custom(strategy: &Value) -> bool {
+    strategy.text().is_some_and(|text| same_name(text, "custom"))
 }
 
 impl Default for Runtime {

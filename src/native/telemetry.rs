@@ -1,21 +1,41 @@
 //! Hands the events of named limiters to `metrics` and `tracing`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::limiter::Limiter;
 use super::listeners::Listener;
 use crate::engine::Event;
 use crate::error::Result;
+use crate::request::Key;
 
-pub(super) fn watch(limiter: &Limiter) -> Result<()> {
-    let Some(name) = limiter.name()?.map(Arc::<str>::from) else { return Ok(()) };
-    let publish = move |&event: &Event| {
+/// The name that a limiter's events go by, and their listener. It is used only under the runtime's lock.
+#[derive(Default)]
+pub(super) struct Telemetry(Mutex<Option<(Arc<str>, Arc<Listener>)>>);
+
+/// Publishes a limiter's events under the name that it has now.
+pub(super) fn watch(Limiter(limiter): &Limiter) -> Result<()> {
+    limiter.call(Key::None, |locked, id| {
+        let name = locked.backend.name(id)?.map(Arc::<str>::from);
+        let mut watching = limiter.telemetry.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if watching.as_ref().map(|(known, _)| known) == name.as_ref() {
+            return Ok(());
+        }
+        if let Some((_, listener)) = watching.take() {
+            locked.stop_listening(id, &listener);
+        }
+        let Some(name) = name else { return Ok(()) };
+        let (_, listener) = watching.insert((name.clone(), publisher(name)));
+        locked.listen(id, listener)
+    })
+}
+
+fn publisher(name: Arc<str>) -> Arc<Listener> {
+    Listener::new(move |&event: &Event| {
         #[cfg(feature = "tracing")]
         trace(&name, event);
         #[cfg(feature = "metrics")]
         measure(name.clone(), event);
-    };
-    limiter.listen(&Listener::new(publish))
+    })
 }
 
 #[cfg(feature = "tracing")]

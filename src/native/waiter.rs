@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::vec::Vec;
 
 use super::decision::{Act, Decision, act_on_all};
-use super::driver::Driver;
 use super::lease::Lease;
+use super::limiter::Shared;
 use super::own::{OwnLimiter, has_permits};
 use crate::answer::Answer;
 use crate::engine::{Mode, Step, TicketId};
@@ -22,7 +22,7 @@ type Ask<'a> = Pin<Box<dyn Future<Output = Result<Lease<'static>>> + Send + 'a>>
 
 /// Dropping it gives up its place, and hands back all that it had taken.
 pub(super) struct Waiter<'a> {
-    driver: &'a Driver,
+    limiter: &'a Shared,
     /// Until it is collected.
     ticket: Option<TicketId>,
     request: Request<'a>,
@@ -33,8 +33,14 @@ pub(super) struct Waiter<'a> {
 }
 
 impl<'a> Waiter<'a> {
-    pub fn new(driver: &'a Driver, ticket: TicketId, request: Request<'a>, mode: Mode, since: Nanos) -> Self {
-        Self { driver, ticket: Some(ticket), request, mode, since, ask: None, own_leases: Vec::new() }
+    pub fn new(
+        limiter: &'a Shared,
+        ticket: TicketId,
+        request: Request<'a>,
+        mode: Mode,
+        since: Nanos,
+    ) -> Self {
+        Self { limiter, ticket: Some(ticket), request, mode, since, ask: None, own_leases: Vec::new() }
     }
 
     pub async fn finish(mut self) -> Result<Box<Decision>> {
@@ -49,7 +55,7 @@ impl<'a> Waiter<'a> {
         let ticket = self.ticket.expect("not polled once ready");
         let mut reply = None;
         loop {
-            let mut locked = self.driver.lock_as_waiter();
+            let mut locked = self.limiter.driver().lock_as_waiter();
             let (backend, now) = locked.at_now();
             if let Some(reply) = reply.take() {
                 backend.reply(ticket, &reply, now);
@@ -57,7 +63,8 @@ impl<'a> Waiter<'a> {
             match backend.next_step(ticket) {
                 Step::Done => {
                     self.ticket = None;
-                    let (decision, waker) = (backend.collect(ticket, now), locked.wakers.remove(&ticket));
+                    let (mut decision, waker) = (backend.collect(ticket, now), locked.wakers.remove(&ticket));
+                    decision.iter_mut().for_each(|decision| locked.name_members(self.limiter.id, decision));
                     drop((locked, waker));
                     return Poll::Ready(decision);
                 }
@@ -75,7 +82,7 @@ impl<'a> Waiter<'a> {
                         Poll::Ready(answer) => reply = Some(answer),
                         Poll::Pending if has_permits(&*member, &self.request)? => {}
                         Poll::Pending => {
-                            let mut locked = self.driver.lock();
+                            let mut locked = self.limiter.driver().lock();
                             let (backend, now) = locked.at_now();
                             backend.note_blocked(ticket, now);
                         }
@@ -96,7 +103,7 @@ impl<'a> Waiter<'a> {
     fn start_ask(&mut self, member: Arc<dyn OwnLimiter>, now: Nanos) {
         let timeout =
             self.request.timeout.map(|timeout| timeout.saturating_sub(now.saturating_sub(self.since)));
-        let (request, mode) = (Request { timeout, ..self.request }, self.mode);
+        let (request, mode) = (Request { timeout, plan: None, ..self.request }, self.mode);
         self.ask = Some(Box::pin(async move {
             match mode {
                 Mode::Acquire => member.acquire(&request).await.map(Lease::into_owned),
@@ -128,7 +135,7 @@ impl Drop for Waiter<'_> {
         // Own leases first, so that whoever is next in the queue finds them back.
         _ = act_on_all(&own_leases, Act::Refund, || {
             if let Some(ticket) = self.ticket {
-                let mut locked = self.driver.lock_as_waiter();
+                let mut locked = self.limiter.driver().lock_as_waiter();
                 let (backend, now) = locked.at_now();
                 backend.cancel(ticket, now);
                 let waker = locked.wakers.remove(&ticket);

@@ -101,6 +101,13 @@ impl Plan {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// The same for all its clones, and for no other plan while one of them lasts.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// The plan of members with these names. One with no name is its limiter's only member.
     pub(crate) fn of(members: Vec<(Option<String>, MemberPlan)>) -> Self {
         let mut parts = Parts::default();

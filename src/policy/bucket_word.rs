@@ -1,8 +1,8 @@
 //! A token bucket's state for one key, as a single word so that threads can decide on it
 //! without the engine.
 
-use super::bucket::Bucket;
-use super::{Meter, Stamp};
+use super::bucket::{Bucket, State};
+use super::{HeldMeter, Meter, Stamp};
 use crate::answer::Reading;
 use crate::keys::Row;
 use crate::units::{Nanos, div_up, wide};
@@ -91,10 +91,10 @@ impl WordDecision {
     }
 }
 
-impl dyn Meter {
-    /// Checks out a row, if this is a bucket whose numbers fit in a word.
+impl HeldMeter {
+    /// Checks out a row whose numbers are steady, if this is a bucket and they fit in a word.
     pub fn check_out(&mut self, row: Row, since: Nanos, Stamp { now, serial }: Stamp) -> Option<BucketWord> {
-        let (bucket, state) = self.as_policy::<Bucket>(row)?;
+        let (bucket, state) = self.steady_bucket(row)?;
         if bucket.is_catching_up(state, now) {
             return None;
         }
@@ -120,7 +120,7 @@ impl dyn Meter {
 
     /// Writes back a row that nothing else has touched since it was checked out.
     pub fn write_back(&mut self, row: Row, (since, full_at): (Nanos, u64), now: Nanos) {
-        let Some((bucket, state)) = self.as_policy::<Bucket>(row) else { return };
+        let Some((bucket, state)) = self.steady_bucket(row) else { return };
         // It has never owed less than it would now without the word's grants.
         let (checkout, least) = (state.last_charge, bucket.owed(state, now));
         state.last_charge = bucket.low_water.record(checkout, least, checkout.serial());
@@ -135,9 +135,21 @@ impl dyn Meter {
         permits: u64,
         now: Nanos,
     ) {
-        if let Some((bucket, state)) = self.as_policy::<Bucket>(row) {
-            bucket.refund_ticks(state, decision.unrefilled(permits, bucket.per, now), serial, now);
+        let refund = |meter: &mut dyn Meter| {
+            if let Some((bucket, state)) = meter.as_policy::<Bucket>(row) {
+                bucket.refund_ticks(state, decision.unrefilled(permits, bucket.per, now), serial, now);
+            }
+        };
+        match self.planned_mut() {
+            Some(planned) => planned.give_back(row, None, Stamp { now, serial }, &refund),
+            None => refund(&mut **self),
         }
+    }
+
+    /// The bucket with the row's own numbers, and its state.
+    fn steady_bucket(&mut self, row: Row) -> Option<(&mut Bucket, &mut State)> {
+        let plain = if self.planned().is_some() { self.planned_mut()?.steady_meter(row) } else { self };
+        plain.as_policy::<Bucket>(row)
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use paceline::clock::{Clock, TokioClock};
 use paceline::native::{self as host, Runtime};
-use shared::{SECOND, available, build, manual, options};
+use shared::{SECOND, available, build, manual, options, plan};
 
 type Lease = host::Lease<'static>;
 

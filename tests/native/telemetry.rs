@@ -25,6 +25,28 @@ fn metrics_count_named_limiters_by_name_and_never_by_key() {
 }
 
 #[test]
+fn metrics_follow_the_name_through_updates() {
+    let recorder = DebuggingRecorder::new();
+    metrics::with_local_recorder(&recorder, || {
+        let named = |name| format!(r#"{{ {name} "chain": [{{ "policy": "concurrency", "limit": 1 }}] }}"#);
+        let limiter = manual().1.from_definition(&named("")).unwrap();
+        for name in [r#""name": "a","#, r#""name": "a","#, r#""name": "b","#, ""] {
+            limiter.update(&named(name)).unwrap();
+            drop(limiter.attempt(()));
+        }
+    });
+    let counts = recorder.snapshotter().snapshot().into_vec().into_iter();
+    let grants = counts.filter(|(key, ..)| key.key().name() == "paceline_grants_total");
+    assert_eq!(
+        grants.map(|(key, _, _, value)| (key.key().to_string(), value)).collect::<Vec<_>>(),
+        [
+            ("Key(paceline_grants_total, [limiter = a])".into(), DebugValue::Counter(2)),
+            ("Key(paceline_grants_total, [limiter = b])".into(), DebugValue::Counter(1)),
+        ]
+    );
+}
+
+#[test]
 fn a_listener_hears_a_busy_bucket_until_it_unsubscribes_and_may_call_back_in() {
     let limiter = build(&manual().1, "tokenBucket", "limit=5 per=1h");
     (0..3).for_each(|_| drop(limiter.attempt(())));

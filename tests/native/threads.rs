@@ -7,7 +7,7 @@ use paceline::clock::{CancelTimer, Clock};
 use paceline::native::{Limiter, Runtime};
 use paceline::{Nanos, Options, Request};
 
-use crate::build;
+use crate::{build, manual, plan};
 
 const THREADS: u64 = 16;
 
@@ -38,6 +38,47 @@ fn a_burst_is_granted_exactly_once_while_the_cache_is_written_back() {
         });
         let statistics = limiter.statistics(()).unwrap();
         assert_eq!((granted, statistics.succeeded, statistics.failed), (50_000, 50_000, 30_000));
+    }
+}
+
+#[test]
+fn threads_under_different_plans_get_exactly_the_largest_between_them() {
+    let plans = [plan("limit=2000"), plan("limit=20000")];
+    for by in ["", "by=user"] {
+        let limiter = build(&manual().1, "tokenBucket", &format!("limit=200 per=1d {by}"));
+        let granted = on_every_thread(|index| {
+            let mut request = request_for(by);
+            request.plan = plans.get(index as usize % 3);
+            let limit = [2_000, 20_000, 200][index as usize % 3];
+            let is_granted = |_: &u32| {
+                let lease = limiter.attempt(request).unwrap();
+                assert_eq!(lease.reading().limit, limit);
+                assert!(!lease.is_granted() || lease.used() <= limit, "{lease:?}");
+                lease.is_granted()
+            };
+            (0..5_000).filter(is_granted).count() as u64
+        });
+        assert_eq!(granted, 20_000);
+    }
+}
+
+#[test]
+fn no_request_that_starts_after_an_override_escapes_it() {
+    let (paid, closed) = (plan("limit=1000000000"), plan("limit=0"));
+    for by in ["", "by=user"] {
+        let limiter = build(&Runtime::new(), "tokenBucket", &format!("limit=1 per=1s {by}"));
+        let (request, is_set) = (request_for(by).plan(&paid), AtomicU64::new(0));
+        on_every_thread(|index| {
+            for n in 0..2_000 {
+                if (index, n) == (0, 1_000) {
+                    limiter.set_override(&closed, request.key, None).unwrap();
+                    is_set.store(1, SeqCst);
+                }
+                let was_set = is_set.load(SeqCst) == 1;
+                assert!(!(limiter.attempt(request).unwrap().is_granted() && was_set));
+            }
+            0
+        });
     }
 }
 

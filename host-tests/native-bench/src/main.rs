@@ -2,6 +2,8 @@
 //! monotonic clock for each one. Contenders take turns, round after round, so that a noisy machine hits
 //! them all alike.
 
+mod plans;
+
 use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::sync::Barrier;
@@ -92,4 +94,5 @@ fn main() {
             }
         }
     }
+    plans::report(&keys);
 }

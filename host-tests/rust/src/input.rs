@@ -1,6 +1,6 @@
 //! Options and requests, from their JavaScript spelling.
 
-use paceline::{Cost, Key, Nanos, Options, Request};
+use paceline::{Cost, Key, Nanos, Options, Plan, Request, Result};
 use serde_json::{Value, json};
 
 use crate::clock::MILLISECOND;
@@ -31,6 +31,15 @@ pub fn options(value: &Value) -> Options {
     fields(value).fold(Options::new(), |options, (name, value)| add(options, name, value))
 }
 
+/// A definition that is given as text stays as it is.
+pub fn json(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+pub fn plan(value: &Value) -> Result<Plan> {
+    Plan::new(&options(value))
+}
+
 pub fn duration(value: &Value) -> Option<Nanos> {
     value.as_u64().map(|millis| millis * MILLISECOND).or_else(|| paceline::parse_duration(value.as_str()?))
 }
@@ -58,18 +67,20 @@ impl OwnedRequest {
         Self { value }
     }
 
-    pub fn lists(&self) -> Lists<'_> {
-        Lists {
+    pub fn lists(&self) -> Result<Lists<'_>> {
+        Ok(Lists {
+            plan: self.value.get("plan").map(plan).transpose()?,
             value: &self.value,
             units: fields(&self.value["cost"]).map(|(unit, cost)| (unit, cost.as_u64().unwrap())).collect(),
             keys: fields(&self.value["key"]).map(|(by, key)| (by, text(key))).collect(),
-        }
+        })
     }
 }
 
 /// What a [`Request`] borrows.
 pub struct Lists<'a> {
     value: &'a Value,
+    plan: Option<Plan>,
     units: Vec<(&'a str, u64)>,
     keys: Vec<(&'a str, &'a str)>,
 }
@@ -78,6 +89,7 @@ impl Lists<'_> {
     pub fn request(&self) -> Request<'_> {
         let mut request = Request::new().priority(self.value["priority"].as_i64().unwrap_or(0) as i32);
         request.timeout = duration(&self.value["timeout"]);
+        request.plan = self.plan.as_ref();
         request.cost = match &self.value["cost"] {
             Value::Null => Cost::Permits(1),
             Value::Object(_) => Cost::Units(&self.units),

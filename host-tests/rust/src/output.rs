@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use paceline::native::Lease;
-use paceline::{Reading, Reason, Status};
+use paceline::{Override, Reading, Reason, Status};
 use serde_json::{Value, json};
 
 use crate::clock::MILLISECOND;
@@ -19,13 +19,32 @@ pub fn spell(lease: &Lease) -> Value {
     spelt["retryAfterMs"] = json!(lease.retry_after().map(millis));
     spelt["waitedMs"] = json!(millis(lease.waited()));
     spelt["lagMs"] = json!(millis(lease.lag()));
+    spelt["wouldDeny"] = json!(lease.would_deny());
     spelt["limits"] = lease.readings().map(spell_reading).collect();
     spelt
 }
 
-fn spell_reading((name, Reading { limit, remaining, reset, .. }): (Option<&str>, Reading)) -> Value {
+fn spell_reading((name, reading): (Option<&str>, Reading)) -> Value {
+    let Reading { limit, remaining, reset, used, would_deny, .. } = reading;
     let reset = reset.map(Duration::from_nanos).map(millis);
-    json!({ "name": name, "limit": limit, "remaining": remaining, "resetMs": reset })
+    json!({ "name": name, "limit": limit, "remaining": remaining, "resetMs": reset, "used": used, "wouldDeny": would_deny })
+}
+
+pub fn spell_overrides(mut overrides: Vec<Override>) -> Value {
+    overrides.sort_by(|one, other| one.key.cmp(&other.key));
+    let spell = |Override { key, by, plan, expires_in, .. }| {
+        let mut numbers = json!({});
+        for (name, value) in plan.options().iter() {
+            *name.split('.').fold(&mut numbers, |object, field| &mut object[field]) = match value {
+                paceline::Value::Number(number) => number.parse().unwrap(),
+                paceline::Value::Text(text) => json!(text),
+                other => panic!("a plan has no {other:?}"),
+            };
+        }
+        let expires_in = expires_in.map(Duration::from_nanos).map(millis);
+        json!({ "key": key, "by": by, "plan": numbers, "expiresInMs": expires_in })
+    };
+    overrides.into_iter().map(spell).collect()
 }
 
 fn millis(duration: Duration) -> u64 {

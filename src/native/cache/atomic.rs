@@ -1,7 +1,7 @@
 //! A bucket without keys, in one atomic word.
 //!
 //! The word only grows, from one checkout to the next too. So finding it unchanged, by a compare-and-swap
-//! or a second load, proves that the scale read in between belongs to it. No time is ever stored, so a
+//! or a second load, proves that the scale and plan read in between belong to it. No time is ever stored, so a
 //! stale clock reading can only make the bucket look emptier than it is.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -11,6 +11,7 @@ use crate::engine::LimiterId;
 use crate::native::driver::Locked;
 use crate::native::sync::{Mutex, atomic::AtomicU64};
 use crate::native::{CachePadded, lock};
+use crate::plan::Plan;
 use crate::policy::{BucketWord, TickScale, WordDecision};
 use crate::units::Nanos;
 
@@ -21,6 +22,8 @@ pub(super) struct AtomicBucket {
     /// The bucket's `full_at`, plus `origin`.
     word: CachePadded<AtomicU64>,
     origin: AtomicU64,
+    /// The address of the plan that it was checked out under, or 0.
+    plan: AtomicU64,
     since: AtomicU64,
     serial: AtomicU64,
     limit: AtomicU64,
@@ -36,6 +39,8 @@ pub(super) struct AtomicBucket {
 struct WrittenBack {
     word: u64,
     denied_and_granted: [u64; 2],
+    /// Keeps any other plan from getting the address of the one that the word is under.
+    plan: Option<Plan>,
 }
 
 impl AtomicBucket {
@@ -43,6 +48,7 @@ impl AtomicBucket {
     pub fn decide(
         &self,
         cost: u64,
+        plan: Option<&Plan>,
         would_wait: bool,
         clock: impl Fn() -> Nanos,
     ) -> Option<(WordDecision, u64)> {
@@ -51,7 +57,7 @@ impl AtomicBucket {
         // The clock comes before the word, to leave other threads the least time in which to change it.
         let mut now = clock();
         let mut word = self.word.0.load(Acquire);
-        while word != EMPTY {
+        while word != EMPTY && self.plan.load(Acquire) == address_of(plan) {
             let (origin, serial) = (self.origin.load(Acquire), self.serial.load(Acquire));
             let decision = self.scale().decide(word.wrapping_sub(origin), cost, now)?;
             if decision.is_granted {
@@ -87,13 +93,17 @@ impl AtomicBucket {
         }
     }
 
-    pub fn fill(&self, locked: &mut Locked, limiter: LimiterId) {
+    pub fn fill(&self, locked: &mut Locked, limiter: LimiterId, plan: Option<&Plan>) {
         let now = locked.now();
-        let Some(BucketWord { scale, full_at, serial }) = locked.engine().check_out(limiter, "", None, now)
+        let Some(BucketWord { scale, full_at, serial }) =
+            locked.engine().check_out(limiter, "", plan, None, now)
         else {
             return;
         };
-        let word = lock(&self.written_back).word.checked_add(1).unwrap_or(1);
+        let mut written = lock(&self.written_back);
+        let word = written.word.checked_add(1).unwrap_or(1);
+        written.plan = plan.cloned();
+        self.plan.store(address_of(plan), Release);
         self.origin.store(word.wrapping_sub(full_at), Release);
         self.since.store(scale.since, Release);
         self.serial.store(serial, Release);
@@ -115,4 +125,9 @@ impl AtomicBucket {
         let [denied, granted] = core::mem::replace(&mut written.denied_and_granted, totals);
         locked.engine().count_cached(limiter, totals[1] - granted, totals[0] - denied);
     }
+}
+
+#[inline(always)]
+fn address_of(plan: Option<&Plan>) -> u64 {
+    plan.map_or(0, |plan| plan.address() as u64)
 }

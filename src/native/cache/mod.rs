@@ -3,6 +3,9 @@
 //! While nobody waits, the bucket's state is checked out of the engine into a cache. Any call that goes to
 //! the engine first writes it back, so each permit is in one place at a time.
 //!
+//! A word answers only requests under the plan that it was checked out under. Any other goes to the engine, which
+//! changes the key's numbers.
+//!
 //! The cache keeps none of the history that a refund in full needs. So it is enabled only when a grant
 //! has been dropped unsettled, and is disabled for good at the first settlement.
 
@@ -18,9 +21,9 @@ use atomic::AtomicBucket;
 use sharded::ShardedBuckets;
 
 use super::driver::Locked;
-use crate::engine::{LimiterId, Member, MemberId};
+use crate::engine::{Engine, LimiterId, MemberId};
 use crate::keys::MAX_STORED_BYTES;
-use crate::policy::{Kind, WordDecision};
+use crate::policy::WordDecision;
 use crate::request::{Cost, Key, Request};
 use crate::units::Nanos;
 
@@ -43,13 +46,16 @@ impl BucketCache {
         Self { storage: OnceLock::new(), is_disabled: true.into(), is_keyed: false, bucket: None }
     }
 
-    pub fn new(kind: Kind, member: &Member) -> Self {
-        // The cache charges the cost as it is given.
-        if member.counts_requests() || !matches!(kind, Kind::TokenBucket | Kind::Gcra | Kind::LeakyBucket) {
-            return Self::disabled();
-        }
-        let (is_keyed, bucket) = (member.by.is_some(), Some(member.id));
-        Self { storage: OnceLock::new(), is_disabled: false.into(), is_keyed, bucket }
+    /// For a new limiter whose members no other limiter has.
+    pub fn new(engine: &Engine, limiter: LimiterId) -> Self {
+        let Some((bucket, is_keyed)) = engine.cacheable_bucket(limiter) else { return Self::disabled() };
+        Self { storage: OnceLock::new(), is_disabled: false.into(), is_keyed, bucket: Some(bucket) }
+    }
+
+    /// Whether it still fits a limiter that has been updated.
+    #[cfg(feature = "json")]
+    pub fn fits(&self, engine: &Engine, limiter: LimiterId) -> bool {
+        engine.cacheable_bucket(limiter) == self.bucket.map(|bucket| (bucket, self.is_keyed))
     }
 
     #[inline]
@@ -79,8 +85,10 @@ impl BucketCache {
     ) -> Option<(WordDecision, u64)> {
         let Cost::Permits(cost) = request.cost else { return None };
         match (self.enabled()?, request.key) {
-            (Storage::Atomic(bucket), Key::None) => bucket.decide(cost, would_wait, clock),
-            (Storage::Sharded(buckets), key) => buckets.decide(cacheable(key)?, cost, would_wait, clock),
+            (Storage::Atomic(bucket), Key::None) => bucket.decide(cost, request.plan, would_wait, clock),
+            (Storage::Sharded(buckets), key) => {
+                buckets.decide(cacheable(key)?, cost, request.plan, would_wait, clock)
+            }
             _ => None,
         }
     }
@@ -111,10 +119,10 @@ impl BucketCache {
     }
 
     /// Checks out what was just written back, if the engine allows it.
-    pub fn fill(&self, locked: &mut Locked, limiter: LimiterId, key: Key) {
-        match (self.storage.get(), cacheable(key)) {
-            (Some(Storage::Atomic(bucket)), _) => bucket.fill(locked, limiter),
-            (Some(Storage::Sharded(buckets)), Some(key)) => buckets.fill(locked, limiter, key),
+    pub fn fill(&self, locked: &mut Locked, limiter: LimiterId, request: &Request) {
+        match (self.storage.get(), cacheable(request.key)) {
+            (Some(Storage::Atomic(bucket)), _) => bucket.fill(locked, limiter, request.plan),
+            (Some(Storage::Sharded(buckets)), Some(key)) => buckets.fill(locked, limiter, key, request.plan),
             _ => {}
         }
     }

@@ -5,17 +5,18 @@ use core::time::Duration;
 use std::string::String;
 use std::vec::Vec;
 
-use super::hearing::{Hearing, sharing};
+use super::changes::{SharedMember, control};
+use super::hearing::{Hearing, ask, sharing};
 use super::limiter::SharedLimiter;
-use crate::engine::{Heard, LimiterId, Statistics};
-use crate::error::{Error, ErrorKind, Result};
+use crate::engine::{Engine, Heard, LimiterId, Override, Statistics};
+use crate::error::Result;
 use crate::native::asking::block_on;
 use crate::native::backend::Control;
-use crate::native::driver::Locked;
 use crate::native::{CallError, Limiter};
 use crate::options::Options;
+use crate::plan::Plan;
 use crate::request::Key;
-use crate::store_error::{StoreError, StoreErrorKind};
+use crate::store_error::StoreError;
 use crate::units::nanos;
 
 /// A shared limiter's [`Statistics`]: `available` is the store's, and the counts are this process's.
@@ -25,93 +26,88 @@ pub struct SharedStatistics {
     error: Option<StoreError>,
 }
 
-/// One member of a [`SharedLimiter`].
-#[derive(Clone, Debug)]
-pub struct SharedMember(Limiter);
-
 #[allow(missing_docs)]
 impl SharedLimiter {
     /// The counts, with the availability of `key`, or of a fresh key if it is `()`.
     pub async fn statistics<'k>(&self, key: impl Into<Key<'k>>) -> Result<SharedStatistics> {
-        let key = key.into();
-        let heard = ask(&self.limiter, |locked, id| {
-            let now = locked.at_now().1;
-            sharing(locked).0.ask_store_for_available(id, key, None, now)
-        })
-        .await?;
-        let Heard { available, error, .. } = heard.into_iter().next().unwrap_or_default();
-        Ok(SharedStatistics { statistics: Statistics { available, ..self.limiter.statistics(key)? }, error })
+        self.statistics_of(key.into(), None).await
     }
 
     pub fn statistics_blocking<'k>(&self, key: impl Into<Key<'k>>) -> Result<SharedStatistics> {
         block_on(self.statistics(key))
     }
 
+    /// [`statistics`](Self::statistics), with what a request under `plan` would find available.
+    pub async fn statistics_under<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        plan: &Plan,
+    ) -> Result<SharedStatistics> {
+        self.statistics_of(key.into(), Some(plan)).await
+    }
+
+    pub fn statistics_under_blocking<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        plan: &Plan,
+    ) -> Result<SharedStatistics> {
+        block_on(self.statistics_under(key, plan))
+    }
+
+    async fn statistics_of(&self, key: Key<'_>, plan: Option<&Plan>) -> Result<SharedStatistics> {
+        let heard = ask(&self.limiter, |locked, id| {
+            let now = locked.now();
+            sharing(locked).0.ask_store_for_available(id, key, plan, now)
+        });
+        let Heard { available, error, .. } = heard.await?.into_iter().next().unwrap_or_default();
+        Ok(SharedStatistics { statistics: Statistics { available, ..self.limiter.statistics(key)? }, error })
+    }
+
     /// Searches the store for the live keys. Without `readableKeys` they are digests, which any call takes as keys.
     pub async fn keys(&self) -> Result<Vec<String>, CallError<StoreError>> {
-        let heard = ask(&self.limiter, |locked, id| sharing(locked).0.ask_store_for_keys(id)).await;
-        let Heard { keys, error, .. } = heard.map_err(CallError::Invalid)?.pop().unwrap_or_default();
-        error.map_or(Ok(keys), |error| Err(CallError::Failed(error)))
+        Ok(search(&self.limiter, Engine::ask_store_for_keys).await?.keys)
     }
 
     pub fn keys_blocking(&self) -> Result<Vec<String>, CallError<StoreError>> {
         block_on(self.keys())
     }
 
-    /// Holds one key, or everyone, in every process. Returns whether the store confirmed that.
-    pub async fn pause<'k>(&self, duration: Duration, key: impl Into<Key<'k>>) -> Result<bool> {
-        control(&self.limiter, Control::Pause(nanos(duration)), key.into()).await
-    }
-
-    pub fn pause_blocking<'k>(&self, duration: Duration, key: impl Into<Key<'k>>) -> Result<bool> {
-        block_on(self.pause(duration, key))
-    }
-
-    /// Ends the pause of one key, or of everyone. Returns whether the store confirmed that.
-    pub async fn resume<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        control(&self.limiter, Control::Resume, key.into()).await
-    }
-
-    pub fn resume_blocking<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        block_on(self.resume(key))
-    }
-
-    /// Gives or takes permits by hand. Returns whether the store confirmed that.
-    pub async fn adjust<'k>(&self, delta: i64, key: impl Into<Key<'k>>) -> Result<bool> {
-        control(&self.limiter, Control::Adjust(delta), key.into()).await
-    }
-
-    pub fn adjust_blocking<'k>(&self, delta: i64, key: impl Into<Key<'k>>) -> Result<bool> {
-        block_on(self.adjust(delta, key))
-    }
-
-    /// Follows a response's rate headers, which only tightens. Returns whether the store confirmed that.
-    pub async fn sync<'k>(
+    /// Keeps a plan with a key, for every process. Returns whether the store confirmed that.
+    pub async fn set_override<'k>(
         &self,
-        headers: &[(&str, &str)],
-        options: Options,
+        plan: &Plan,
         key: impl Into<Key<'k>>,
+        expire_after: Option<Duration>,
     ) -> Result<bool> {
-        let wall = self.limiter.runtime().clock().wall();
-        control(&self.limiter, Control::Sync { headers, options: &options, wall }, key.into()).await
+        let expire_after = expire_after.map(nanos);
+        control(&self.limiter, Control::SetOverride { plan, expire_after }, key.into()).await
     }
 
-    pub fn sync_blocking<'k>(
+    pub fn set_override_blocking<'k>(
         &self,
-        headers: &[(&str, &str)],
-        options: Options,
+        plan: &Plan,
         key: impl Into<Key<'k>>,
+        expire_after: Option<Duration>,
     ) -> Result<bool> {
-        block_on(self.sync(headers, options, key))
+        block_on(self.set_override(plan, key, expire_after))
     }
 
-    /// Forgets the usage of one key or, with `()`, all usage and pauses. Returns whether the store confirmed that.
-    pub async fn reset<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        control(&self.limiter, Control::Reset, key.into()).await
+    /// Ends a key's override. Returns whether the store confirmed that.
+    pub async fn clear_override<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
+        control(&self.limiter, Control::ClearOverride, key.into()).await
     }
 
-    pub fn reset_blocking<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        block_on(self.reset(key))
+    pub fn clear_override_blocking<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
+        block_on(self.clear_override(key))
+    }
+
+    /// Searches the store for the overrides that are in force. Their keys are as [`keys`](Self::keys) gives them.
+    pub async fn overrides(&self) -> Result<Vec<Override>, CallError<StoreError>> {
+        Ok(search(&self.limiter, Engine::ask_store_for_overrides).await?.overrides)
+    }
+
+    pub fn overrides_blocking(&self) -> Result<Vec<Override>, CallError<StoreError>> {
+        block_on(self.overrides())
     }
 
     /// Changes the given numbers in this process's definition.
@@ -119,9 +115,21 @@ impl SharedLimiter {
         self.limiter.reconfigure(changes)
     }
 
+    /// This process's definition, as JSON. It has none of the options of `distributed`.
+    #[cfg(feature = "json")]
+    pub fn definition(&self) -> Result<String> {
+        self.limiter.definition()
+    }
+
+    /// Replaces this process's definition, whole or not at all.
+    #[cfg(feature = "json")]
+    pub fn update(&self, json: &str) -> Result<()> {
+        self.limiter.update(json)
+    }
+
     /// The member with this name, or else with this unit.
     pub fn member(&self, name: &str) -> Result<Option<SharedMember>> {
-        Ok(self.limiter.member(name)?.map(SharedMember))
+        Ok(self.limiter.member(name)?.map(|limiter| SharedMember { limiter }))
     }
 
     /// Waits until the store has answered all that this limiter and its leases have sent so far, such as releases,
@@ -157,23 +165,6 @@ impl SharedLimiter {
     }
 }
 
-impl SharedMember {
-    /// Gives or takes this member's permits. Returns whether the store confirmed that.
-    pub async fn adjust<'k>(&self, delta: i64, key: impl Into<Key<'k>>) -> Result<bool> {
-        control(&self.0, Control::Adjust(delta), key.into()).await
-    }
-
-    /// [`adjust`](Self::adjust), blocking the thread.
-    pub fn adjust_blocking<'k>(&self, delta: i64, key: impl Into<Key<'k>>) -> Result<bool> {
-        block_on(self.adjust(delta, key))
-    }
-
-    /// Changes the given numbers in this process's definition.
-    pub fn reconfigure(&self, changes: Options) -> Result<()> {
-        self.0.reconfigure(changes)
-    }
-}
-
 impl SharedStatistics {
     /// Whether the store failed, so that `onError` gave `available`.
     pub fn is_degraded(&self) -> bool {
@@ -194,22 +185,12 @@ impl Deref for SharedStatistics {
     }
 }
 
-async fn control(limiter: &Limiter, control: Control<'_>, key: Key<'_>) -> Result<bool> {
-    let change = |locked: &mut Locked, id| {
-        let (backend, now) = locked.at_now();
-        backend.control(id, control, key, now)
-    };
-    let errors: Vec<_> = ask(limiter, change).await?.into_iter().filter_map(|heard| heard.error).collect();
-    match errors.iter().find(|error| error.kind == StoreErrorKind::UnknownMember) {
-        Some(mistake) => Err(Error::new(ErrorKind::InvalidRequest, &*mistake.message)),
-        None => Ok(errors.is_empty()),
-    }
-}
-
-/// Makes a call to the engine, and waits for the store's answers to the calls that it leaves.
-async fn ask(limiter: &Limiter, call: impl Fn(&mut Locked, LimiterId) -> Result<()>) -> Result<Vec<Heard>> {
-    let begin =
-        |locked: &mut Locked, id| call(locked, id).map(|()| Hearing::begin(limiter.0.driver(), locked));
-    let hearing = limiter.0.call(Key::None, begin)?;
-    Ok(hearing.finish().await)
+/// Makes a call that reads the store, and that has no answer if the store fails.
+async fn search(
+    limiter: &Limiter,
+    call: fn(&mut Engine, LimiterId) -> Result<()>,
+) -> Result<Heard, CallError<StoreError>> {
+    let heard = ask(limiter, |locked, id| call(sharing(locked).0, id)).await;
+    let mut heard = heard.map_err(CallError::Invalid)?.pop().unwrap_or_default();
+    heard.error.take().map_or(Ok(heard), |error| Err(CallError::Failed(error)))
 }

@@ -4,9 +4,11 @@ use core::task::{Context, Poll, Waker};
 use std::vec::Vec;
 
 use super::links::Links;
-use crate::engine::{Engine, Heard};
-use crate::native::Map;
+use crate::engine::{Engine, Heard, LimiterId};
+use crate::error::Result;
 use crate::native::driver::{Driver, Locked};
+use crate::native::{Limiter, Map};
+use crate::request::Key;
 
 #[derive(Default)]
 pub(super) struct Hearings {
@@ -80,6 +82,17 @@ impl Drop for Hearing<'_> {
         let _dropped_unlocked =
             sharing(&mut self.driver.lock_as_waiter()).1.hearings.open.remove(&self.number);
     }
+}
+
+/// Makes a call to the engine, and waits for the store's answers to the calls that it leaves.
+pub(super) async fn ask(
+    limiter: &Limiter,
+    call: impl Fn(&mut Locked, LimiterId) -> Result<()>,
+) -> Result<Vec<Heard>> {
+    let begin =
+        |locked: &mut Locked, id| call(locked, id).map(|()| Hearing::begin(limiter.0.driver(), locked));
+    let hearing = limiter.0.call(Key::None, begin)?;
+    Ok(hearing.finish().await)
 }
 
 pub(super) fn sharing<'a>(locked: &'a mut Locked) -> (&'a mut Engine, &'a mut Links) {

@@ -52,8 +52,7 @@ impl Limiter {
         let (failures, member, alias) = checked.inspect_err(|_| engine.close(id, now))?;
         let driver = Arc::downgrade(&runtime.0);
         links.add(member, Link { alias, lanes: lanes.clone(), driver, failures, users: 1 });
-        let limiter =
-            Self::adopt(runtime, &mut locked, id, None, &[], None)?.with_link(member, store.clone());
+        let limiter = Self::adopt(runtime, &mut locked, id, &[], None)?.with_link(member, store.clone());
         drop(locked);
         #[cfg(any(feature = "metrics", feature = "tracing"))]
         crate::native::telemetry::watch(&limiter)?;

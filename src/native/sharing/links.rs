@@ -15,8 +15,7 @@ use crate::engine::{Engine, Heard, Lease, LimiterId, MemberId, StoreCall};
 use crate::error::Result;
 use crate::native::Map;
 use crate::native::driver::Driver;
-use crate::options::Options;
-use crate::store::StoreReply;
+use crate::store::{SharedDefinition, StoreReply};
 use crate::store_error::StoreError;
 use crate::units::Nanos;
 
@@ -92,15 +91,15 @@ impl Links {
         &mut self.link(member).failures
     }
 
-    /// Has the store of a limiter, if that is a shared one, check the definition that changes would give it.
+    /// Has the store of a limiter, if that is a shared one, check the definition that a change would give it.
     pub(in crate::native) fn check(
         &self,
-        engine: &Engine,
+        engine: &mut Engine,
         limiter: LimiterId,
-        changes: &Options,
+        changed: impl FnOnce(&mut Engine) -> Result<SharedDefinition>,
     ) -> Result<()> {
         match engine.store_member(limiter).ok().and_then(|member| self.links.get(&member)) {
-            Some(link) => (link.lanes.check)(&engine.shared_definition(limiter, changes)?),
+            Some(link) => (link.lanes.check)(&changed(engine)?),
             None => Ok(()),
         }
     }

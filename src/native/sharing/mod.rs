@@ -3,6 +3,7 @@
 //! Calls leave the engine under the runtime's lock, and so in order, for a thread of the store's. That thread
 //! takes the lock to reply. The runtime's timer ends the wait for a call, so no caller is ever inside a client.
 
+mod changes;
 mod control;
 mod failures;
 mod hearing;
@@ -15,7 +16,8 @@ mod redis;
 mod sqlite;
 mod store;
 
-pub use control::{SharedMember, SharedStatistics};
+pub use changes::SharedMember;
+pub use control::SharedStatistics;
 pub(super) use failures::Reports;
 pub use lane::{Connection, Round};
 pub use limiter::SharedLimiter;

@@ -35,7 +35,13 @@ impl Planned {
     }
 
     /// Makes a change that returns permits: `permits` of them, or as many as the state had if that is `None`.
-    fn give_back(&mut self, row: Row, permits: Option<u64>, stamp: Stamp, change: &dyn Fn(&mut dyn Meter)) {
+    pub(in crate::policy) fn give_back(
+        &mut self,
+        row: Row,
+        permits: Option<u64>,
+        stamp: Stamp,
+        change: &dyn Fn(&mut dyn Meter),
+    ) {
         self.catch_up(row, stamp);
         let (view, mut past) = (self.view(row), self.past(row));
         let used = || view.meter().usage(row, stamp.now).used;

@@ -117,6 +117,15 @@ impl Planned {
         (ready_at, usage)
     }
 
+    /// The plain meter, with the numbers of a key whose [numbers are steady](Self::steady_numbers).
+    #[cfg(feature = "std")]
+    pub(super) fn steady_meter(&mut self, row: Row) -> &mut HeldMeter {
+        let tier = self.keys.get(row).and_then(|key| key.tier.as_ref()).unwrap_or(&self.default);
+        let inner = self.inner.get_mut();
+        inner.set_numbers(&tier.numbers);
+        inner
+    }
+
     /// Until when the key must be kept for what it has used of a longer period, and for its last calendar window.
     pub fn kept_until(&self, row: Row) -> (Nanos, Nanos) {
         (

@@ -1,17 +1,19 @@
 //! What both Rust hosts must do. `paceline-wasmtime` compiles this folder too, with its own `host`.
 
 mod defaults;
+mod definitions;
 mod listeners;
 mod own;
 mod partitions;
+mod plans;
 mod stress;
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use paceline::Options;
 use paceline::clock::ManualClock;
+use paceline::{Options, Plan};
 
 use crate::host::{Limiter, Runtime};
 use crate::runtime_on;
@@ -22,6 +24,10 @@ pub const SECOND: Duration = Duration::from_secs(1);
 pub fn options(text: &str) -> Options {
     let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
     pairs.fold(Options::new(), |options, (name, value)| options.with(name, value))
+}
+
+pub fn plan(text: &str) -> Plan {
+    Plan::new(&options(text)).unwrap()
 }
 
 pub fn build(runtime: &Runtime, kind: &str, text: &str) -> Limiter {

@@ -4,31 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use paceline::clock::ManualClock;
-use paceline::native::{CallError, Runtime, SharedLimiter, Store};
+use paceline::native::{CallError, Runtime, SharedLimiter};
 use paceline::{Circuit, Cost, ErrorKind, EventKind, Options, Reason, Request};
 
-use super::valkey::Valkey;
-use super::{Folder, granted, left, share, share_in};
+use super::{Connect, granted, left, share, share_in};
 use crate::shared::{SECOND, available, build, chain, options, poll, waiting};
-
-/// Makes a test for each store of a function that is given a way to connect.
-macro_rules! in_each_store {
-    ($($test:ident),+ $(,)?) => {$(
-        mod $test {
-            #[test]
-            fn in_redis() {
-                let server = super::Valkey::start("");
-                super::$test(&|| server.store());
-            }
-
-            #[test]
-            fn in_sqlite() {
-                let folder = super::Folder::new();
-                super::$test(&|| folder.store());
-            }
-        }
-    )+};
-}
 
 in_each_store!(
     threads_of_many_runtimes_admit_exactly_the_limit,
@@ -45,8 +25,6 @@ in_each_store!(
     leases_reach_the_store_after_close,
     a_batch_is_given_back,
 );
-
-type Connect<'a> = &'a dyn Fn() -> Store;
 
 fn threads_of_many_runtimes_admit_exactly_the_limit(connect: Connect) {
     let limiters = [(); 3].map(|()| share(&connect(), "sliding-log limit=100 per=1h by=user"));
@@ -129,7 +107,7 @@ fn control_calls_reach_other_processes(connect: Connect) {
     assert_eq!(ours.pause_blocking(3600 * SECOND, "ann"), Ok(true));
     assert_eq!((reason("ann"), reason("bob")), (Some(Reason::Paused), None));
     assert_eq!(ours.resume_blocking("ann"), Ok(true));
-    assert_eq!(ours.adjust_blocking(-2, "ann"), Ok(true));
+    assert_eq!(ours.adjust_blocking(-2, "ann"), Ok(Some(-2)));
     assert_eq!((reason("ann"), reason("ann")), (None, Some(Reason::Limited)));
 
     let keys = ours.keys_blocking().unwrap();
@@ -165,7 +143,7 @@ fn members_are_adjusted_and_reconfigured(connect: Connect) {
     assert_eq!(granted(&limiter, "", 6), 5);
 
     limiter.member("hour").unwrap().unwrap().reconfigure(options("limit=50")).unwrap();
-    assert_eq!(limiter.member("day").unwrap().unwrap().adjust_blocking(-1, ()), Ok(true));
+    assert_eq!(limiter.member("day").unwrap().unwrap().adjust_blocking(-1, ()), Ok(Some(-1)));
     assert_eq!(granted(&limiter, "", 6), 2);
     assert!(limiter.member("week").unwrap().is_none());
     assert_eq!(available(&hour), 5);

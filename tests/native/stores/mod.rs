@@ -1,8 +1,28 @@
 //! Shared limiters, on real Valkey servers and SQLite files. Each runtime stands for a process.
 
+/// Makes a test for each store of a function that is given a way to connect.
+macro_rules! in_each_store {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn in_redis() {
+                let server = crate::stores::valkey::Valkey::start("");
+                super::$test(&|| server.store());
+            }
+
+            #[test]
+            fn in_sqlite() {
+                let folder = crate::stores::Folder::new();
+                super::$test(&|| folder.store());
+            }
+        }
+    )+};
+}
+
 mod calls;
 mod carrying;
 mod cluster;
+mod plans;
 mod processes;
 mod redis;
 mod sqlite;
@@ -19,6 +39,8 @@ use crate::shared::{build, options};
 
 /// Far above what any step needs. It only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+type Connect<'a> = &'a dyn Fn() -> Store;
 
 /// A folder that goes with it.
 struct Folder(PathBuf);

@@ -38,6 +38,7 @@ impl Builder {
         let members: Vec<_> =
             list(&definition["members"]).iter().map(|member| self.build(member)).collect::<Result<_>>()?;
         let limiter = match text(&definition["policy"]) {
+            "" => self.runtime.from_definition(&input::json(&definition["definition"]))?,
             "chain" => self.runtime.chain(&members, options)?,
             "partitioned" => self.partitioned(definition),
             "own" => self.runtime.own(Own {
@@ -85,6 +86,7 @@ impl Own {
 
     fn ask<'a>(&self, request: &Request<'a>) -> Request<'a> {
         self.builder.built().log.push(format!("{} asked", text(&self.definition["id"])));
+        assert_eq!(request.plan, None, "an own limiter was given the plan");
         let mut forwarded = Request::new();
         (forwarded.cost, forwarded.key) = (request.cost, self.key(request.key));
         forwarded

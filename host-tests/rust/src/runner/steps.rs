@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use paceline::native::Subscription;
-use paceline::{Reason, Result, Statistics};
+use paceline::{Error, ErrorKind, Reason, Result, Statistics};
 use serde_json::{Value, json};
 
 use super::super::{Lease, Limiter, into_owned, runtime};
@@ -12,7 +12,7 @@ use super::building::Builder;
 use crate::Snapshots;
 use crate::clock::ScenarioClock;
 use crate::input::{self, OwnedRequest, list, text};
-use crate::output::{matches, sorted, spell};
+use crate::output::{matches, sorted, spell, spell_overrides};
 use crate::task::Task;
 
 struct Run<'a> {
@@ -120,17 +120,24 @@ impl Run<'_> {
         let (name, argument, now) = (text(&step["as"]).to_owned(), &step["with"], self.clock.state().elapsed);
         let limiter =
             step["on"].as_str().map(|id| self.builder.built().limiters[id].clone()).or(self.subject.clone());
+        let limiter = match (limiter, step["member"].as_str()) {
+            // Rust's control calls reach one member through `member`, whose answer for an unknown name is `None`.
+            (Some(limiter), Some(name)) => {
+                Some(limiter.member(name)?.ok_or_else(|| Error::new(ErrorKind::InvalidRequest, name))?)
+            }
+            (limiter, _) => limiter,
+        };
         let limiter = || limiter.clone().expect("the scenario has no limiter");
         let entry = |wait, lease| Entry { group: name.clone(), wait, lease, ended_at: None };
         if step["do"] == "acquire" {
             let limiter = limiter();
             let wait = async move {
-                limiter.acquire(owned.lists().request()).await.map(|lease| Some(into_owned(lease)))
+                limiter.acquire(owned.lists()?.request()).await.map(|lease| Some(into_owned(lease)))
             };
             self.entries.push(entry(Some(Task::new(wait)), None));
             return Ok(Value::Null);
         }
-        let lists = owned.lists();
+        let lists = owned.lists()?;
         let request = lists.request();
         let group = self.entries.iter_mut().filter(|entry| step["lease"] == entry.group);
         match text(&step["do"]) {
@@ -145,7 +152,10 @@ impl Run<'_> {
             "statistics" => {
                 let Statistics {
                     available, queued, succeeded, failed, waiting, running, keys, evicted, ..
-                } = limiter().statistics(request.key)?;
+                } = match request.plan {
+                    Some(plan) => limiter().statistics_under(request.key, plan)?,
+                    None => limiter().statistics(request.key)?,
+                };
                 return Ok(json!({
                     "available": available, "queued": queued, "succeeded": succeeded, "failed": failed,
                     "waiting": waiting, "running": running, "keys": keys, "evicted": evicted,
@@ -196,7 +206,15 @@ impl Run<'_> {
                 limiter().pause(Duration::from_nanos(input::duration(argument).unwrap()), request.key)?
             }
             "resume" => limiter().resume(request.key)?,
-            "adjust" => limiter().adjust(argument.as_i64().unwrap(), request.key)?,
+            "adjust" => return Ok(limiter().adjust(argument.as_i64().unwrap(), request.key)?.into()),
+            "override" => {
+                let expire_after = input::duration(&step["expireAfter"]).map(Duration::from_nanos);
+                limiter().set_override(&input::plan(argument)?, request.key, expire_after)?;
+            }
+            "clearOverride" => limiter().clear_override(request.key)?,
+            "overrides" => return limiter().overrides().map(spell_overrides),
+            "definition" => return Ok(limiter().definition()?.parse().unwrap()),
+            "update" => limiter().update(&input::json(argument))?,
             "reset" => limiter().reset(request.key)?,
             "close" => limiter().close(),
             "listen" => {
