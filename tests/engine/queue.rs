@@ -81,7 +81,7 @@ fn a_waiter_lets_go_of_the_shared_limit_as_soon_as_its_key_holds_it_up() {
     type HoldUp = fn(&mut Rig, LimiterId);
     let ways: [HoldUp; 5] = [
         |rig, users| _ = rig.take(users, ONE.key("a")),
-        |rig, users| rig.engine.adjust(users, -1, Key::One("a"), 0).unwrap(),
+        |rig, users| _ = rig.engine.adjust(users, -1, Key::One("a"), 0).unwrap(),
         |rig, users| rig.engine.pause(users, SECOND, Key::One("a"), 0).unwrap(),
         |rig, users| rig.reconfigure(users, "limit=10"),
         |rig, users| _ = rig.wait(users, ONE.key("a").cost(11).priority(1)),

@@ -97,7 +97,7 @@ proptest! {
                 6 => pick.get_mut(&mut leases).settle(&mut engine, Cost::Permits(a), now),
                 7 => { pick.get_mut(&mut leases).refund(&mut engine, now); Ok(()) }
                 8 => { pick.get_mut(&mut leases).release(&mut engine, now); Ok(()) }
-                9 => engine.adjust(id, if b % 2 == 0 { a as i64 } else { (a as i64).wrapping_neg() }, key, now),
+                9 => engine.adjust(id, if b % 2 == 0 { a as i64 } else { (a as i64).wrapping_neg() }, key, now).map(drop),
                 10 => engine.pause(id, a, key, now).and_then(|()| if b > 2 { engine.resume(id, key) } else { Ok(()) }),
                 11 => engine.reconfigure(id, &definition(shape, numbers).1, now),
                 12 if b == 0 => engine.reset(id, Key::None),

@@ -43,7 +43,7 @@ fn this_processs_own_changes_forget_a_denial() {
         |world| world.act(0, |lease, engine, now| lease.refund(engine, now)),
         |world| world.control(0, |engine, id, _| engine.reset(id, Key::One("a"))),
         |world| world.control(0, |engine, id, _| engine.reset(id, Key::None)),
-        |world| world.control(0, |engine, id, now| engine.adjust(id, 1, Key::One("a"), now)),
+        |world| world.control(0, |engine, id, now| engine.adjust(id, 1, Key::One("a"), now).map(drop)),
         |world| {
             world.control(0, |engine, id, now| engine.reconfigure(id, &Options::new().with("limit", 2), now))
         },
