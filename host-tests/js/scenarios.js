@@ -3,18 +3,18 @@
 import { ScenarioClock } from "./scenario-clock.js";
 
 const FEATURES = ["untyped-input"];
-const LEASE_FIELDS = "status reason retryAfterMs name limit remaining resetMs waitedMs lagMs limits".split(" ");
+const LEASE_FIELDS = "status reason retryAfterMs name limit remaining used resetMs wouldDeny waitedMs lagMs limits";
 const EVENTS = ["grant", "denial", "wait", "queue", "overflow", "timeout", "eviction", "change"];
 
 /**
  * Throws at the first wrong answer. `restore` prefers a snapshot in `foreign` to the scenario's own.
  * Both that and the result, which has the snapshots taken, map names to hex.
  */
-export async function runScenario(paceline, scenario, foreign = {}) {
+export async function runScenario(paceline, scenario, foreign = {}, Runner = Run) {
   const taken = {};
   if (!(scenario.needs ?? []).every((feature) => FEATURES.includes(feature))) return taken;
   for (const variant of scenario.each ?? [undefined]) {
-    const run = new Run(paceline, scenario.clock, foreign, taken);
+    const run = new Runner(paceline, scenario.clock, foreign, taken);
     for (const definition of [...(scenario.limiters ?? []), ...(variant ? [variant] : [])]) {
       run.subject = run.build(definition);
     }
@@ -46,14 +46,9 @@ function matches(actual, expected) {
   return Object.entries(expected).every(([field, value]) => matches(actual?.[field], value));
 }
 
-const view = (lease) => Object.fromEntries(LEASE_FIELDS.map((field) => [field, lease[field]]));
+const view = (lease) => Object.fromEntries(LEASE_FIELDS.split(" ").map((field) => [field, lease[field]]));
 
-/** Lets settled promises run. Real timers are not to be had in every runtime. */
-async function flush() {
-  for (let turn = 0; turn < 100; turn++) await undefined;
-}
-
-class Run {
+export class Run {
   built = [];
   limiters = new Map();
   /** The requests made under each `as` name. */
@@ -63,6 +58,16 @@ class Run {
 
   constructor(paceline, clock, foreign, taken) {
     Object.assign(this, { paceline, clock: new ScenarioClock(clock), foreign, taken });
+  }
+
+  /** Lets settled promises run. Real timers are not to be had in every runtime. */
+  async flush() {
+    for (let turn = 0; turn < 100; turn++) await undefined;
+  }
+
+  /** The limiter that a step is for. */
+  limiterOf({ on }) {
+    return on === undefined ? this.subject : this.limiters.get(on);
   }
 
   build(definition) {
@@ -77,6 +82,7 @@ class Run {
 
   make(definition) {
     const { paceline, clock } = this;
+    if ("definition" in definition) return paceline.fromDefinition(definition.definition, { clock });
     const parts = definition.members?.map((member) => this.build(member));
     if (definition.policy === "own") return this.own(definition, parts[0]);
     if (parts) {
@@ -115,14 +121,14 @@ class Run {
 
   /** Takes a step, and says what is wrong with its result. */
   async check(step) {
-    while (this.clock.stepTowards(step.at ?? this.clock.elapsed)) await flush();
+    while (this.clock.stepTowards(step.at ?? this.clock.elapsed)) await this.flush();
     let result;
     let passed = 0;
     try {
       for (let index = 0; index < (step.times ?? 1); index++) {
         result = await this.take(step, requestOf(step, index));
         if (result?.status === "granted") passed++;
-        await flush();
+        await this.flush();
       }
     } catch (error) {
       const isExpected = step.error && error.code === step.error.code && error.message.includes(step.error.names);
@@ -133,14 +139,14 @@ class Run {
   }
 
   async take(step, request) {
-    const limiter = step.on === undefined ? this.subject : this.limiters.get(step.on);
+    const limiter = this.limiterOf(step);
     const group = this.groups.get(step.lease);
-    const key = step.key === undefined ? undefined : { key: step.key };
+    const options = optionsOf(step);
     switch (step.do) {
       case "attempt":
-        return view(this.record(step.as, { lease: limiter.attempt(request) }).lease);
+        return view(this.record(step.as, { lease: await limiter.attempt(request) }).lease);
       case "peek":
-        return view(limiter.peek(request));
+        return view(await limiter.peek(request));
       case "acquire":
         return this.begin(step.as, (signal) => limiter.acquire({ ...request, signal }));
       case "idle":
@@ -149,18 +155,25 @@ class Run {
         return limiter.statistics(request);
       case "replenish":
       case "totals":
+      case "definition":
       case "close":
         return limiter[step.do]();
       case "keys":
-        return limiter.keys().sort();
+        return (await limiter.keys()).sort();
+      case "overrides":
+        return (await limiter.overrides()).sort((one, other) =>
+          one.key < other.key ? -1 : Number(one.key > other.key),
+        );
       case "reconfigure":
-        return limiter.reconfigure(step.with);
+      case "update":
+      case "override":
       case "pause":
       case "adjust":
-        return limiter[step.do](step.with, key);
+        return limiter[step.do](step.with, options);
+      case "clearOverride":
       case "resume":
       case "reset":
-        return limiter[step.do](key);
+        return limiter[step.do](options);
       case "member":
         return this.limiters.set(step.as, limiter.member(step.with)).get(step.as) !== undefined;
       case "delete":
@@ -185,8 +198,7 @@ class Run {
       case "success":
       case "failure":
       case "settle":
-        for (const { lease } of group) lease[step.do](step.with);
-        return;
+        return void (await Promise.all(group.map(({ lease }) => lease[step.do](step.with))));
       case "abort":
         for (const { controller } of group) controller.abort();
         return;
@@ -213,12 +225,17 @@ class Run {
     const ended = call(entry.controller.signal).then((lease) => {
       Object.assign(entry, { lease, endedAt: this.clock.elapsed });
     });
-    await Promise.race([ended, flush()]);
+    await Promise.race([ended, this.flush()]);
     return look(entry);
   }
 }
 
 const look = ({ lease }) => (lease ? view(lease) : { status: "waiting" });
+
+function optionsOf(step) {
+  const given = ["key", "member", "expireAfter"].filter((name) => step[name] !== undefined);
+  return given.length === 0 ? undefined : Object.fromEntries(given.map((name) => [name, step[name]]));
+}
 
 function requestOf({ request = {}, padKeyTo = 0 }, index) {
   if (typeof request === "number") return { cost: request };

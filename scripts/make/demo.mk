@@ -17,6 +17,7 @@ test-size: js
 bench: bench-js
 bench-js: js
 	node --expose-gc host-tests/bench/decisions.ts
+	node host-tests/bench/plans.ts
 	node host-tests/bench/running.ts
 	node host-tests/bench/cold-start.ts
 	node host-tests/bench/size.ts

@@ -45,7 +45,8 @@ impl<'a> Share<'a> {
         Share { key: Cow::Owned(self.key.into_owned()), ..self }
     }
 
-    pub(super) fn member(&self) -> MemberId {
+    /// Whose share it is.
+    pub fn member(&self) -> MemberId {
         self.member
     }
 

@@ -1,7 +1,7 @@
 //! Building limiters, and changing them while they run.
 
 use js_sys::Uint8Array;
-use paceline::{Error, LimiterId};
+use paceline::{Error, Key, LimiterId, Result};
 use wasm_bindgen::prelude::*;
 
 use crate::Engine;
@@ -11,7 +11,21 @@ use crate::frame::{KeyCode, frame};
 #[wasm_bindgen]
 impl Engine {
     pub fn create(&mut self, kind: &str, options: JsValue) -> JsResult<u64> {
-        Ok(self.core.create(kind.parse()?, convert::options(options))?.to_bits())
+        let (kind, options) = (kind.parse()?, convert::options(options));
+        Ok(self.zoned(&mut |core| core.create(kind, options.clone()))?.to_bits())
+    }
+
+    #[wasm_bindgen(js_name = fromDefinition)]
+    pub fn build_definition(&mut self, json: &str) -> JsResult<u64> {
+        Ok(self.zoned(&mut |core| core.from_definition(json))?.to_bits())
+    }
+
+    pub fn definition(&self, limiter: u64) -> JsResult<String> {
+        Ok(self.core.definition(LimiterId::from_bits(limiter))?)
+    }
+
+    pub fn update(&mut self, limiter: u64, json: &str, now: f64) -> JsResult<()> {
+        Ok(self.zoned(&mut |core| core.update(LimiterId::from_bits(limiter), json, nanos(now)))?)
     }
 
     pub fn chain(&mut self, members: &[u64], options: JsValue) -> JsResult<u64> {
@@ -32,27 +46,46 @@ impl Engine {
     }
 
     pub fn reconfigure(&mut self, limiter: u64, changes: JsValue, now: f64) -> JsResult<()> {
-        Ok(self.core.reconfigure(LimiterId::from_bits(limiter), &convert::options(changes), nanos(now))?)
+        let changes = convert::options(changes);
+        Ok(self.zoned(&mut |core| core.reconfigure(LimiterId::from_bits(limiter), &changes, nanos(now)))?)
     }
 
-    pub fn pause(&mut self, limiter: u64, duration: f64, key: KeyCode, now: f64) -> JsResult<()> {
-        Ok(frame().with_key(key, |key| {
-            self.core.pause(LimiterId::from_bits(limiter), nanos(duration), key, nanos(now))
-        })?)
+    pub fn pause(
+        &mut self,
+        limiter: u64,
+        member: Option<String>,
+        duration: f64,
+        key: KeyCode,
+        now: f64,
+    ) -> JsResult<()> {
+        self.control(limiter, member, key, &mut |core, limiter, key| {
+            core.pause(limiter, nanos(duration), key, nanos(now))
+        })
     }
 
-    pub fn resume(&mut self, limiter: u64, key: KeyCode) -> JsResult<()> {
-        Ok(frame().with_key(key, |key| self.core.resume(LimiterId::from_bits(limiter), key))?)
+    pub fn resume(&mut self, limiter: u64, member: Option<String>, key: KeyCode) -> JsResult<()> {
+        self.control(limiter, member, key, &mut |core, limiter, key| core.resume(limiter, key))
     }
 
-    pub fn adjust(&mut self, limiter: u64, delta: f64, key: KeyCode, now: f64) -> JsResult<()> {
-        Ok(frame().with_key(key, |key| {
-            self.core.adjust(LimiterId::from_bits(limiter), delta as i64, key, nanos(now))
-        })?)
+    /// Returns the permits that it gave.
+    pub fn adjust(
+        &mut self,
+        limiter: u64,
+        member: Option<String>,
+        delta: f64,
+        key: KeyCode,
+        now: f64,
+    ) -> JsResult<f64> {
+        let mut given = 0;
+        self.control(limiter, member, key, &mut |core, limiter, key| {
+            given = core.adjust(limiter, delta as i64, key, nanos(now))?;
+            Ok(())
+        })?;
+        Ok(given as f64)
     }
 
-    pub fn reset(&mut self, limiter: u64, key: KeyCode) -> JsResult<()> {
-        Ok(frame().with_key(key, |key| self.core.reset(LimiterId::from_bits(limiter), key))?)
+    pub fn reset(&mut self, limiter: u64, member: Option<String>, key: KeyCode) -> JsResult<()> {
+        self.control(limiter, member, key, &mut |core, limiter, key| core.reset(limiter, key))
     }
 
     pub fn snapshot(&self, limiter: u64, now: f64, wall: f64) -> JsResult<Uint8Array> {
@@ -65,10 +98,30 @@ impl Engine {
         bytes.try_reserve_exact(length).map_err(Error::from)?;
         bytes.resize(length, 0);
         snapshot.copy_to(&mut bytes);
-        Ok(self.core.restore(LimiterId::from_bits(limiter), &bytes, nanos(now), nanos(wall))?)
+        Ok(self.zoned(&mut |core| {
+            core.restore(LimiterId::from_bits(limiter), &bytes, nanos(now), nanos(wall))
+        })?)
     }
 
     pub fn watch(&mut self, limiter: u64, on: bool) -> JsResult<()> {
         Ok(self.core.watch(LimiterId::from_bits(limiter), on)?)
+    }
+}
+
+impl Engine {
+    /// Makes a control call on a limiter, or on its one `member`.
+    pub(crate) fn control(
+        &mut self,
+        limiter: u64,
+        member: Option<String>,
+        key: KeyCode,
+        call: &mut dyn FnMut(&mut paceline::Engine, LimiterId, Key) -> Result<()>,
+    ) -> JsResult<()> {
+        let (limiter, member) = (LimiterId::from_bits(limiter), member.as_deref());
+        Ok(frame().with_key(key, |key| {
+            self.zoned(&mut |core| {
+                core.with_member(limiter, member, |core, limiter| call(core, limiter, key))
+            })
+        })?)
     }
 }

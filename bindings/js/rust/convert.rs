@@ -4,7 +4,7 @@ use paceline::{ErrorKind, Nanos, Need, Options, Value};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
-const MILLISECOND: u64 = 1_000_000;
+pub const MILLISECOND: u64 = 1_000_000;
 
 pub type JsResult<T> = Result<T, Thrown>;
 

@@ -32,9 +32,11 @@ pub struct Frame {
     serial: f64,
     decisive: f64,
     ticket: [f64; 2],
+    would_deny: f64,
     /// The decisive one of the readings.
-    reading: [f64; 3],
-    readings: [[f64; 3]; MAX_READINGS],
+    reading: [f64; 4],
+    /// Here `used` is −1 − that, if the member would deny.
+    readings: [[f64; 4]; MAX_READINGS],
     /// For any other answer that is a few numbers.
     list: [f64; 2 * MAX_READINGS + 3],
     keys: [Named; MAX_NAMES],
@@ -145,10 +147,14 @@ impl Frame {
         (self.retry_after, self.serial) = (hint(answer.retry_after), count(answer.serial));
         (self.waited, self.lag, self.decisive) =
             (span(answer.waited), span(answer.lag), count(answer.decisive as u64));
+        self.would_deny = 0.0;
         for (out, &reading) in self.readings.iter_mut().zip(&answer.readings) {
             *out = figures(reading);
+            if reading.would_deny {
+                (self.would_deny, out[3]) = (1.0, -1.0 - out[3]);
+            }
         }
-        self.reading = self.readings[answer.decisive % MAX_READINGS];
+        self.let_speak(answer.decisive % MAX_READINGS);
         code(answer.status.reason())
     }
 
@@ -156,7 +162,7 @@ impl Frame {
     pub fn put_plain_answer(&mut self, answer: FastAnswer) -> i32 {
         (self.retry_after, self.serial) = (hint(answer.retry_after), count(answer.serial));
         (self.waited, self.lag, self.decisive) = (0.0, span(answer.lag), 0.0);
-        self.reading = figures(answer.reading);
+        (self.reading, self.would_deny) = (figures(answer.reading), f64::from(answer.reading.would_deny));
         code(answer.denial)
     }
 
@@ -167,7 +173,21 @@ impl Frame {
 
     /// Lets a lease read an answer for which an outside member speaks.
     pub fn let_first_reading_speak(&mut self) {
-        (self.decisive, self.reading) = (0.0, self.readings[0]);
+        self.decisive = 0.0;
+        self.let_speak(0);
+    }
+
+    #[inline]
+    fn let_speak(&mut self, at: usize) {
+        self.reading = self.readings[at];
+        if self.reading[3] < 0.0 {
+            self.reading[3] = -1.0 - self.reading[3];
+        }
+    }
+
+    /// What JavaScript has listed.
+    pub fn list(&self, length: usize) -> &[f64] {
+        &self.list[..length]
     }
 
     pub fn put_ticket(&mut self, ticket: TicketId) {
@@ -181,8 +201,8 @@ fn code(reason: Option<Reason>) -> i32 {
 }
 
 #[inline]
-fn figures(reading: Reading) -> [f64; 3] {
-    [count(reading.limit), count(reading.remaining), hint(reading.reset)]
+fn figures(reading: Reading) -> [f64; 4] {
+    [count(reading.limit), count(reading.remaining), hint(reading.reset), count(reading.used)]
 }
 
 /// A signed conversion is a single instruction, and every count here is below 2^63.

@@ -8,6 +8,7 @@ mod convert;
 mod feedback;
 mod frame;
 mod inbound;
+mod plans;
 mod providers;
 mod redis;
 mod reports;
@@ -16,6 +17,7 @@ mod retries;
 mod routes;
 mod sharing;
 mod stored;
+mod zones;
 
 use wasm_bindgen::prelude::*;
 

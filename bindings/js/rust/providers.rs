@@ -1,12 +1,12 @@
 //! A server's rate headers, and the presets of LLM providers.
 
-use paceline::{LimiterId, Preset, RateHeaders};
+use paceline::{Preset, RateHeaders};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use crate::Engine;
 use crate::convert::{self, JsResult, millis, nanos, report};
-use crate::frame::{KeyCode, frame};
+use crate::frame::KeyCode;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,9 +79,11 @@ pub fn tiers() -> JsValue {
 
 #[wasm_bindgen]
 impl Engine {
+    #[expect(clippy::too_many_arguments, reason = "numbers cross the boundary fastest as arguments")]
     pub fn sync(
         &mut self,
         limiter: u64,
+        member: Option<String>,
         fields: Vec<String>,
         options: JsValue,
         key: KeyCode,
@@ -89,9 +91,9 @@ impl Engine {
         wall: f64,
     ) -> JsResult<()> {
         let headers = parse(fields, options, wall)?;
-        Ok(frame().with_key(key, |key| {
-            headers.apply(&mut self.core, LimiterId::from_bits(limiter), key, nanos(now))
-        })?)
+        self.control(limiter, member, key, &mut |core, limiter, key| {
+            headers.apply(core, limiter, key, nanos(now))
+        })
     }
 
     pub fn preset(&mut self, provider: &str, tier: Option<String>, options: JsValue) -> JsResult<u64> {

@@ -7,6 +7,7 @@ use wasm_bindgen::prelude::*;
 use crate::Engine;
 use crate::convert::{JsResult, millis, nanos, report, tag};
 use crate::frame::{KeyCode, frame};
+use crate::plans::{self, PlanCode};
 
 /// An id, which serde would turn into a number and lose bits of.
 #[derive(Serialize)]
@@ -66,10 +67,12 @@ impl Engine {
     }
 
     /// Lists the counts in the frame, as making an object here would cost more than a decision.
-    pub fn statistics(&self, limiter: u64, key: KeyCode, now: f64) -> JsResult<()> {
+    pub fn statistics(&mut self, limiter: u64, key: KeyCode, plan: PlanCode, now: f64) -> JsResult<()> {
+        let (limiter, plan) = (LimiterId::from_bits(limiter), plans::plan(plan));
         let Statistics { available, queued, succeeded, failed, waiting, running, keys, evicted, .. } =
-            frame()
-                .with_key(key, |key| self.core.statistics(LimiterId::from_bits(limiter), key, nanos(now)))?;
+            frame().with_key(key, |key| {
+                self.zoned(&mut |core| core.statistics_under(limiter, key, plan, nanos(now)))
+            })?;
         let counts = [available, queued, succeeded, failed, waiting, running, keys, evicted];
         frame().put_list(counts.map(|count| if count == u64::MAX { f64::INFINITY } else { count as f64 }));
         Ok(())

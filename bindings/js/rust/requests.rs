@@ -1,11 +1,12 @@
 //! What runs per request: deciding, waiting, and the acts of a lease. Nothing here allocates.
 
-use paceline::{Error, ErrorKind, LimiterId, MemberId, Mode, Outcome, TicketId};
+use paceline::{Error, ErrorKind, LimiterId, MemberId, Mode, Outcome, Request, Result, TicketId};
 use wasm_bindgen::prelude::*;
 
 use crate::Engine;
 use crate::convert::{JsResult, Thrown, millis, nanos, plain_nanos};
 use crate::frame::{self, CostCode, KeyCode, frame};
+use crate::plans::{self, PlanCode};
 
 /// Results beside the codes of `Frame::put_answer`.
 const HAS_STEPS: i32 = 61;
@@ -35,6 +36,24 @@ impl Engine {
         answer.map_or(NOTHING, |answer| frame.put_plain_answer(answer))
     }
 
+    /// The same, for a request with a plan.
+    #[wasm_bindgen(js_name = decidePlanned)]
+    pub fn decide_planned(
+        &mut self,
+        limiter: u64,
+        mode: u32,
+        cost: u32,
+        key: KeyCode,
+        plan: PlanCode,
+        now: f64,
+    ) -> i32 {
+        let (frame, limiter) = (frame(), LimiterId::from_bits(limiter));
+        let (Some(key), Some(now)) = (frame.plain_key(key), plain_nanos(now)) else { return NOTHING };
+        let answer =
+            self.core.decide_planned(limiter, cost.into(), key, plans::plan(plan), self::mode(mode), now);
+        answer.map_or(NOTHING, |answer| frame.put_plain_answer(answer))
+    }
+
     /// `NOTHING` means that there is an error to take.
     #[expect(clippy::too_many_arguments, reason = "numbers cross the boundary fastest as arguments")]
     pub fn decide(
@@ -43,6 +62,7 @@ impl Engine {
         mode: u32,
         cost: CostCode,
         key: KeyCode,
+        plan: PlanCode,
         priority: i32,
         timeout: f64,
         now: f64,
@@ -58,7 +78,11 @@ impl Engine {
         let mode = self::mode(mode);
         let decided = frame().with_request(cost, key, |mut request| {
             (request.priority, request.timeout) = (priority, frame::timeout(timeout));
-            self.core.decide(limiter, &request, mode, now)
+            request.plan = plans::plan(plan);
+            match self.core.decide(limiter, &request, mode, now) {
+                Err(error) if error.zone_need().is_some() => self.decide_zoned(limiter, &request, mode, now),
+                decided => decided,
+            }
         });
         let code = match decided {
             Ok(None) => frame().put_answer(self.core.answer()),
@@ -123,6 +147,7 @@ impl Engine {
         Ok(frame().with_real_cost(real, |real| self.core.check_cost(LimiterId::from_bits(limiter), real))?)
     }
 
+    /// Returns whether the cost has a part for this member.
     pub fn settle(
         &mut self,
         member: u64,
@@ -131,15 +156,12 @@ impl Engine {
         key: KeyCode,
         real: CostCode,
         now: f64,
-    ) {
+    ) -> bool {
         let frame = frame();
         frame.with_request(cost, key, |request| {
-            if let Some(share) = self.core.share(MemberId::from_bits(member), &request) {
-                frame.with_real_cost(real, |real| {
-                    self.core.settle_share(&share, grant as u64, real, nanos(now));
-                });
-            }
-        });
+            let Some(share) = self.core.share(MemberId::from_bits(member), &request) else { return false };
+            frame.with_real_cost(real, |real| self.core.settle_share(&share, grant as u64, real, nanos(now)))
+        })
     }
 }
 
@@ -157,6 +179,17 @@ fn mode(code: u32) -> Mode {
 }
 
 impl Engine {
+    #[cold]
+    fn decide_zoned(
+        &mut self,
+        limiter: LimiterId,
+        request: &Request,
+        mode: Mode,
+        now: u64,
+    ) -> Result<Option<TicketId>> {
+        self.zoned(&mut |core| core.decide(limiter, request, mode, now))
+    }
+
     #[inline]
     fn attention(&self, now: u64) -> i32 {
         let core = &self.core;

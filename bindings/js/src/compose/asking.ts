@@ -4,6 +4,7 @@ import { enqueue } from "../engine/decide.js";
 import type { LimiterHandle } from "../engine/handle.js";
 import type { Stores } from "../engine/runtime.js";
 import { CoreWaiter } from "../engine/waiter.js";
+import { checkPlan, planCode } from "../input/plan.js";
 import { checkKey, checkPriority, checkSignal, checkTimeout, requestCost } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
@@ -33,15 +34,16 @@ export function ask(
   name: string | undefined,
   given: RequestOptions,
   way: Way,
+  earlier?: Routed,
 ): Lease | Promise<Lease> {
   const { mode, canAwait = false } = way;
   if (handle.isAllBuiltIn) return (handle.open().runtime.stores as Stores).ask(handle, mode, given);
-  const [key, cost] = [checkKey(given.key), requestCost(given)];
+  const [key, cost, plan] = [checkKey(given.key), requestCost(given), earlier ? earlier.plan : checkPlan(given.plan)];
   // Its functions are called later, by when the caller may have changed its own objects.
   const request = { ...given };
   if (typeof key === "object") request.key = { ...(given.key as object) };
   if (typeof cost === "object") request.cost = Object.fromEntries(cost);
-  const routed = { handle, name, request, key, cost };
+  const routed = { handle, name, request, key, cost, plan };
   const priority = request.priority === undefined ? 0 : checkPriority(request.priority);
   const timeout = request.timeout === undefined ? NONE : checkTimeout(request.timeout);
   const signal = checkSignal(request.signal);
@@ -54,7 +56,7 @@ export function ask(
     now = runtime.clock.now();
     runtime.seed();
     const keyCode = writeKey(routed.key);
-    result = runtime.engine.decide(id, mode, writeCost(routed.cost), keyCode, priority, timeout, now);
+    result = runtime.engine.decide(id, mode, writeCost(routed.cost), keyCode, planCode(plan), priority, timeout, now);
     const code = result & ~NEEDS_POLL;
     if (code === NOTHING) throw runtime.engine.takeError();
     return code === WAITING ? undefined : readRoutedLease(routed, code);
@@ -78,7 +80,10 @@ export function ask(
   const left = (): RequestOptions =>
     timeout === NONE ? request : { ...request, timeout: Math.max(now + timeout - runtime.clock.now(), 0) };
   // A call to a store dies with its request too.
-  return awaitOwn(own, mode === ACQUIRE || handle.links.length > 0 ? () => ask(handle, name, left(), way) : undefined);
+  return awaitOwn(
+    own,
+    mode === ACQUIRE || handle.links.length > 0 ? () => ask(handle, name, left(), way, routed) : undefined,
+  );
 }
 
 /** A waiter whose members depend on its partitions. */
@@ -86,7 +91,7 @@ class PartitionWaiter extends CoreWaiter {
   readonly #routed: Routed;
 
   constructor(routed: Routed, signal: AbortSignal | undefined) {
-    super(routed.handle, routed.key, routed.cost, signal);
+    super(routed.handle, routed.key, routed.cost, routed.plan, signal);
     this.#routed = routed;
   }
 

@@ -3,6 +3,7 @@ import { CoreLimiter } from "../engine/limiter.js";
 import { Runtime } from "../engine/runtime.js";
 import { mustBe } from "../errors/bad-input.js";
 import { throwAny } from "../errors/every-error.js";
+import { refuseExtra } from "../input/arguments.js";
 import { checkOptions, flatten } from "../input/options.js";
 import { checkKey } from "../input/request.js";
 import { readClock } from "../time/clock.js";
@@ -32,6 +33,7 @@ export interface Partitioned extends Limiter {
 
 class PartitionedLimiter extends RoutedLimiter implements Partitioned {
   get(partition: string): Limiter | undefined {
+    refuseExtra(arguments, 1, "get(partition)");
     const { runtime, id } = CoreLimiter.handleOf(this);
     return partitionAt(runtime, runtime.engine.partition(id, writeName(partition)))?.built.limiter as
       | Limiter
@@ -39,6 +41,7 @@ class PartitionedLimiter extends RoutedLimiter implements Partitioned {
   }
 
   delete(partition: string): boolean {
+    refuseExtra(arguments, 1, "delete(partition)");
     const { runtime, id } = CoreLimiter.handleOf(this);
     const now = runtime.clock.now();
     // Partitions that ended earlier are not this call's to close.
@@ -59,6 +62,7 @@ function writeName(partition: unknown): number {
 
 /** Gives each partition of the requests a limiter of its own, built on first use and dropped once fresh. */
 export function partitioned(options: PartitionedOptions): Partitioned {
+  refuseExtra(arguments, 1, "partitioned(options)");
   checkOptions(options);
   const { create, by, clock, ...rest } = options as PartitionedOptions;
   if (typeof create !== "function")

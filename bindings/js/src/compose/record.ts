@@ -4,6 +4,7 @@ import { CoreLimiter } from "../engine/limiter.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
 import { isRecord } from "../input/options.js";
 import { checkPriority, requestCost } from "../input/request.js";
+import { plainName } from "../input/values.js";
 import type { Lease } from "../types/lease.js";
 import type { LimiterRecord } from "../types/limiter.js";
 import type { Key, RequestOptions } from "../types/request.js";
@@ -41,10 +42,7 @@ export function ownMembersOf(limiter: object): readonly LimiterRecord[] {
   return ownMembers.get(limiter) ?? [];
 }
 
-/** The name of a key or a unit, as the core compares it. */
-export function plainName(text: string | undefined): string | undefined {
-  return text?.replace(/[\s_-]/g, "").toLowerCase();
-}
+export { plainName };
 
 /** Leaves out the keys that a limiter of only built-in members does not read, where something beside it may. */
 export function keyFor(limiter: object, key: Key | undefined): Key | undefined {
@@ -56,8 +54,8 @@ export function keyFor(limiter: object, key: Key | undefined): Key | undefined {
   return isRecord(key) ? Object.fromEntries(Object.entries(key).filter(isRead)) : key;
 }
 
-/** A request as an own member gets it: with its cost, and with numbers where the caller gave text. */
-export function fullRequest(request: RequestOptions): RequestOptions {
+/** A request as an own member gets it: with its cost, with numbers where the caller gave text, and with no plan. */
+export function fullRequest({ plan: _, ...request }: RequestOptions): RequestOptions {
   const cost = requestCost(request);
   const full = { ...request, cost: typeof cost === "number" ? cost : Object.fromEntries(cost) };
   if (full.priority !== undefined) full.priority = checkPriority(full.priority);

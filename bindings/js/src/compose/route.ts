@@ -5,6 +5,7 @@ import type { LeaseSource, LimiterHandle, Member } from "../engine/handle.js";
 import { readLease, readTimes, sourceOfLease } from "../engine/lease.js";
 import type { Runtime, Stores } from "../engine/runtime.js";
 import type { Strategies } from "../engine/strategies.js";
+import type { CheckedPlan } from "../input/plan.js";
 import type { Lease } from "../types/lease.js";
 import type { LimiterRecord } from "../types/limiter.js";
 import type { RequestOptions } from "../types/request.js";
@@ -20,6 +21,7 @@ export interface Routed {
   readonly request: RequestOptions;
   readonly key: CheckedKey;
   readonly cost: CheckedCost;
+  readonly plan: CheckedPlan;
 }
 
 /** What an own member answered. */
@@ -143,15 +145,16 @@ function readLocalLease(routed: Routed, code: number, own: readonly OwnAnswer[])
   const times = readTimes();
   const speaker = route.speaker < 0 ? undefined : hostedAt<OwnMember>(route.runtime, route.speaker).record;
   const spoken = own.find(({ record }) => record === speaker)?.lease;
-  const { name = routed.name, limit, remaining, resetMs } = spoken ?? builtIn ?? ({} as Partial<Lease>);
+  const { name = routed.name, limit, remaining, used, resetMs } = spoken ?? builtIn ?? ({} as Partial<Lease>);
   const hasRefused = spoken?.granted === false;
   const fields = {
     reason: hasRefused ? (spoken.reason ?? "limited") : reasons[code],
     retryAfterMs: hasRefused ? spoken.retryAfterMs : times.retryAfterMs,
     waitedMs: times.waitedMs,
+    wouldDeny: builtIn?.wouldDeny || own.some(({ lease }) => lease.wouldDeny),
     lagMs: builtIn?.lagMs ?? 0,
     limits: [...(builtIn?.limits ?? []), ...own.flatMap(({ lease }) => lease.limits ?? [])],
-    ...({ name, limit, remaining, resetMs } as Partial<Lease>),
+    ...({ name, limit, remaining, used, resetMs } as Partial<Lease>),
   };
   if (code !== 0) return new CombinedLease(fields);
   const leases = own.map(({ lease }) => lease).reverse();

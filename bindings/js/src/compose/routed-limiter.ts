@@ -3,12 +3,15 @@ import type { LimiterHandle } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { badInput } from "../errors/bad-input.js";
 import { attemptAll, throwAny } from "../errors/every-error.js";
-import { checkKey, checkKeyOption, requestOptions } from "../input/request.js";
+import { checkSyncOptions } from "../http/rate-headers.js";
+import { refuseExtra } from "../input/arguments.js";
+import { checkTarget } from "../input/control.js";
+import { checkDelta, checkKey, requestOptions } from "../input/request.js";
 import type { HeadersLike, SyncOptions } from "../types/headers.js";
 import type { Lease } from "../types/lease.js";
 import type { Limiter, LimiterRecord, Statistics } from "../types/limiter.js";
 import type { Duration } from "../types/options.js";
-import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.js";
+import type { ControlOptions, LimitRequest, RequestOptions } from "../types/request.js";
 import { ACQUIRE, ATTEMPT, LIST, PEEK, writeKey } from "../wasm/frame.js";
 import { ask } from "./asking.js";
 import { hasOwnMembers, hostedAt, type OwnMember } from "./hosted.js";
@@ -35,12 +38,14 @@ export class RoutedLimiter extends CoreLimiter {
   }
 
   override attempt(request?: LimitRequest): Lease {
+    refuseExtra(arguments, 1, "attempt({ cost, key, … })");
     this.#checkAnswersNow();
     return ask(this.#handle, this.name, requestOptions(request), { mode: ATTEMPT }) as Lease;
   }
 
   /** An own member that has no `peek` is judged by its statistics, since asking it would count. */
   override peek(request?: LimitRequest): Lease {
+    refuseExtra(arguments, 1, "peek({ cost, key, … })");
     this.#checkAnswersNow();
     const options = requestOptions(request);
     const lease = ask(this.#handle, this.name, options, { mode: PEEK }) as Lease;
@@ -59,7 +64,7 @@ export class RoutedLimiter extends CoreLimiter {
   }
 
   /** The core sees no end to a rate limit's lease, so the partitions are kept here for as long as the work lasts. */
-  override run<Result>(fn: (lease: Lease) => Result, request?: LimitRequest): Promise<Awaited<Result>> {
+  override run<Result>(fn: (lease: Lease) => Result, ...rest: [request?: LimitRequest]): Promise<Awaited<Result>> {
     const work = async (lease: Lease): Promise<Awaited<Result>> => {
       const end = startRun(lease);
       try {
@@ -68,10 +73,11 @@ export class RoutedLimiter extends CoreLimiter {
         end?.();
       }
     };
-    return super.run(typeof fn === "function" ? work : (fn as typeof work), request);
+    return super.run(typeof fn === "function" ? work : (fn as typeof work), ...rest);
   }
 
   override statistics(request?: LimitRequest): Statistics {
+    refuseExtra(arguments, 1, "statistics({ key, plan })");
     const options = requestOptions(request);
     const sum = super.statistics(options);
     if (!hasOwnMembers(this.#handle.runtime)) return sum;
@@ -95,24 +101,31 @@ export class RoutedLimiter extends CoreLimiter {
   }
 
   override replenish(): boolean {
+    refuseExtra(arguments, 0, "replenish()");
     const results = [super.replenish()];
     throwAny(attemptAll(this.#ownMet({}), (record) => results.push(record.replenish())));
     return results.includes(true);
   }
 
-  override pause(duration: Duration, options?: KeyOption): void {
+  override pause(duration: Duration, options?: ControlOptions): void {
+    refuseExtra(arguments, 2, "pause(duration, { key, member })");
     super.pause(duration, options);
     // Moving to another clock would lose the pause.
     this.#handle.bind();
   }
 
-  override adjust(delta: number, options?: KeyOption): void {
+  override adjust(delta: number, options?: ControlOptions): number {
+    refuseExtra(arguments, 2, "adjust(delta, { key, member })");
     const own = this.#ownPartitions("adjust", options);
-    if (options?.key === undefined || own.length === 0) super.adjust(delta, options);
-    else throwAny(attemptAll(own, (record) => record.adjust(delta, options)));
+    if (options?.key === undefined || own.length === 0) return super.adjust(delta, options);
+    // One that does not say is taken to have given it all.
+    const given = [checkDelta(delta)];
+    throwAny(attemptAll(own, (record) => given.push(record.adjust(delta, options))));
+    return Math.min(...given.filter(Number.isFinite));
   }
 
-  override reset(options?: KeyOption): void {
+  override reset(options?: ControlOptions): void {
+    refuseExtra(arguments, 1, "reset({ key, member })");
     const own = this.#ownPartitions("reset", options);
     super.reset(options);
     throwAny(attemptAll(own, (record) => record.reset(options)));
@@ -120,8 +133,10 @@ export class RoutedLimiter extends CoreLimiter {
 
   /** Own members that have a `sync` get it too. A key that only they read holds no one else. */
   override sync(headers: HeadersLike, options: SyncOptions = {}): void {
+    refuseExtra(arguments, 2, "sync(headers, options)");
+    const [{ member }] = checkSyncOptions(options);
     const { key } = options;
-    const own = key === undefined ? ownMembersOf(this) : this.#ownMet({ key });
+    const own = member !== undefined ? [] : key === undefined ? ownMembersOf(this) : this.#ownMet({ key });
     const followers = own.filter((record) => has(record, "sync"));
     const { hasPartitions, members, links } = this.#handle;
     const readsKeys = hasPartitions || links.length > 0 || members.some(({ by }) => by !== undefined);
@@ -137,8 +152,8 @@ export class RoutedLimiter extends CoreLimiter {
     throwAny(attemptAll(followers, follow));
   }
 
-  protected override call<Result>(request: RequestOptions | undefined, act: () => Result): Result {
-    return withSupplies(this.#handle, request ?? {}, act);
+  protected override call<Result>(request: RequestOptions, act: () => Result): Result {
+    return withSupplies(this.#handle, request, act);
   }
 
   /** The own members that a call with this key meets. With no key, those of every partition. */
@@ -155,8 +170,8 @@ export class RoutedLimiter extends CoreLimiter {
   }
 
   /** The partitions that a control call means and that are limiters of one's own, whose usage only they can change. */
-  #ownPartitions(call: "adjust" | "reset", options: KeyOption | undefined): Limiter[] {
-    checkKeyOption(options);
+  #ownPartitions(call: "adjust" | "reset", options: ControlOptions | undefined): Limiter[] {
+    checkTarget(options);
     const own = this.#ownMet({ key: options?.key }, ({ partitions }) => partitions > 0);
     if (own.every((record) => has(record, call))) return own;
     throw badInput("invalid-request", `the partition's limiter has no function "${call}"`);

@@ -1,6 +1,7 @@
 import { mustBe } from "../errors/bad-input.js";
 import { attemptAll, joinErrors } from "../errors/every-error.js";
 import { LimitError } from "../errors/limit-error.js";
+import { refuseExtra } from "../input/arguments.js";
 import type { Lease } from "../types/lease.js";
 import type { Requests, Statistics } from "../types/limiter.js";
 import type { LimitRequest } from "../types/request.js";
@@ -53,6 +54,7 @@ export abstract class WaitingLimiter<Answer extends Lease> {
 
   acquire(request?: LimitRequest): Promise<Answer> {
     try {
+      if (arguments.length > 1) refuseExtra(arguments, 1, "acquire({ cost, key, … })");
       return Promise.resolve(this.admit(request));
     } catch (error) {
       return Promise.reject(error);
@@ -60,6 +62,7 @@ export abstract class WaitingLimiter<Answer extends Lease> {
   }
 
   async wait(request?: LimitRequest): Promise<Answer> {
+    if (arguments.length > 1) refuseExtra(arguments, 1, "wait({ cost, key, … })");
     const admitted = this.admit(request);
     return requireGrant(admitted instanceof Promise ? await admitted : admitted, request);
   }
@@ -68,6 +71,7 @@ export abstract class WaitingLimiter<Answer extends Lease> {
   run<Result>(fn: (lease: Answer) => Result, request?: LimitRequest): Promise<Awaited<Result>> {
     this.#calls++;
     try {
+      if (arguments.length > 2) refuseExtra(arguments, 2, "run(fn, { cost, key, … })");
       checkFunction(fn);
       const admitted = this.admit(request);
       if (!(admitted instanceof Promise)) return this.#work(fn, admitted, request);
@@ -118,6 +122,7 @@ export abstract class WaitingLimiter<Answer extends Lease> {
     fn: (this: This, ...args: Args) => Result,
     request?: LimitRequest | ((...args: Args) => LimitRequest | undefined),
   ): (this: This, ...args: Args) => Promise<Awaited<Result>> {
+    refuseExtra(arguments, 2, "wrap(fn, { cost, key, … })");
     checkFunction(fn);
     const limiter = this;
     return async function (this: This, ...args: Args): Promise<Awaited<Result>> {
@@ -126,6 +131,7 @@ export abstract class WaitingLimiter<Answer extends Lease> {
   }
 
   async idle(): Promise<void> {
+    refuseExtra(arguments, 0, "idle()");
     const first = this.#idle === undefined ? this.busy() : undefined;
     if (first !== undefined) this.#idle = this.#untilIdle(first);
     await this.#idle;

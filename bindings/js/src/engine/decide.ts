@@ -1,3 +1,4 @@
+import { checkPlan, planCode } from "../input/plan.js";
 import { checkPriority, checkSignal, checkTimeout } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
@@ -30,6 +31,8 @@ export function decide(
   const priority = options.priority === undefined ? 0 : checkPriority(options.priority);
   const timeout = options.timeout === undefined ? NONE : checkTimeout(options.timeout);
   const signal = options.signal === undefined ? undefined : checkSignal(options.signal);
+  const given = options.plan;
+  const plan = given === undefined ? undefined : checkPlan(given);
   const isAborted = signal?.aborted === true;
   const asked = isAborted ? PEEK : mode;
   const { runtime } = handle;
@@ -38,13 +41,25 @@ export function decide(
   runtime.watch?.sweep(now);
   const keyCode = writeKey(key);
   if (typeof cost === "number" && cost >>> 0 === cost && handle.members.length === 1) {
-    const code = engine.decidePlain(handle.id, asked, cost, keyCode, now);
+    const code =
+      plan === undefined
+        ? engine.decidePlain(handle.id, asked, cost, keyCode, now)
+        : engine.decidePlanned(handle.id, asked, cost, keyCode, planCode(plan), now);
     if (code !== NOTHING) return code;
   }
   if (key !== undefined) runtime.seed();
-  const result = engine.decide(handle.open().id, asked, writeCost(cost), keyCode, priority, timeout, now);
+  const result = engine.decide(
+    handle.open().id,
+    asked,
+    writeCost(cost),
+    keyCode,
+    planCode(plan),
+    priority,
+    timeout,
+    now,
+  );
   const code = result & ~NEEDS_POLL;
-  if (code === WAITING) return enqueue(new CoreWaiter(handle, key, cost, signal), priority, timeout, now);
+  if (code === WAITING) return enqueue(new CoreWaiter(handle, key, cost, plan, signal), priority, timeout, now);
   const error = code === NOTHING ? engine.takeError() : undefined;
   if (result & NEEDS_POLL) {
     // Serving waiters and listeners puts other answers in the frame.

@@ -3,21 +3,11 @@ import type { OptionTriple } from "../input/options.js";
 import type { CheckedCost } from "../wasm/frame.js";
 import type { Engine } from "../wasm/instance.js";
 import type { Listeners } from "./listeners.js";
+import { type Member, mergeMembers } from "./members.js";
 import type { Runtime } from "./runtime.js";
 import type { Strategies } from "./strategies.js";
 
-/** One of the core's limits. */
-export interface Member {
-  readonly id: bigint;
-  readonly tag: number;
-  readonly kind: "built-in" | "partitioned" | "own";
-  readonly name: string | undefined;
-  readonly by: string | undefined;
-  readonly unit: string | undefined;
-  /** As it was when the limiter was built or last reconfigured. */
-  readonly periodMs: number | undefined;
-  readonly holds: boolean;
-}
+export type { Member };
 
 /** What a lease needs of the limiter that made it. */
 export interface LeaseSource {
@@ -141,8 +131,7 @@ export class LimiterHandle implements LeaseSource {
     if (this.#changes !== undefined) engine.reconfigure(this.id, this.#changes, runtime.clock.now());
     if (this.#usage !== undefined) engine.restore(this.id, this.#usage, runtime.clock.now(), runtime.clock.now());
     this.#usage = undefined;
-    const members = this.#readMembers();
-    this.holders = this.members.filter((member) => member.holds);
+    const members = this.#readMembers(true);
     this.strategies = this.#parts.flatMap((part) => part.strategies);
     if (this.#parts.length > 0) this.links = this.#parts.flatMap((part) => part.links);
     this.#options.onOpen?.(this, members[0] as Member);
@@ -150,9 +139,11 @@ export class LimiterHandle implements LeaseSource {
     if (!madeByFactory?.has(this)) this.#leaveToCollector();
   }
 
-  #readMembers(): Member[] {
+  #readMembers(isRemade = false): Member[] {
     const members: Member[] = this.runtime.engine.members(this.id);
-    this.members = members.filter((member) => member.kind === "built-in");
+    const builtIn = members.filter((member) => member.kind === "built-in");
+    this.members = mergeMembers(builtIn, this.members, isRemade);
+    this.holders = this.members.filter((member) => member.holds);
     this.hasPartitions = members.some((member) => member.kind === "partitioned");
     this.isAllBuiltIn = this.members.length === members.length;
     return members;
@@ -162,6 +153,12 @@ export class LimiterHandle implements LeaseSource {
   reconfigured(changes: OptionTriple[]): void {
     const isKept = ([name]: OptionTriple): boolean => changes.every(([changed]) => changed !== name);
     this.#changes = [...(this.#changes ?? []).filter(isKept), ...changes];
+    this.#readMembers();
+  }
+
+  /** Notes that the core has given it another definition. It cannot be made again, so only the collector frees it. */
+  updated(): void {
+    if (madeByFactory?.delete(this) || this.owner !== undefined) this.#disown();
     this.#readMembers();
   }
 

@@ -1,5 +1,6 @@
 import { Act } from "../../wasm/paceline.js";
-import { checkCost } from "../input/request.js";
+import { refuseExtra } from "../input/arguments.js";
+import { checkCost, checkFailure } from "../input/request.js";
 import type { Lease, LimitReading, Reason } from "../types/lease.js";
 import type { Cost } from "../types/request.js";
 import {
@@ -21,12 +22,14 @@ const WAITED = 1;
 const LAG = 2;
 const SERIAL = 3;
 const DECISIVE = 4;
+const WOULD_DENY = 7;
 /** The decisive member's reading. */
-const LIMIT = 7;
-const REMAINING = 8;
-const RESET = 9;
-/** The same three for each member, if there are several. */
-const READINGS = 10;
+const LIMIT = 8;
+const REMAINING = 9;
+const RESET = 10;
+const USED = 11;
+/** The same four for each member, if there are several. There `used` is −1 − that, if the member would deny. */
+const READINGS = 12;
 
 const RELEASED = 1;
 const SETTLED = 2;
@@ -48,10 +51,14 @@ class CoreLease implements Lease {
   readonly name: string | undefined;
   readonly limit: number;
   readonly remaining: number;
+  readonly used: number;
   readonly resetMs: number | undefined;
+  readonly wouldDeny: boolean;
   readonly waitedMs: number;
   readonly lagMs: number;
   readonly #source: LeaseSource;
+  /** The source's at the time, as `update` can give it others. */
+  readonly #members: readonly Member[];
   readonly #key: CheckedKey;
   readonly #cost: CheckedCost;
   /** 0 for a refusal or a peek, which have nothing to act on. */
@@ -59,6 +66,8 @@ class CoreLease implements Lease {
   /** Of a chain's members, as they stood in the frame. */
   readonly #readings: number[] | undefined;
   #done = 0;
+  /** The tags of the members that are settled. */
+  #settled: number[] | undefined;
 
   constructor(
     source: LeaseSource,
@@ -69,6 +78,7 @@ class CoreLease implements Lease {
   ) {
     const { members } = source;
     this.#source = source;
+    this.#members = members;
     this.#key = key;
     this.#cost = cost;
     this.#serial = frame[SERIAL] as number;
@@ -80,7 +90,9 @@ class CoreLease implements Lease {
     this.name = (members[(frame[DECISIVE] as number) | 0] as Member).name;
     this.limit = frame[LIMIT] as number;
     this.remaining = frame[REMAINING] as number;
+    this.used = frame[USED] as number;
     this.resetMs = optional(frame[RESET]);
+    this.wouldDeny = frame[WOULD_DENY] === 1;
     this.waitedMs = frame[WAITED] as number;
     this.lagMs = frame[LAG] as number;
   }
@@ -89,30 +101,51 @@ class CoreLease implements Lease {
     return #source in lease ? (lease as CoreLease).#source : undefined;
   }
 
+  /** The members that a built-in lease has charged. If `isSettling`, only those that it has yet to settle. */
+  static chargedBy(lease: object, isSettling = false): readonly Member[] {
+    if (!(#source in lease)) return [];
+    return isSettling ? lease.#unsettled(lease.#members) : lease.#charged(lease.#members);
+  }
+
   get limits(): LimitReading[] {
-    const readings = this.#readings ?? [this.limit, this.remaining, this.resetMs];
-    return this.#source.members.map(({ name }, index) => ({
-      name,
-      limit: readings[3 * index] as number,
-      remaining: readings[3 * index + 1] as number,
-      resetMs: optional(readings[3 * index + 2]),
-    }));
+    const readings = this.#readings ?? [
+      this.limit,
+      this.remaining,
+      this.resetMs,
+      this.wouldDeny ? -1 - this.used : this.used,
+    ];
+    return this.#members.map(({ name }, index) => {
+      const used = readings[4 * index + 3] as number;
+      return {
+        name,
+        limit: readings[4 * index] as number,
+        remaining: readings[4 * index + 1] as number,
+        used: used < 0 ? -1 - used : used,
+        resetMs: optional(readings[4 * index + 2]),
+        wouldDeny: used < 0,
+      };
+    });
   }
 
   release(): void {
-    this.#end(0, Act.Release, this.#source.holders);
+    if (arguments.length > 0) refuseExtra(arguments, 0, "release()");
+    this.#end(0, Act.Release);
   }
 
   refund(): void {
-    this.#end(SETTLED, Act.Refund, this.#source.members);
+    if (arguments.length > 0) refuseExtra(arguments, 0, "refund(); settle(cost) gives back a part");
+    this.#end(SETTLED, Act.Refund);
   }
 
   success(): void {
-    this.#end(REPORTED, Act.Success, this.#source.holders);
+    if (arguments.length > 0) refuseExtra(arguments, 0, "success()");
+    this.#end(REPORTED, Act.Success);
   }
 
   failure(kind?: "throttled"): void {
-    this.#end(REPORTED, kind === "throttled" ? Act.Throttled : Act.Failure, this.#source.holders);
+    refuseExtra(arguments, 1, "failure(kind)");
+    checkFailure(kind);
+    this.#end(REPORTED, kind === "throttled" ? Act.Throttled : Act.Failure);
   }
 
   [Symbol.dispose](): void {
@@ -120,28 +153,51 @@ class CoreLease implements Lease {
   }
 
   settle(cost: Cost): void {
+    if (arguments.length > 1) refuseExtra(arguments, 1, "settle(cost)");
     const real = checkCost(cost);
-    const isDue = !(this.#done & SETTLED) && this.#serial !== 0;
+    const isRefunded = (this.#done & SETTLED) !== 0 && this.#settled === undefined;
+    const isDue = !isRefunded && this.#serial !== 0;
     const routed = this.#source.membersToSettle?.(real, isDue);
-    const { runtime, id } = this.#source;
-    const members = routed ?? this.#source.members;
+    const { runtime, id, members } = this.#source;
     const now = runtime.clock.now();
     const keyCode = writeKey(this.#key);
     const costCode = writeCost(this.#cost);
     const realCode = writeRealCost(real);
-    if (routed === undefined) runtime.engine.checkCost(id, realCode);
+    // A limiter that has other members now may no longer know this lease's units.
+    if (routed === undefined && members === this.#members) runtime.engine.checkCost(id, realCode);
     if (!isDue) return;
     this.#done |= SETTLED;
-    for (const member of members) runtime.engine.settle(member.id, this.#serial, costCode, keyCode, realCode, now);
+    const due = this.#unsettled(routed ?? this.#members);
+    this.#settled ??= [];
+    for (const { id, tag } of due) {
+      if (runtime.engine.settle(id, this.#serial, costCode, keyCode, realCode, now)) this.#settled.push(tag);
+    }
     runtime.poll(now);
   }
 
-  /** Does an act on these members unless its flag is set, and then releases unless that is done. */
-  #end(flag: number, act: Act, members: readonly Member[]): void {
+  /** A member on a dry run was not charged if it would have refused. */
+  #charged(members: readonly Member[]): readonly Member[] {
+    if (!this.wouldDeny) return members;
+    const { limits } = this;
+    return members.filter((_, at) => !limits[at]?.wouldDeny);
+  }
+
+  #unsettled(members: readonly Member[]): readonly Member[] {
+    const charged = this.#charged(members);
+    const settled = this.#settled;
+    return settled === undefined ? charged : charged.filter(({ tag }) => !settled.includes(tag));
+  }
+
+  /** Does an act unless its flag is set, and then releases unless that is done. */
+  #end(flag: number, act: Act): void {
     const due = (flag | RELEASED) & ~this.#done;
     this.#done |= due;
+    const source = this.#source;
+    const charged = this.#charged(this.#members);
+    const holders = charged === source.members ? source.holders : charged.filter(({ holds }) => holds);
+    const members = act === Act.Refund ? charged : holders;
     if (due === 0 || members.length === 0 || this.#serial === 0) return;
-    const { runtime, holders, strategies } = this.#source;
+    const { runtime, strategies } = source;
     const now = runtime.clock.now();
     const keyCode = writeKey(this.#key);
     const costCode = writeCost(this.#cost);
@@ -165,11 +221,13 @@ export function readLease(source: LeaseSource, code: number, key: CheckedKey, co
   return new CoreLease(source, reasons[code], key, cost, numbers());
 }
 
+export const { chargedBy } = CoreLease;
+
 /** The limiter that made a lease, if it is a built-in one. */
 export const sourceOfLease = CoreLease.sourceOf;
 
 function copyReadings(frame: Float64Array, members: number): number[] {
-  const readings = new Array<number>(3 * members);
+  const readings = new Array<number>(4 * members);
   for (let index = 0; index < readings.length; index++) readings[index] = frame[READINGS + index] as number;
   return readings;
 }

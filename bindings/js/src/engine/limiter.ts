@@ -1,18 +1,24 @@
 import { closedError, mustBe } from "../errors/bad-input.js";
 import { throwAny } from "../errors/every-error.js";
 import { checkSyncOptions, listFields } from "../http/rate-headers.js";
-import { clipped, flatten } from "../input/options.js";
-import { checkDelta, checkKey, checkKeyOption, requestCost, requestOptions } from "../input/request.js";
+import { refuseExtra } from "../input/arguments.js";
+import { checkName, checkOverride, checkTarget, EVERYONE, refuseKey, type Target } from "../input/control.js";
+import { bytesOf, definitionText } from "../input/definition.js";
+import { flatten } from "../input/options.js";
+import { checkPlan, planCode } from "../input/plan.js";
+import { checkDelta, checkKey, requestCost, requestOptions } from "../input/request.js";
 import { toMillis } from "../input/values.js";
 import { after, wallTime } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
+import type { Definition, DefinitionData } from "../types/definition.js";
 import type { LimiterEvents } from "../types/events.js";
 import type { HeadersLike, SyncOptions } from "../types/headers.js";
 import type { Lease } from "../types/lease.js";
 import type { Changes, Limiter, Statistics } from "../types/limiter.js";
 import type { Duration } from "../types/options.js";
-import type { KeyOption, LimitRequest, RequestOptions } from "../types/request.js";
-import { ACQUIRE, ATTEMPT, type CheckedKey, LIST, numbers, PEEK, tagOfId, writeKey } from "../wasm/frame.js";
+import type { Override } from "../types/plan.js";
+import type { ControlOptions, KeyOption, LimitRequest, OverrideOptions, RequestOptions } from "../types/request.js";
+import { ACQUIRE, ATTEMPT, LIST, numbers, PEEK, tagOfId, writeKey } from "../wasm/frame.js";
 import type { Engine } from "../wasm/instance.js";
 import { unescapeKey } from "../wasm/key-escapes.js";
 import { BaseLimiter } from "./base-limiter.js";
@@ -20,12 +26,13 @@ import { decide } from "./decide.js";
 import { type Build, LimiterHandle, type Member } from "./handle.js";
 import { readLease } from "./lease.js";
 import { Listeners } from "./listeners.js";
+import { readOverride } from "./overrides.js";
 
 const NO_PARTS: ReadonlySet<CoreLimiter> = new Set();
 
 /** A limiter that lives in the wasm core: a lone one, or a chain of such. */
 export class CoreLimiter extends BaseLimiter implements Limiter {
-  readonly name: string | undefined;
+  name: string | undefined;
   readonly #handle: LimiterHandle;
   /** The limiters that it was chained from, at any depth, and those that `member` has made. */
   #parts: ReadonlySet<CoreLimiter>;
@@ -53,6 +60,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   // It repeats `#ask` so that its lease meets no promise on the way out. An engine that inlines it can then
   // leave out a lease that is read and dropped, which spares the garbage collector and the caches.
   attempt(request?: LimitRequest): Lease {
+    if (arguments.length > 1) refuseExtra(arguments, 1, "attempt({ cost, key, … })");
     const options = requestOptions(request);
     const key = checkKey(options.key);
     const cost = requestCost(options);
@@ -60,6 +68,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   peek(request?: LimitRequest): Lease {
+    refuseExtra(arguments, 1, "peek({ cost, key, … })");
     return this.#ask(PEEK, request) as Lease;
   }
 
@@ -76,11 +85,16 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   statistics(request?: LimitRequest): Statistics {
+    refuseExtra(arguments, 1, "statistics({ key, plan })");
     const options = requestOptions(request);
     const key = checkKey(options.key);
+    const plan = checkPlan(options.plan);
     const handle = this.#handle.open();
     handle.runtime.watch?.sweep(handle.runtime.clock.now());
-    this.call(options, () => handle.runtime.engine.statistics(handle.id, writeKey(key), handle.runtime.clock.now()));
+    this.call(options, () => {
+      const now = handle.runtime.clock.now();
+      handle.runtime.engine.statistics(handle.id, writeKey(key), planCode(plan), now);
+    });
     const statistics = readStatistics();
     let runs = this.runs;
     for (const part of this.#parts) runs += part.runs;
@@ -95,15 +109,16 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   keys(): string[] {
+    refuseExtra(arguments, 0, "keys()");
     const { runtime, id } = this.#handle.open();
     return runtime.engine.keys(id, runtime.clock.now()).map(unescapeKey);
   }
 
   member(name: string): Limiter | undefined {
-    if (typeof name !== "string") throw mustBe("invalid-request", "a member's name", "text", name);
+    refuseExtra(arguments, 1, "member(name)");
     const { runtime, id } = this.#handle.open();
     const parts = [this, ...this.#parts].filter((part) => !part.#handle.isClosed);
-    const probe = runtime.engine.member(id, clipped(name));
+    const probe = runtime.engine.member(id, checkName(name));
     const member: Member | undefined = probe === undefined ? undefined : runtime.engine.members(probe)[0];
     if (probe !== undefined) runtime.engine.close(probe, 0);
     if (member?.kind !== "built-in") return parts.find((part) => part !== this && part.name === name);
@@ -119,60 +134,104 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   replenish(): boolean {
-    return this.#change(undefined, (engine, id, _, now) => engine.replenish(id, now));
+    refuseExtra(arguments, 0, "replenish()");
+    return this.#change(EVERYONE, (engine, id, _, now) => engine.replenish(id, now));
   }
 
   reconfigure(changes: Changes): void {
+    refuseKey(...arguments);
+    refuseExtra(arguments, 1, "reconfigure(changes)");
     const triples = flatten(changes);
-    this.#change(undefined, (engine, id, _, now) => {
+    this.#change(EVERYONE, (engine, id, _, now) => {
       engine.reconfigure(id, triples, now);
       this.#handle.reconfigured(triples);
     });
   }
 
-  pause(duration: Duration, options?: KeyOption): void {
-    const ms = toMillis(duration, "the pause");
-    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.pause(id, ms, key, now), options);
+  definition(): Definition {
+    refuseExtra(arguments, 0, "definition()");
+    const { runtime, id } = this.#handle.open();
+    return JSON.parse(runtime.engine.definition(id));
   }
 
-  resume(options?: KeyOption): void {
-    this.#change(checkKeyOption(options), (engine, id, key) => engine.resume(id, key), options);
+  update(data: DefinitionData): void {
+    refuseExtra(arguments, 1, "update(data)");
+    const text = definitionText(data);
+    const handle = this.#handle;
+    this.#change(EVERYONE, (engine, id, _, now) => {
+      engine.update(id, text, now);
+      handle.updated();
+      this.name = engine.name(id);
+      if (handle.listeners !== undefined) handle.listeners.name = this.name;
+    });
   }
 
-  adjust(delta: number, options?: KeyOption): void {
-    const permits = checkDelta(delta);
-    this.#change(checkKeyOption(options), (engine, id, key, now) => engine.adjust(id, permits, key, now), options);
+  override(plan: object, options?: OverrideOptions): void {
+    refuseExtra(arguments, 2, "override(plan, { key, expireAfter })");
+    const [checked, target, expireAfter] = checkOverride(plan, options);
+    this.#change(target, (engine, id, key, now) => engine.setOverride(id, planCode(checked), key, expireAfter, now));
+  }
+
+  clearOverride(options?: KeyOption): void {
+    refuseExtra(arguments, 1, "clearOverride({ key })");
+    this.#change(checkTarget(options, ["key"]), (engine, id, key, now) => engine.clearOverride(id, key, now));
+  }
+
+  overrides(): Override[] {
+    refuseExtra(arguments, 0, "overrides()");
+    const { runtime, id } = this.#handle.open();
+    return JSON.parse(runtime.engine.overrides(id, runtime.clock.now())).map(readOverride);
+  }
+
+  pause(duration: Duration, options?: ControlOptions): void {
+    refuseExtra(arguments, 2, "pause(duration, { key, member })");
+    const [ms, target] = [toMillis(duration, "the pause"), checkTarget(options)];
+    this.#change(target, (engine, id, key, now) => engine.pause(id, target.member, ms, key, now));
+  }
+
+  resume(options?: ControlOptions): void {
+    refuseExtra(arguments, 1, "resume({ key, member })");
+    const target = checkTarget(options);
+    this.#change(target, (engine, id, key) => engine.resume(id, target.member, key));
+  }
+
+  adjust(delta: number, options?: ControlOptions): number {
+    refuseExtra(arguments, 2, "adjust(delta, { key, member })");
+    const [permits, target] = [checkDelta(delta), checkTarget(options)];
+    return this.#change(target, (engine, id, key, now) => engine.adjust(id, target.member, permits, key, now));
   }
 
   sync(headers: HeadersLike, options?: SyncOptions): void {
-    const [checkedKey, triples] = checkSyncOptions(options);
+    refuseExtra(arguments, 2, "sync(headers, options)");
+    const [target, triples] = checkSyncOptions(options);
     const fields = listFields(headers);
     const wall = wallTime(this.clock);
-    this.#change(checkedKey, (engine, id, key, now) => engine.sync(id, fields, triples, key, now, wall), options);
+    this.#change(target, (engine, id, key, now) => engine.sync(id, target.member, fields, triples, key, now, wall));
   }
 
-  reset(options?: KeyOption): void {
-    this.#change(checkKeyOption(options), (engine, id, key) => engine.reset(id, key), options);
+  reset(options?: ControlOptions): void {
+    refuseExtra(arguments, 1, "reset({ key, member })");
+    const target = checkTarget(options);
+    this.#change(target, (engine, id, key) => engine.reset(id, target.member, key));
   }
 
   snapshot(): Uint8Array {
+    refuseExtra(arguments, 0, "snapshot()");
     const { runtime, id } = this.#handle.open();
     return runtime.engine.snapshot(id, runtime.clock.now(), wallTime(runtime.clock));
   }
 
   restore(snapshot: Uint8Array): void {
-    const isBuffer = snapshot instanceof ArrayBuffer;
-    if (!isBuffer && !ArrayBuffer.isView(snapshot))
-      throw mustBe("invalid-snapshot", "a snapshot", "a Uint8Array", snapshot);
-    const bytes = isBuffer
-      ? new Uint8Array(snapshot)
-      : new Uint8Array(snapshot.buffer, snapshot.byteOffset, snapshot.byteLength);
+    refuseExtra(arguments, 1, "restore(bytes)");
+    const bytes = bytesOf(snapshot);
+    if (bytes === undefined) throw mustBe("invalid-snapshot", "a snapshot", "a Uint8Array", snapshot);
     const { runtime } = this.#handle;
     if (this.#readsKeys) runtime.seed();
-    this.#change(undefined, (engine, id, _, now) => engine.restore(id, bytes, now, wallTime(runtime.clock)));
+    this.#change(EVERYONE, (engine, id, _, now) => engine.restore(id, bytes, now, wallTime(runtime.clock)));
   }
 
   on<Type extends keyof LimiterEvents>(type: Type, listener: (event: LimiterEvents[Type]) => void): () => void {
+    refuseExtra(arguments, 2, "on(type, listener)");
     const handle = this.#handle.open();
     const listeners = handle.listeners ?? new Listeners(this.name);
     const remove = listeners.add(type, listener);
@@ -184,6 +243,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   override async idle(): Promise<void> {
+    refuseExtra(arguments, 0, "idle()");
     if (this.#handle.isClosed) throw closedError();
     await super.idle();
   }
@@ -213,6 +273,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   close(): void {
+    refuseExtra(arguments, 0, "close()");
     const handle = this.#handle;
     if (handle.isClosed) return;
     const { runtime } = handle;
@@ -224,18 +285,17 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   /** Makes a call of the core. A limiter with partitions repeats it with those that the core asks for. */
-  protected call<Result>(_request: RequestOptions | undefined, act: () => Result): Result {
+  protected call<Result>(_request: RequestOptions, act: () => Result): Result {
     return act();
   }
 
   /** Makes a change, and then serves whoever it has let through. */
   #change<Result>(
-    key: CheckedKey,
+    { key, options }: Target,
     change: (engine: Engine, id: bigint, key: number, now: number) => Result,
-    options?: KeyOption,
   ): Result {
     const handle = this.#handle;
-    const result = this.call(options && { key: options.key }, () => {
+    const result = this.call(options, () => {
       const { runtime, id } = handle.open();
       if (key !== undefined) runtime.seed();
       const now = runtime.clock.now();

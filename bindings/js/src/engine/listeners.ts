@@ -33,13 +33,13 @@ interface Subscription {
 
 /** The listeners of one limiter. */
 export class Listeners {
-  readonly #name: string | undefined;
+  name: string | undefined;
   readonly #fields: Record<string, string | undefined>;
   #subscriptions: readonly Subscription[] = [];
 
   /** `ownFields` adds types of event that the core does not have. */
   constructor(name: string | undefined, ownFields?: Record<string, string>) {
-    this.#name = name;
+    this.name = name;
     this.#fields = { ...VALUE_FIELDS, ...ownFields };
   }
 
@@ -70,7 +70,7 @@ export class Listeners {
     for (const { type, listener } of this.#subscriptions) {
       if (type !== kind) continue;
       try {
-        listener({ name: this.#name, ...(field && { [field]: shown }), ...(reason && { reason }) } as never);
+        listener({ name: this.name, ...(field && { [field]: shown }), ...(reason && { reason }) } as never);
       } catch (error) {
         // The request that caused the event has been charged, and must still get its lease.
         console.error(`paceline: a "${kind}" listener threw`, error);

@@ -1,3 +1,4 @@
+import { type CheckedPlan, planCode } from "../input/plan.js";
 import type { Registration } from "../time/request-watch.js";
 import type { Lease } from "../types/lease.js";
 import { ACQUIRE, type CheckedCost, type CheckedKey, NEEDS_POLL, writeCost, writeKey } from "../wasm/frame.js";
@@ -17,7 +18,8 @@ export class CoreWaiter implements Waiter {
   index = 0;
   generation = 0;
   resolve: (lease: Lease) => void = nobody;
-  // Most waiters have neither of these, and do without the fields.
+  // Most waiters have none of these, and do without the fields.
+  declare plan?: CheckedPlan;
   declare mode?: number;
   /** The way to its own request, on a host where that matters. */
   declare registration?: Registration;
@@ -26,6 +28,7 @@ export class CoreWaiter implements Waiter {
     handle: LimiterHandle,
     key: CheckedKey,
     cost: CheckedCost,
+    plan: CheckedPlan,
     signal: AbortSignal | undefined,
     mode = ACQUIRE,
   ) {
@@ -33,6 +36,7 @@ export class CoreWaiter implements Waiter {
     this.key = key;
     this.cost = cost;
     this.signal = signal;
+    if (plan !== undefined) this.plan = plan;
     if (mode !== ACQUIRE) this.mode = mode;
   }
 
@@ -52,9 +56,10 @@ export class CoreWaiter implements Waiter {
   /** Puts the request to the core once more, and returns the code of the result. */
   askAgain(priority: number, timeout: number, now: number): number {
     const { runtime, id } = this.handle;
+    const plan = planCode(this.plan);
     const keyCode = writeKey(this.key);
     return (
-      runtime.engine.decide(id, this.mode ?? ACQUIRE, writeCost(this.cost), keyCode, priority, timeout, now) &
+      runtime.engine.decide(id, this.mode ?? ACQUIRE, writeCost(this.cost), keyCode, plan, priority, timeout, now) &
       ~NEEDS_POLL
     );
   }

@@ -1,4 +1,6 @@
 import { mustBe } from "../errors/bad-input.js";
+import { refuseExtra } from "../input/arguments.js";
+import { checkTarget, type Target } from "../input/control.js";
 import {
   checkOptions,
   clipped,
@@ -8,10 +10,8 @@ import {
   type OptionTriple,
   refuseUnknown,
 } from "../input/options.js";
-import { checkKeyOption } from "../input/request.js";
 import { toNumber } from "../input/values.js";
 import type { HeaderProfile, HeadersLike, SyncOptions } from "../types/headers.js";
-import type { CheckedKey } from "../wasm/frame.js";
 import { wasm } from "../wasm/instance.js";
 
 /** One of a server's limits. A figure that was absent or malformed is `undefined`. */
@@ -55,11 +55,10 @@ export function listFields(headers: unknown): string[] {
   return fields;
 }
 
-export function checkSyncOptions(options: SyncOptions = {}): [CheckedKey, OptionTriple[]] {
+export function checkSyncOptions(options: SyncOptions = {}): [Target, OptionTriple[]] {
   checkOptions(options);
-  refuseUnknown(options, ["key", "profile", "maxPause"]);
-  const { profile, maxPause, ...keyOption } = options as SyncOptions;
-  return [checkKeyOption(keyOption), flatten({ profile, maxPause })];
+  const { profile, maxPause } = options;
+  return [checkTarget(options, ["key", "member", "profile", "maxPause"]), flatten({ profile, maxPause })];
 }
 
 function checkNow(nowMs: unknown): number {
@@ -73,6 +72,7 @@ export function parseRateHeaders(
   headers: HeadersLike,
   options: { profile?: HeaderProfile | undefined; nowMs?: number | undefined } = {},
 ): RateHeaders {
+  refuseExtra(arguments, 2, "parseRateHeaders(headers, options)");
   checkOptions(options);
   refuseUnknown(options, ["profile", "nowMs"]);
   const { profile, nowMs = Date.now() } = options;
@@ -81,6 +81,7 @@ export function parseRateHeaders(
 
 /** The milliseconds that `Retry-After` asks for, in whole seconds or as an HTTP date. A past date is 0. */
 export function parseRetryAfter(text: string | null | undefined, nowMs: number = Date.now()): number | undefined {
+  refuseExtra(arguments, 2, "parseRetryAfter(text, nowMs)");
   const now = checkNow(nowMs);
   return text === null || text === undefined ? undefined : wasm().parseRetryAfter(clipped(String(text)), now);
 }

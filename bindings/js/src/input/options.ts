@@ -1,4 +1,4 @@
-import { badInput, describe, mustBe, tagOf, wrongType } from "../errors/bad-input.js";
+import { badInput, type Code, describe, mustBe, tagOf, wrongType } from "../errors/bad-input.js";
 
 /** A name, the `typeof` its value, and the value as text. The core checks them. */
 export type OptionTriple = [name: string, type: string, text: string];
@@ -55,13 +55,17 @@ export function flatten(options: unknown, prefix = ""): OptionTriple[] {
     }
     throw mustBe("invalid-option", `the option ${describe(prefix + name)}`, "a number, text or a boolean", value);
   });
-  // The core lets a name replace itself, which `{ queue: { limit }, "queue.limit" }` must not do unnoticed.
+  refuseRepeats(triples, "invalid-option");
+  return triples;
+}
+
+/** The core lets a name replace itself, which `{ queue: { limit }, "queue.limit" }` must not do unnoticed. */
+export function refuseRepeats(triples: readonly OptionTriple[], code: Code): void {
   const names = new Set<string>();
   for (const [name] of triples) {
-    if (names.has(name)) throw badInput("invalid-option", `the option ${describe(name)} is given twice`);
+    if (names.has(name)) throw badInput(code, `the option ${describe(name)} is given twice`);
     names.add(name);
   }
-  return triples;
 }
 
 /** For options that JavaScript reads itself. */

@@ -26,8 +26,8 @@ function withoutFields(request: unknown): RequestOptions {
 }
 
 function checkField(name: string): void {
-  if (name === "cost" || name === "priority" || name === "timeout" || name === "signal") return;
-  const known = "cost, key, priority, timeout, signal";
+  if (name === "plan" || name === "cost" || name === "priority" || name === "timeout" || name === "signal") return;
+  const known = "cost, key, plan, priority, timeout, signal";
   throw badInput("invalid-request", `unknown request option ${describe(name)}; the options are: ${known}`);
 }
 
@@ -111,4 +111,10 @@ export function checkSignal(signal: unknown): AbortSignal | undefined {
   if (signal === undefined || signal === null) return undefined;
   if (typeof (signal as AbortSignal).addEventListener === "function") return signal as AbortSignal;
   throw mustBe("invalid-request", "the signal", "an AbortSignal", signal);
+}
+
+export function checkFailure(kind: unknown): void {
+  if (kind !== undefined && kind !== "throttled") {
+    throw wrongType("invalid-request", "the kind of failure", '"throttled", or left out', kind);
+  }
 }

@@ -46,3 +46,8 @@ export function toMillis(duration: unknown, name: string): number {
   }
   return lastMillis;
 }
+
+/** The name of a key or a unit, as the core compares it. */
+export function plainName(text: string | undefined): string | undefined {
+  return text?.replace(/[\s_-]/g, "").toLowerCase();
+}

@@ -7,6 +7,7 @@ import { badInput, mustBe } from "../errors/bad-input.js";
 import { LimitError } from "../errors/limit-error.js";
 import { discard, untilBodyEnds } from "../http/held-body.js";
 import { parseRateHeaders } from "../http/rate-headers.js";
+import { refuseExtra } from "../input/arguments.js";
 import { checkFunctions, checkOptions, flatten, isRecord, refuseUnknown } from "../input/options.js";
 import { checkSignal, requestOptions } from "../input/request.js";
 import { parseFlag } from "../input/values.js";
@@ -31,8 +32,8 @@ export interface FetchLimiter<Granted extends Lease = Lease> {
 
 type OfCall<Result> = (input: FetchInput, init: RequestInit | undefined) => Result;
 
-export interface ThrottledFetchOptions<Granted extends Lease = Lease> extends Omit<SyncOptions, "key"> {
-  /** Gives a call's key, cost, priority and queue timeout. Required if a member has `by`, or counts tokens. */
+export interface ThrottledFetchOptions<Granted extends Lease = Lease> extends Omit<SyncOptions, "key" | "member"> {
+  /** Gives a call's key, cost, plan, priority and queue timeout. Required if a member has `by`, or counts tokens. */
   request?: OfCall<LimitRequest | undefined | Promise<LimitRequest | undefined>> | undefined;
   /** Sees every response, retried ones too, and can settle its lease. A response that it returns is used instead. */
   onResponse?: ((response: Response, lease: Granted) => unknown) | undefined;
@@ -241,6 +242,7 @@ export function throttledFetch<Granted extends Lease = Lease>(
   limiter: FetchLimiter<Granted>,
   options: ThrottledFetchOptions<Granted> = {},
 ): Fetch {
+  refuseExtra(arguments, 2, "throttledFetch(limiter, options)");
   if (typeof limiter?.acquire !== "function" || typeof limiter.sync !== "function") {
     throw mustBe("invalid-option", "the limiter", "a limiter, with the functions acquire and sync", limiter);
   }

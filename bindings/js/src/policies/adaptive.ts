@@ -2,10 +2,12 @@ import type { LimiterHandle, Member } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import type { AdaptiveStrategy } from "../engine/strategies.js";
 import { mustBe } from "../errors/bad-input.js";
+import { refuseExtra } from "../input/arguments.js";
 import { checkOptions } from "../input/options.js";
 import { checkKeyToRead } from "../input/request.js";
 import type { Changes, Limiter } from "../types/limiter.js";
 import type { CommonOptions, Duration } from "../types/options.js";
+import type { Naming, Stated } from "../types/plan.js";
 import type { KeyOption } from "../types/request.js";
 import { writeKey } from "../wasm/frame.js";
 import { create } from "./factories.js";
@@ -35,7 +37,7 @@ export interface AdaptiveConcurrencyOptions extends AdaptiveTuning, Omit<CommonO
   strategy?: "aimd" | "vegas" | AdaptiveStrategy | undefined;
 }
 
-export interface AdaptiveConcurrency extends Limiter {
+export interface AdaptiveConcurrency<Names extends string = string> extends Limiter<Names> {
   /** The number of slots at present. */
   currentLimit(options?: KeyOption): number;
   reconfigure(changes: AdaptiveTuning & Changes): void;
@@ -50,19 +52,23 @@ function checkBuiltIn(strategy: unknown): void {
 
 class CoreAdaptive extends CoreLimiter implements AdaptiveConcurrency {
   currentLimit(options?: KeyOption): number {
+    refuseExtra(arguments, 1, "currentLimit({ key })");
     const { runtime, id } = CoreLimiter.handleOf(this);
     return runtime.engine.adaptiveLimit(id, writeKey(checkKeyToRead(options))) as number;
   }
 
-  override reconfigure(changes: Changes): void {
+  override reconfigure(changes: Changes, ...extra: []): void {
     checkOptions(changes);
     checkBuiltIn(changes.strategy);
-    super.reconfigure(changes);
+    super.reconfigure(changes, ...extra);
   }
 }
 
 /** Concurrency slots whose number follows the outcomes and round trips of the calls that use them. */
-export function adaptiveConcurrency(options: AdaptiveConcurrencyOptions = {}): AdaptiveConcurrency {
+export function adaptiveConcurrency<Names extends string = never>(
+  options: AdaptiveConcurrencyOptions & Naming<Names> = {},
+): AdaptiveConcurrency<Stated<Names>> {
+  refuseExtra(arguments, 1, "adaptiveConcurrency(options)");
   checkOptions(options);
   const { strategy } = options as AdaptiveConcurrencyOptions;
   if (typeof strategy !== "function") {

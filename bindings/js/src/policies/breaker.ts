@@ -1,8 +1,10 @@
 import { CoreLimiter } from "../engine/limiter.js";
+import { refuseExtra } from "../input/arguments.js";
 import { checkKeyToRead } from "../input/request.js";
 import type { CircuitState } from "../types/events.js";
 import type { Changes, Limiter } from "../types/limiter.js";
 import type { CommonOptions, Duration } from "../types/options.js";
+import type { Naming, Stated } from "../types/plan.js";
 import type { KeyOption } from "../types/request.js";
 import { writeKey } from "../wasm/frame.js";
 import { create } from "./factories.js";
@@ -26,13 +28,14 @@ export interface CircuitBreakerRules {
 
 export interface CircuitBreakerOptions extends CircuitBreakerRules, Omit<CommonOptions, "replenish"> {}
 
-export interface CircuitBreaker extends Limiter {
+export interface CircuitBreaker<Names extends string = string> extends Limiter<Names> {
   state(options?: KeyOption): CircuitState;
   reconfigure(changes: CircuitBreakerRules & Changes): void;
 }
 
 class CoreBreaker extends CoreLimiter implements CircuitBreaker {
   state(options?: KeyOption): CircuitState {
+    refuseExtra(arguments, 1, "state({ key })");
     const { runtime, id } = CoreLimiter.handleOf(this);
     const key = checkKeyToRead(options);
     const now = runtime.clock.now();
@@ -41,6 +44,9 @@ class CoreBreaker extends CoreLimiter implements CircuitBreaker {
 }
 
 /** Denies at once while the calls under its leases keep failing, and lets trials through after a cooldown. */
-export function circuitBreaker(options: CircuitBreakerOptions = {}): CircuitBreaker {
+export function circuitBreaker<Names extends string = never>(
+  options: CircuitBreakerOptions & Naming<Names> = {},
+): CircuitBreaker<Stated<Names>> {
+  refuseExtra(arguments, 1, "circuitBreaker(options)");
   return new CoreBreaker(create("circuitBreaker", options));
 }

@@ -1,6 +1,7 @@
 import { LimiterHandle } from "../engine/handle.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import { Runtime } from "../engine/runtime.js";
+import { refuseExtra } from "../input/arguments.js";
 import { checkOptions, clipped, flatten } from "../input/options.js";
 import { readClock } from "../time/clock.js";
 import type { Limiter } from "../types/limiter.js";
@@ -53,11 +54,18 @@ function build(provider: string, options: unknown): Limiter {
 /** Chains for the tiers of LLM providers. The figures vary by model and date, so check them against your account. */
 export const presets = {
   /** Token buckets with the units `requests` and `tokens`. */
-  openai: (options: OpenAiPresetOptions = {}): Limiter => build("openai", options),
+  openai(options: OpenAiPresetOptions = {}): Limiter<"requests" | "tokens"> {
+    refuseExtra(arguments, 1, "openai(options)");
+    return build("openai", options);
+  },
   /** Token buckets with the units `requests`, `inputTokens` and `outputTokens`. */
-  anthropic: (options: AnthropicPresetOptions = {}): Limiter => build("anthropic", options),
+  anthropic(options: AnthropicPresetOptions = {}): Limiter<"requests" | "inputTokens" | "outputTokens"> {
+    refuseExtra(arguments, 1, "anthropic(options)");
+    return build("anthropic", options);
+  },
   /** Every tier's figures, with their source and date. */
   tiers(): PresetTier[] {
+    refuseExtra(arguments, 0, "tiers()");
     const tiers: (Omit<PresetTier, "limits"> & { limits: [string, number][] })[] = wasm().tiers();
     return tiers.map((tier) => ({ ...tier, limits: Object.fromEntries(tier.limits) }));
   },

@@ -1,3 +1,4 @@
+import { refuseExtra } from "../input/arguments.js";
 import { flatten } from "../input/options.js";
 import type { Duration } from "../types/options.js";
 import { wasm } from "../wasm/instance.js";
@@ -46,6 +47,7 @@ export class CoreBackoff implements Backoff {
   }
 
   reset(): void {
+    refuseExtra(arguments, 0, "reset()");
     this.#hasStarted = false;
   }
 
@@ -56,5 +58,6 @@ export class CoreBackoff implements Backoff {
 
 /** Delays for a loop of one's own. `retry` takes the same options, or the result. */
 export function backoff(options: BackoffOptions = {}): Backoff {
+  refuseExtra(arguments, 1, "backoff(options)");
   return new CoreBackoff(options);
 }

@@ -1,5 +1,6 @@
 import { checkFunction } from "../engine/base-limiter.js";
 import { badInput, mustBe } from "../errors/bad-input.js";
+import { refuseExtra } from "../input/arguments.js";
 import { checkOptions, refuseUnknown } from "../input/options.js";
 import { checkSignal } from "../input/request.js";
 import { wallTime } from "../time/clock.js";
@@ -35,6 +36,7 @@ export class CoreRetryPolicy implements RetryPolicy {
   }
 
   async run<Result>(fn: (attempt: RetryAttempt) => Result, options: SignalOption = {}): Promise<Awaited<Result>> {
+    refuseExtra(arguments, 2, "run(fn, { signal })");
     checkFunction(fn);
     checkOptions(options);
     refuseUnknown(options, ["signal"]);
@@ -81,6 +83,11 @@ export function retry<Result>(
 /** A policy for many calls, and for `throttledFetch`. */
 export function retry(options?: RetryOptions): RetryPolicy;
 export function retry(first: unknown = {}, options: unknown = {}): Promise<unknown> | RetryPolicy {
+  refuseExtra(
+    arguments,
+    typeof first === "function" || first instanceof Promise ? 2 : 1,
+    "retry(fn, options) or retry(options)",
+  );
   if (typeof first === "function") return retryOnce(first as () => unknown, options);
   if (first instanceof Promise)
     throw mustBe("invalid-request", "the work to retry", "a function, not a promise", first);

@@ -5,6 +5,7 @@ import type { LimiterHandle } from "../engine/handle.js";
 import { readLease } from "../engine/lease.js";
 import type { Stores } from "../engine/runtime.js";
 import { CoreWaiter } from "../engine/waiter.js";
+import { checkPlan, planCode } from "../input/plan.js";
 import { checkKey, checkPriority, checkSignal, checkTimeout, requestCost } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
@@ -13,6 +14,7 @@ import { NEEDS_POLL, NONE, NOTHING, WAITING, writeCost, writeKey } from "../wasm
 export function askStores(handle: LimiterHandle, mode: number, options: RequestOptions): Lease | Promise<Lease> {
   const key = checkKey(options.key);
   const cost = requestCost(options);
+  const plan = checkPlan(options.plan);
   const priority = options.priority === undefined ? 0 : checkPriority(options.priority);
   const timeout = options.timeout === undefined ? NONE : checkTimeout(options.timeout);
   const signal = options.signal === undefined ? undefined : checkSignal(options.signal);
@@ -23,10 +25,19 @@ export function askStores(handle: LimiterHandle, mode: number, options: RequestO
   runtime.watch?.sweep(now);
   runtime.seed();
   const keyCode = writeKey(key);
-  const result = runtime.engine.decide(handle.id, mode, writeCost(cost), keyCode, priority, timeout, now);
+  const result = runtime.engine.decide(
+    handle.id,
+    mode,
+    writeCost(cost),
+    keyCode,
+    planCode(plan),
+    priority,
+    timeout,
+    now,
+  );
   const code = result & ~NEEDS_POLL;
   if (code === NOTHING) throw runtime.engine.takeError();
-  if (code === WAITING) return enqueue(new StoreWaiter(handle, key, cost, signal, mode), priority, timeout, now);
+  if (code === WAITING) return enqueue(new StoreWaiter(handle, key, cost, plan, signal, mode), priority, timeout, now);
   const lease = stores.withOutcome(readLease(handle, code, key, cost), handle, key, cost);
   if (result & NEEDS_POLL) runtime.poll(now);
   return lease;

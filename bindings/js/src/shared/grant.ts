@@ -1,7 +1,10 @@
 import { GrantAct } from "../../wasm/paceline.js";
+import type { Member } from "../engine/members.js";
 import { inBackground } from "../time/system-clock.js";
-import { type CheckedCost, type CheckedKey, writeCost, writeKey, writeRealCost } from "../wasm/frame.js";
+import { type CheckedCost, type CheckedKey, writeCost, writeKey, writeRealCost, writeTags } from "../wasm/frame.js";
 import type { Heard, StoreLink } from "./link.js";
+
+const NO_MEMBERS: readonly Member[] = [];
 
 interface Caller {
   during(act: () => void): Promise<Heard[]>;
@@ -9,6 +12,8 @@ interface Caller {
 
 /** One store's part of a lease. The lease sees to it that no act is repeated. */
 export class StoreGrant {
+  /** The members that its acts reach. A dry run may have left one out, and `update` may have added one since. */
+  charged = NO_MEMBERS;
   readonly #caller: Caller;
   readonly #link: StoreLink;
   /** The store's name for it, or the serial of the local copy's. */
@@ -46,8 +51,8 @@ export class StoreGrant {
     return this.#act(GrantAct.Refund);
   }
 
-  settle(real: CheckedCost): Promise<unknown> {
-    return this.#act(GrantAct.Settle, real);
+  settle(real: CheckedCost, members: readonly Member[]): Promise<unknown> {
+    return this.#act(GrantAct.Settle, real, members);
   }
 
   renew(): Promise<boolean> {
@@ -74,14 +79,15 @@ export class StoreGrant {
     });
   }
 
-  #act(act: GrantAct, detail: CheckedCost = 0): Promise<Heard[]> {
+  #act(act: GrantAct, detail: CheckedCost = 0, members = this.charged): Promise<Heard[]> {
     const { engine, clock } = this.#link.handle.runtime;
     const send = (): Promise<Heard[]> =>
       this.#caller.during(() => {
         const [token, local] = typeof this.#token === "string" ? [this.#token, 0] : [undefined, this.#token];
         const now = clock.now();
         const key = writeKey(this.#key);
-        engine.actOnStore(act, this.#link.member, token, local, writeCost(this.#cost), key, writeRealCost(detail), now);
+        const [cost, real] = [writeCost(this.#cost), writeRealCost(detail)];
+        engine.actOnStore(act, this.#link.member, token, local, cost, key, real, writeTags(members), now);
       });
     return this.#renewal?.then(send) ?? send();
   }

@@ -1,7 +1,9 @@
-import type { StoreCall } from "../../wasm/paceline.js";
+import type { LatestDefinition, StoreCall } from "../../wasm/paceline.js";
 import type { LimiterHandle } from "../engine/handle.js";
+import type { ListedOverride } from "../engine/overrides.js";
 import { keepAlive } from "../time/keep-alive.js";
 import { tagOfId } from "../wasm/frame.js";
+import { wasm } from "../wasm/instance.js";
 import { asStoreError } from "./calling.js";
 import { directSenders } from "./direct.js";
 import { withKeyTexts } from "./key-texts.js";
@@ -14,9 +16,13 @@ export interface Heard {
   readonly grant?: string | undefined;
   readonly available: number;
   readonly keys: readonly string[];
+  /** The permits that `adjust` gave, if the store has said. */
+  readonly given?: number | undefined;
+  readonly overrides: readonly ListedOverride[];
 }
 
 type ErrorFields = Pick<StoreError, "code" | "message">;
+type HeardJson = [ErrorFields?, string?, number?, string[]?, number?, ListedOverride[]?];
 
 /** Carries one shared limiter's calls between the core and its store. */
 export class StoreLink {
@@ -24,7 +30,9 @@ export class StoreLink {
   readonly handle: LimiterHandle;
   readonly member: bigint;
   readonly tag: number;
-  definition: SharedDefinition;
+  #definition: SharedDefinition | undefined;
+  #definitionText = "";
+  #latest: LatestDefinition | undefined;
   readonly #store: Store;
   readonly #report: (error: StoreError) => void;
   /** So that a lease and an event have the very error that the store gave. */
@@ -33,13 +41,31 @@ export class StoreLink {
   #unheard = 0;
   #onAllHeard: (() => void)[] = [];
 
-  constructor(handle: LimiterHandle, store: Store, definition: SharedDefinition, report: (error: StoreError) => void) {
+  constructor(handle: LimiterHandle, store: Store, report: (error: StoreError) => void) {
     this.handle = handle;
     this.member = handle.runtime.engine.storeMember(handle.id);
     this.tag = tagOfId(this.member);
-    this.definition = definition;
     this.#store = store;
     this.#report = report;
+  }
+
+  /** Has the store check a definition that is about to apply. */
+  check(text: string): void {
+    const definition = text === this.#definitionText ? this.#definitionOf(text) : Object.freeze(JSON.parse(text));
+    this.#store.check?.(definition);
+    [this.#definition, this.#definitionText] = [definition, text];
+    // The change may yet fail, so the next call says which it has.
+    this.#latest?.free();
+    this.#latest = undefined;
+  }
+
+  /** The same object for as long as the text is the same, since a store may keep things by it. */
+  #definitionOf(text: string | undefined): SharedDefinition {
+    if (text !== undefined && text !== this.#definitionText) {
+      this.#definition = Object.freeze(JSON.parse(text));
+      this.#definitionText = text;
+    }
+    return this.#definition as SharedDefinition;
   }
 
   /** `onHeard` is called once, at the reply or the timeout. */
@@ -75,6 +101,8 @@ export class StoreLink {
   #run(call: StoreCall, take: (heard: string | undefined, now: number) => void): void {
     const { engine, clock } = this.handle.runtime;
     const [operation, texts] = JSON.parse(call.describe()) as [StoreOperation, PerLimit<string>];
+    this.#latest ??= new (wasm().LatestDefinition)();
+    const definition = this.#definitionOf(this.#latest.changedBy(call));
     const answer = (code: string | undefined, text: string): void => {
       const now = clock.now();
       take(engine.storeReply(call, code, text, now), now);
@@ -85,7 +113,7 @@ export class StoreLink {
     };
     let reply: Promise<unknown>;
     try {
-      reply = Promise.resolve(this.#store.run(this.definition, withKeyTexts(operation, texts)));
+      reply = Promise.resolve(this.#store.run(definition, withKeyTexts(operation, texts)));
     } catch (cause) {
       reply = Promise.reject(cause);
     }
@@ -108,8 +136,15 @@ export class StoreLink {
   }
 
   #read(text = "[]"): Heard {
-    const [error, grant, available = 0, keys = []] = JSON.parse(text) as [ErrorFields?, string?, number?, string[]?];
-    return { error: error ? this.errorOf(error) : undefined, grant: grant ?? undefined, available, keys };
+    const [error, grant, available = 0, keys = [], given, overrides = []] = JSON.parse(text) as HeardJson;
+    return {
+      error: error ? this.errorOf(error) : undefined,
+      grant: grant ?? undefined,
+      available,
+      keys,
+      given: given ?? undefined,
+      overrides,
+    };
   }
 }
 

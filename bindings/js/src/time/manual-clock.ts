@@ -1,4 +1,5 @@
 import { mustBe } from "../errors/bad-input.js";
+import { refuseExtra } from "../input/arguments.js";
 import { toMillis, toNumber } from "../input/values.js";
 import type { Clock } from "../types/clock.js";
 import type { Duration } from "../types/options.js";
@@ -40,12 +41,14 @@ export class ManualClock implements Clock {
 
   /** Moves time on, firing each timer at its own time. No promise callback runs meanwhile. */
   advance(duration: Duration): void {
+    refuseExtra(arguments, 1, "advance(duration)");
     const end = this.#endOf(duration);
     while (this.#step(end));
   }
 
   /** Like `advance`, but lets promise callbacks run before the first timer and after each. */
   async advanceAsync(duration: Duration): Promise<void> {
+    refuseExtra(arguments, 1, "advanceAsync(duration)");
     const end = this.#endOf(duration);
     do await pendingPromises();
     while (this.#step(end));

@@ -1,5 +1,5 @@
 import type { Duration } from "./options.js";
-import type { KeyOption } from "./request.js";
+import type { ControlOptions } from "./request.js";
 
 type FieldValue = string | number | readonly string[] | null | undefined;
 
@@ -9,7 +9,7 @@ export type HeadersLike = Headers | Iterable<readonly [string, FieldValue]> | Re
 /** Whose headers to read. `"auto"` reads them all. */
 export type HeaderProfile = "auto" | "openai" | "anthropic" | "github" | "ietf" | "stripe" | "aws";
 
-export interface SyncOptions extends KeyOption {
+export interface SyncOptions<Name extends string = string> extends ControlOptions<Name> {
   profile?: HeaderProfile | undefined;
   /** The longest pause that a server can cause; 5 minutes by default. */
   maxPause?: Duration | undefined;

@@ -20,8 +20,12 @@ export interface LimitReading {
   readonly name: string | undefined;
   readonly limit: number;
   readonly remaining: number;
+  /** The permits that count now. It can be above `limit`. */
+  readonly used: number;
   /** Whole milliseconds until it is fresh again; `undefined` if time alone will not get it there. */
   readonly resetMs: number | undefined;
+  /** Whether a limit with `enforce: false` would have refused, and so was not charged. On a lease, whether any would. */
+  readonly wouldDeny: boolean;
 }
 
 /**
@@ -42,9 +46,9 @@ export interface Lease extends LimitReading, Disposable {
   readonly limits: readonly LimitReading[];
   /** Hands back concurrency slots. Spent rate permits stay spent. */
   release(): void;
-  /** Replaces the estimate with the real cost. Units that it does not name stay as charged. */
+  /** Replaces the estimate with the real cost, once for each unit. Units that it does not name stay as charged. */
   settle(cost: Cost): void;
-  /** Undoes the whole grant, and releases. */
+  /** Undoes the whole grant, unless any of it is settled, and releases. */
   refund(): void;
   /** Reports that the work went well, and releases. */
   success(): void;

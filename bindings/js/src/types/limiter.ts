@@ -1,11 +1,13 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import type { Clock } from "./clock.js";
+import type { Definition, DefinitionData } from "./definition.js";
 import type { LimiterEvents } from "./events.js";
 import type { HeadersLike, SyncOptions } from "./headers.js";
 import type { Lease } from "./lease.js";
 import type { CommonOptions, Duration } from "./options.js";
-import type { KeyOption, LimitRequest, RequestOptions } from "./request.js";
+import type { NameFor, Override, Plan, PlanFor, WithMembers } from "./plan.js";
+import type { ControlOptions, KeyOption, LimitRequest, OverrideOptions, RequestOptions } from "./request.js";
 
 export interface Statistics {
   /** Permits that the key has left, or that a fresh key has if none is given. */
@@ -35,23 +37,28 @@ export interface LimiterRecord {
 }
 
 /** The ways to ask for permits. */
-export interface Requests {
+export interface Requests<Names extends string = string> {
   /** Answers now. */
-  attempt(request?: LimitRequest): Lease;
+  attempt<Given = Plan<Names>>(request?: LimitRequest<PlanFor<Names, Given>>): Lease;
   /** Waits its turn, then answers. A refusal is a lease too, so check `granted`. */
-  acquire(request?: LimitRequest): Promise<Lease>;
+  acquire<Given = Plan<Names>>(request?: LimitRequest<PlanFor<Names, Given>>): Promise<Lease>;
   /** Like `acquire`, but throws `LimitError` on a denial and the signal's reason on abort. */
-  wait(request?: LimitRequest): Promise<Lease>;
+  wait<Given = Plan<Names>>(request?: LimitRequest<PlanFor<Names, Given>>): Promise<Lease>;
   /** Waits, calls `fn`, and reports its success or failure, which releases the lease. */
-  run<Result>(fn: (lease: Lease) => Result, request?: LimitRequest): Promise<Awaited<Result>>;
+  run<Result, Given = Plan<Names>>(
+    fn: (lease: Lease) => Result,
+    request?: LimitRequest<PlanFor<Names, Given>>,
+  ): Promise<Awaited<Result>>;
   /** A function that calls `fn`, with its own `this` and arguments, under `run`. */
-  wrap<This, Args extends unknown[], Result>(
+  wrap<This, Args extends unknown[], Result, Given = Plan<Names>>(
     fn: (this: This, ...args: Args) => Result,
-    request?: LimitRequest | ((...args: Args) => LimitRequest | undefined),
+    request?:
+      | LimitRequest<PlanFor<Names, Given>>
+      | ((...args: Args) => LimitRequest<PlanFor<Names, Given>> | undefined),
   ): (this: This, ...args: Args) => Promise<Awaited<Result>>;
   /** What `attempt` would answer. It charges and counts nothing. */
-  peek(request?: LimitRequest): Lease;
-  statistics(request?: LimitRequest): Statistics;
+  peek<Given = Plan<Names>>(request?: LimitRequest<PlanFor<Names, Given>>): Lease;
+  statistics<Given = Plan<Names>>(request?: LimitRequest<PlanFor<Names, Given>>): Statistics;
   /** In manual mode, adds one period's permits and returns true. Otherwise returns false. */
   replenish(): boolean;
   /** Resolves when nothing waits or runs. */
@@ -68,6 +75,10 @@ export interface Changes {
   burst?: number | undefined;
   segments?: number | undefined;
   expireAfter?: Duration | undefined;
+  timeZone?: string | undefined;
+  startDay?: number | undefined;
+  blockFor?: Duration | undefined;
+  enforce?: boolean | undefined;
   requests?: number | undefined;
   tokens?: number | undefined;
   inputTokens?: number | undefined;
@@ -76,22 +87,31 @@ export interface Changes {
   keys?: CommonOptions["keys"];
 }
 
-export interface Limiter extends Requests {
+/** `Names` are those of its members, where the compiler can know them. */
+export interface Limiter<Names extends string = string> extends Requests<Names>, WithMembers<Names> {
   readonly name: string | undefined;
   /** The clock that it runs on. */
   readonly clock: Clock;
-  /** Changes the given numbers. What is spent stays spent, and waiters keep their places. */
+  /** Changes the given numbers for every key. What is spent stays spent, and waiters keep their places. */
   reconfigure(changes: Changes): void;
+  /** Keeps a plan with a key, in place of any earlier one. It wins over a request's plan, and `reset` leaves it. */
+  override<Given extends object>(plan: PlanFor<Names, Given>, options?: OverrideOptions): void;
+  clearOverride(options?: KeyOption): void;
+  overrides(): Override[];
+  /** The limiter as JSON, which `fromDefinition` reads in every language. */
+  definition(): Definition;
+  /** Applies a whole definition, or nothing. Members that it still has keep their usage and waiters. */
+  update(data: DefinitionData): void;
   /** Holds everyone, or one key. A pause never shortens another. */
-  pause(duration: Duration, options?: KeyOption): void;
+  pause<Name extends string = Names>(duration: Duration, options?: ControlOptions<NameFor<Names, Name>>): void;
   /** Ends the pause of everyone, or of one key. */
-  resume(options?: KeyOption): void;
-  /** Gives permits, or takes them if `delta` is negative. */
-  adjust(delta: number, options?: KeyOption): void;
+  resume<Name extends string = Names>(options?: ControlOptions<NameFor<Names, Name>>): void;
+  /** Gives permits, or takes them if `delta` is negative. Returns how many it could give, or that `delta`. */
+  adjust<Name extends string = Names>(delta: number, options?: ControlOptions<NameFor<Names, Name>>): number;
   /** Drains each unit to what a response's headers say remains, and pauses as they ask. It only tightens. */
-  sync(headers: HeadersLike, options?: SyncOptions): void;
+  sync<Name extends string = Names>(headers: HeadersLike, options?: SyncOptions<NameFor<Names, Name>>): void;
   /** Forgets the usage of one key, or all usage, pauses and held time. */
-  reset(options?: KeyOption): void;
+  reset<Name extends string = Names>(options?: ControlOptions<NameFor<Names, Name>>): void;
   /** The live keys. */
   keys(): string[];
   /** The member with this name, or else with this unit. */

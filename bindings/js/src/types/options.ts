@@ -36,4 +36,8 @@ export interface CommonOptions extends ChainOptions {
   keys?: KeysOptions | undefined;
   /** With `"manual"`, only `replenish()` refills. */
   replenish?: "auto" | "manual" | undefined;
+  /** With `by`: an `attempt` that this limit refuses as `limited` pauses its key for this long. */
+  blockFor?: Duration | undefined;
+  /** With `false` it is a dry run: it refuses and delays nothing, and a lease says if it `wouldDeny`. */
+  enforce?: boolean | undefined;
 }

@@ -12,9 +12,9 @@ const MAX_READINGS = 256;
 // The answer comes first; `lease.ts` reads it.
 export const TICKET_INDEX = 5;
 export const TICKET_GENERATION = 6;
-const READINGS = 10;
+const READINGS = 12;
 /** Where any other answer that is a few numbers starts. */
-export const LIST = READINGS + 3 * MAX_READINGS;
+export const LIST = READINGS + 4 * MAX_READINGS;
 const KEYS = LIST + 2 * MAX_READINGS + 3;
 const UNITS = KEYS + 3 * MAX_NAMES;
 const REAL_UNITS = UNITS + 3 * MAX_NAMES;
@@ -65,7 +65,7 @@ export function numbers(): Float64Array {
 }
 
 export function copyAnswer(members: number): Float64Array {
-  return numbers().slice(0, READINGS + 3 * members);
+  return numbers().slice(0, READINGS + 4 * members);
 }
 
 /** Writes text at `start`, and returns where it ends. */
@@ -137,6 +137,14 @@ export function writeCost(cost: CheckedCost, at = UNITS): number {
 
 export function writeRealCost(cost: CheckedCost): number {
   return writeCost(cost, REAL_UNITS);
+}
+
+/** Lists members for the core to read, and returns how many there are. */
+export function writeTags(members: readonly { readonly tag: number }[]): number {
+  const view = numbers();
+  let at = LIST;
+  for (const { tag } of members) view[at++] = tag;
+  return members.length;
 }
 
 /** An id as the number by which the core names it in the frame. */

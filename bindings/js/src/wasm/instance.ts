@@ -1,6 +1,7 @@
 import * as bindings from "../../wasm/paceline.js";
 import type { Reason } from "../types/lease.js";
 import { attachFrame } from "./frame.js";
+import { zoneOffset } from "./zones.js";
 
 export type Engine = bindings.Engine;
 
@@ -23,6 +24,7 @@ export function wasm(): typeof bindings {
   if (reasons.length === 0) {
     const { memory } = bindings.initSync({ module: loadModule() });
     attachFrame(memory, bindings.frameAddress());
+    bindings.setZoneLookup(zoneOffset);
     reasons.push(undefined, ...bindings.reasonNames());
   }
   return bindings;
