@@ -1,15 +1,17 @@
 //! Hits by key, in fixed windows whose length and maximum each call gives.
 
-use alloc::vec::Vec;
+use core::cell::RefCell;
+use core::time::Duration;
 
 use crate::answer::{Answer, Reading, Reason, Status};
-use crate::collections::memory;
-use crate::definition::Role;
+use crate::engine::{Engine, Mode};
 use crate::error::{Result, error};
-use crate::keys::{ABSENT, Row, Seed, stored_form};
-use crate::limit::Limit;
+use crate::ids::{LimiterId, MemberId};
+use crate::keys::stored_form;
 use crate::options::{OptionReader, Options};
-use crate::policy::{Kind, Stamp};
+use crate::plan::Plan;
+use crate::policy::Kind;
+use crate::request::{Key, Request};
 use crate::units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 
 const MAX_BUDGETS: usize = 256;
@@ -38,10 +40,13 @@ pub struct Budget<'a> {
 /// # Ok::<(), paceline::Error>(())
 /// ```
 pub struct Counter {
-    /// A fixed window that never refuses, and so keeps, forgets and evicts keys as any limit does.
-    windows: Limit,
-    seed: Seed,
-    serial: u64,
+    /// In a cell, as a read is a peek.
+    engine: RefCell<Engine>,
+    /// A first-hit window. Each call's window is its plan, and it has no maximum of its own.
+    windows: LimiterId,
+    member: MemberId,
+    /// A program tends to give the same window with every call.
+    last_plan: (Nanos, Plan),
 }
 
 impl Counter {
@@ -51,20 +56,17 @@ impl Counter {
         reader.value("keys.max");
         reader.value("keys.whenFull");
         reader.finish()?;
-        memory::require(memory::can_add_to(0))?;
-        let mut options = options.clone();
-        for (name, value) in
-            [("limit", "9007199254740991"), ("per", "1ns"), ("align", "first-hit"), ("by", "key")]
-        {
-            options.set(name, value.into());
-        }
-        let windows = Limit::new(Role::Member(Kind::FixedWindow), options)?;
-        Ok(Self { windows, seed: Seed::new(0), serial: 0 })
+        let options = options.clone().with("name", "hits").with("by", "key").with("align", "first-hit");
+        let options = options.with("isCounter", true).with("limit", MAX_COUNT).with("per", "1m");
+        let mut engine = Engine::new();
+        let windows = engine.create(Kind::FixedWindow, options)?;
+        let member = engine.members(windows)?[0].id;
+        Ok(Self { engine: engine.into(), windows, member, last_plan: Default::default() })
     }
 
     /// Sets the secret for hashing keys. Give it a random number before the first hit.
     pub fn seed(&mut self, seed: u64) {
-        self.seed = Seed::new(seed);
+        self.engine.get_mut().seed(seed);
     }
 
     /// Counts `hits`, whatever the count is already, and returns the new count. It is an error if there
@@ -72,20 +74,19 @@ impl Counter {
     pub fn hit(&mut self, key: &str, hits: u64, window: Nanos, now: Nanos) -> Result<u64> {
         check_count("the number of hits", hits)?;
         check_window(window)?;
-        let key = stored_form(key)?;
-        let stamp = self.stamp(now);
-        if hits > 0 {
-            let row = self.find_or_add(&key, stamp.now);
-            if row == ABSENT {
-                memory::require(self.windows.has_memory_for_key())?;
-                return Err(error!(
-                    InvalidRequest,
-                    "keys-full: there is no room for the key; raise \"keys.max\""
-                ));
-            }
-            self.charge(row, hits, window, stamp);
+        if hits == 0 {
+            return self.attempts(key, now);
         }
-        Ok(self.window_of(self.windows.find(&key), stamp.now).0)
+        let answer = self.charge(key, hits, window, now)?;
+        let used = answer.readings[0].used;
+        match answer.status.reason() {
+            // A count stops at the largest number.
+            Some(Reason::Limited) => self.hit(key, MAX_COUNT - used, window, now),
+            Some(_) => {
+                Err(error!(InvalidRequest, "keys-full: there is no room for the key; raise \"keys.max\""))
+            }
+            None => Ok(used),
+        }
     }
 
     /// Counts one hit in every budget if all have room, and else in none. A repeated key counts once.
@@ -94,52 +95,55 @@ impl Counter {
         if budgets.len() > MAX_BUDGETS {
             return Err(error!(InvalidRequest, "there are too many limits: the most is {MAX_BUDGETS}"));
         }
-        let mut keys = Vec::new();
         for budget in budgets {
             check_count("the maximum", budget.max)?;
             check_window(budget.window)?;
-            keys.push(stored_form(budget.key)?);
         }
-        let stamp = self.stamp(now);
-        let mut rows: Vec<Row> = keys.iter().map(|key| self.windows.find(key)).collect();
-        let mut answer = self.read(budgets, &rows, stamp.now);
+        // A request has one key for each member, so the budgets are checked together and then charged in turn.
+        let mut answer = Answer::default();
+        for budget in budgets {
+            answer.readings.push(under(budget.max, self.read(budget.key, now)?));
+        }
+        answer.decisive = tightest(&answer.readings);
         if let Some(spent) = answer.readings.get(answer.decisive).filter(|reading| reading.remaining == 0) {
             let reason = if spent.limit == 0 { Reason::Impossible } else { Reason::Limited };
             (answer.status, answer.retry_after) = (Status::Denied(reason), spent.reset);
             return Ok(answer);
         }
-        // Making room for one of these keys must not drop another.
-        rows.iter().for_each(|&row| self.windows.pin(row));
-        for (row, key) in rows.iter_mut().zip(&keys).filter(|(row, _)| **row == ABSENT) {
-            *row = self.find_or_add(key, stamp.now);
-            self.windows.pin(*row);
-        }
-        rows.iter().for_each(|&row| self.windows.unpin(row));
-        if let Some(decisive) = rows.iter().position(|&row| row == ABSENT) {
-            return Ok(Answer { status: Status::Denied(Reason::KeysFull), decisive, ..answer });
-        }
-        for (index, (&row, budget)) in rows.iter().zip(budgets).enumerate() {
-            if !rows[..index].contains(&row) {
-                self.charge(row, 1, budget.window, stamp);
+        let first_with = |key| budgets.iter().position(|budget| budget.key == key).unwrap_or(0);
+        let mut granted = Answer::default();
+        for (at, &Budget { key, max, window }) in budgets.iter().enumerate() {
+            if first_with(key) < at {
+                granted.readings.push(under(max, granted.readings[first_with(key)]));
+                continue;
             }
+            let charged = self.charge(key, 1, window, now)?;
+            if let Status::Denied(reason) = charged.status {
+                for earlier in (0..at).filter(|&earlier| first_with(budgets[earlier].key) == earlier) {
+                    self.refund(budgets[earlier].key, granted.serial, now)?;
+                }
+                return Ok(Answer { status: Status::Denied(reason), decisive: at, ..answer });
+            }
+            granted.serial = charged.serial;
+            granted.readings.push(under(max, charged.readings[0]));
         }
-        Ok(Answer { serial: stamp.serial, ..self.read(budgets, &rows, stamp.now) })
+        Ok(Answer { decisive: tightest(&granted.readings), ..granted })
     }
 
     /// Takes back the hit that the attempt with this [`serial`](Answer::serial) counted for a key, unless
     /// its window has ended or been cleared. Call it at most once for each key of a grant.
     pub fn refund(&mut self, key: &str, serial: u64, now: Nanos) -> Result<()> {
-        let row = self.find(key)?;
-        if row != ABSENT {
-            let now = self.stamp(now).now;
-            self.windows.meter.refund(row, 1, serial, now);
+        stored_form(key)?;
+        let engine = self.engine.get_mut();
+        if let Some(share) = engine.share(self.member, &Request::new().key(key)) {
+            engine.refund_share(&share, serial, now);
         }
         Ok(())
     }
 
     /// The hits in the key's window.
     pub fn attempts(&self, key: &str, now: Nanos) -> Result<u64> {
-        Ok(self.window_of(self.find(key)?, now).0)
+        Ok(self.read(key, now)?.used)
     }
 
     /// How many more hits the key has before it reaches `max`.
@@ -155,71 +159,40 @@ impl Counter {
 
     /// The time until the key's window ends; 0 if it has none.
     pub fn available_in(&self, key: &str, now: Nanos) -> Result<Nanos> {
-        Ok(self.window_of(self.find(key)?, now).1)
+        Ok(self.read(key, now)?.reset.unwrap_or(0))
     }
 
     /// Forgets the key's hits and its window.
     pub fn clear(&mut self, key: &str) -> Result<()> {
-        let row = self.find(key)?;
-        if row != ABSENT {
-            self.windows.meter.forget(row);
+        self.engine.get_mut().reset(self.windows, Key::from(key))
+    }
+
+    fn read(&self, key: &str, now: Nanos) -> Result<Reading> {
+        let mut engine = self.engine.borrow_mut();
+        engine.decide(self.windows, &Request::new().key(key).cost(0), Mode::Peek, now.min(MAX_TIME))?;
+        let reading = engine.answer().readings[0];
+        Ok(Reading { reset: reading.reset.filter(|_| reading.used > 0), ..reading })
+    }
+
+    fn charge(&mut self, key: &str, hits: u64, window: Nanos, now: Nanos) -> Result<&Answer> {
+        if self.last_plan.0 != window {
+            self.last_plan = (window, Plan::new(&Options::new().with("per", Duration::from_nanos(window)))?);
         }
-        Ok(())
+        let (engine, request) = (self.engine.get_mut(), Request::new().key(key).cost(hits));
+        engine.decide(self.windows, &request.plan(&self.last_plan.1), Mode::Attempt, now.min(MAX_TIME))?;
+        Ok(engine.answer())
     }
+}
 
-    fn find(&self, key: &str) -> Result<Row> {
-        Ok(self.windows.find(&stored_form(key)?))
-    }
+/// A key's reading, against this maximum.
+fn under(max: u64, Reading { used, reset, .. }: Reading) -> Reading {
+    Reading { used, ..Reading::new(max, max.saturating_sub(used), (max > 0).then_some(reset.unwrap_or(0))) }
+}
 
-    fn stamp(&mut self, now: Nanos) -> Stamp {
-        self.serial += 1;
-        self.windows.touch(now.min(MAX_TIME), self.serial)
-    }
-
-    /// The hits in a row's window, and the time that it has left.
-    fn window_of(&self, row: Row, now: Nanos) -> (u64, Nanos) {
-        let now = now.min(MAX_TIME).max(self.windows.latest);
-        let usage = self.windows.usage(row, now);
-        (MAX_COUNT - usage.remaining, usage.fresh_at.saturating_sub(now))
-    }
-
-    /// [`ABSENT`] if there is no room for it.
-    fn find_or_add(&mut self, key: &str, now: Nanos) -> Row {
-        match self.windows.find(key) {
-            ABSENT if self.windows.has_room_for_key(now) => self.windows.add_key(key, &self.seed, now),
-            ABSENT => {
-                // Moves the sample on, so that the next newcomer looks at other keys.
-                self.windows.sweep(now);
-                ABSENT
-            }
-            row => row,
-        }
-    }
-
-    fn charge(&mut self, row: Row, hits: u64, window: Nanos, mut stamp: Stamp) {
-        if self.window_of(row, stamp.now).0 == 0 {
-            // The policy's window is 1 ns long. Opened at the last instant of this one, it ends with it.
-            stamp.now += window - 1;
-        }
-        self.windows.meter.charge(row, hits, stamp);
-    }
-
-    /// The decisive reading has the least remaining and, of those, the longest to wait.
-    fn read(&self, budgets: &[Budget], rows: &[Row], now: Nanos) -> Answer {
-        let mut answer = Answer::default();
-        let tightness =
-            |reading: &Reading| (u64::MAX - reading.remaining, reading.reset.unwrap_or(Nanos::MAX));
-        for (budget, &row) in budgets.iter().zip(rows) {
-            let (hits, left) = self.window_of(row, now);
-            let remaining = budget.max.saturating_sub(hits);
-            let reading = Reading::new(budget.max, remaining, (budget.max > 0).then_some(left));
-            if tightness(&reading) > tightness(answer.readings.get(answer.decisive).unwrap_or(&reading)) {
-                answer.decisive = answer.readings.len();
-            }
-            answer.readings.push(reading);
-        }
-        answer
-    }
+/// The first with the least remaining and, of those, the longest to wait.
+fn tightest(readings: &[Reading]) -> usize {
+    let slack = |&at: &usize| (readings[at].remaining, Nanos::MAX - readings[at].reset.unwrap_or(Nanos::MAX));
+    (0..readings.len()).min_by_key(slack).unwrap_or(0)
 }
 
 fn check_count(name: &str, count: u64) -> Result<()> {

@@ -62,3 +62,12 @@ fn a_breaker_has_no_limit_to_tell_of() {
         ["RateLimit-Policy: \"default\";q=3", "RateLimit: \"default\";r=2"]
     );
 }
+
+#[test]
+fn a_dry_run_is_left_out() {
+    assert_eq!(lines(&[SPENT.dry_run(true)], None, HeaderFamilies::default().ietf(true)), [""; 0]);
+    assert_eq!(
+        lines(&[SPENT, SPENT.dry_run(true)], None, ietf()),
+        ["RateLimit-Policy: \"minute\";q=60;w=60", "RateLimit: \"minute\";r=0;t=60"]
+    );
+}
