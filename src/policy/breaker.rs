@@ -148,6 +148,10 @@ impl Policy for Breaker {
         state.calls.live(self.call_lifetime(state), now)
     }
 
+    fn counted(&self, _cost: u64) -> u64 {
+        1
+    }
+
     fn fresh_at(&self, state: &State, _now: Nanos) -> Nanos {
         let is_streak = self.within.is_none() && state.failures.total() > 0;
         if state.open_until.is_some() || is_streak || !state.outcomes.is_empty() {

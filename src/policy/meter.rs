@@ -150,7 +150,7 @@ impl<P: Policy> Meter for PerKey<P> {
         let usage = self.usage(row, now);
         let fresh_at = self.policy.fresh_after(self.state(row), cost, now);
         let remaining = self.policy.remaining_after(self.state(row), cost, now);
-        Usage { remaining, used: usage.used + usage.remaining.saturating_sub(remaining), fresh_at, ..usage }
+        Usage { remaining, used: usage.used + self.policy.counted(cost), fresh_at, ..usage }
     }
 
     fn is_holding(&self, row: Row, now: Nanos) -> bool {

@@ -115,6 +115,11 @@ pub(crate) trait Policy: Send + Sized + 'static {
         0
     }
 
+    /// What a charge adds to `used`.
+    fn counted(&self, cost: u64) -> u64 {
+        cost
+    }
+
     fn profile_of(&self, _state: &Self::State) -> Profile {
         self.profile()
     }

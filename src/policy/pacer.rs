@@ -120,6 +120,10 @@ impl Policy for Pacer {
         if self.stopped { 0 } else { due.min(MAX_COUNT) }
     }
 
+    fn counted(&self, _cost: u64) -> u64 {
+        0
+    }
+
     fn fresh_at(&self, state: &Self::State, now: Nanos) -> Nanos {
         let schedule = self.read_schedule(state, now);
         coarse(schedule.due.max(schedule.allowed))

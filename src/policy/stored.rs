@@ -210,6 +210,10 @@ impl Policy for Stored {
         self.remaining(known, now)
     }
 
+    fn counted(&self, _cost: u64) -> u64 {
+        0
+    }
+
     fn fresh_at(&self, known: &Known, _now: Nanos) -> Nanos {
         known.answer.map_or(0, |last| last.fresh_at)
     }

@@ -156,6 +156,14 @@ impl World {
             }
             Step::SetLimit { member, limit } => {
                 let member = member % self.naive.len();
+                let naive = &self.naive[member];
+                let is_bucket = matches!(naive.spec.policy, Policy::Bucket { .. });
+                let is_spent =
+                    |key| naive.remaining(key, now) == 0 || (limit == 0 && !naive.is_fresh(key, now));
+                // A debt above the new capacity drains at the old rate, which `tests/plans` covers and the model lacks.
+                if is_bucket && limit < naive.spec.limit && (0..KEYS.len()).any(is_spent) {
+                    return;
+                }
                 let changes = Options::new().with("limit", limit);
                 self.engine.reconfigure(self.limiters[member].id, &changes, clock).unwrap();
                 self.in_both(member, |naive| naive.set_limit(limit, now));

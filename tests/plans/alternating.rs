@@ -90,7 +90,7 @@ proptest! {
             if let (Some(lease), Step::Attempt(_, cost)) = (subject.take(step, &plans), step) {
                 granted += if lease.is_granted() { cost } else { 0 };
                 // One calendar alone gives the rest of the first month, and each that has begun since.
-                prop_assert!(granted <= 2_000 + 1_000 * (subject.now - START) / (30 * DAY));
+                prop_assert!(granted <= 2_000 + (subject.now - START) / (30 * DAY / 1_000));
             }
         }
     }

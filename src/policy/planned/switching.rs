@@ -9,7 +9,7 @@ use crate::keys::Row;
 use crate::plan::{MemberPlan, Numbers};
 use crate::policy::bucket::Bucket;
 use crate::policy::fixed_window::{COUNTER, FixedWindow};
-use crate::policy::{Meter, Stamp};
+use crate::policy::{Meter, Policy, Stamp};
 use crate::units::{NEVER, Nanos};
 
 /// Enough for the tiers of a price list. Keys beyond those each get one of their own.
@@ -106,9 +106,12 @@ impl Planned {
         let (from, now) = (self.tier(row).clone(), stamp.now);
         let mut meter = self.view(row).meter();
         let mut kept_until = self.kept_until(row).1;
-        if let Some((_, state)) = meter.as_policy::<Bucket>(row) {
+        if let Some((bucket, state)) = meter.as_policy::<Bucket>(row) {
+            let used = bucket.usage(state, now, 0).used;
             let is_same_rate = (from.numbers.limit, from.numbers.per) == (to.limit, to.per);
-            if !is_same_rate {
+            // A slower definition is meant to slow everyone at once, so it carries only a debt that it could not have run up.
+            let is_paid_as_usual = like.is_some() && past.carry.is_none() && used <= to.capacity();
+            if !is_same_rate && !is_paid_as_usual {
                 past.carry = Carry::start(state, (&from.numbers, past.carry), to, now);
             }
         } else if let Some((_, state)) = meter.as_policy::<FixedWindow>(row) {
