@@ -1,12 +1,12 @@
 //! The core's headers, client keys and presets.
 
-use paceline::{HeaderFamilies, MAX_COUNT, Nanos, Preset, RateHeaders, Standing};
+use paceline::{HeaderFamilies, Nanos, Preset, RateHeaders, Standing};
 use pyo3::prelude::*;
 
 use crate::errors::{raise, snake_case};
 use crate::figures::Figures;
 use crate::lease::Lease;
-use crate::{options, values};
+use crate::{options, plans, values};
 
 /// A unit, its limit, what remains, and the times to its reset and of its window.
 type Quota = (String, Option<u64>, Option<u64>, Option<Nanos>, Option<Nanos>);
@@ -50,14 +50,18 @@ pub fn rate_limit_headers(
     let Figures { labels, readings, decisive, retry_after, .. } = &lease.figures;
     let standings: Vec<_> = (labels.iter().zip(readings))
         .map(|(label, reading)| {
-            // A dry run limits nobody, so it has nothing to tell a client.
-            let limit = if label.is_dry_run { MAX_COUNT } else { reading.limit };
-            let standing = Standing::new(limit, reading.remaining).reset(reading.reset);
-            standing.name(label.name.as_deref()).period(label.period)
+            let standing = Standing::new(reading.limit, reading.remaining).reset(reading.reset);
+            standing.name(label.name.as_deref()).period(label.period).dry_run(label.is_dry_run)
         })
         .collect();
     let families = HeaderFamilies::default().legacy(legacy).ietf(ietf);
     paceline::rate_limit_headers(&standings, *decisive, *retry_after, families, wall)
+}
+
+/// Checks a plan's numbers before any request has it.
+#[pyfunction]
+pub fn check_plan(plan: &Bound<PyAny>) -> PyResult<()> {
+    plans::read(plan).map(drop)
 }
 
 #[pyfunction]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import ceil
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
 from uuid import UUID
 
@@ -14,7 +13,7 @@ from .._functions import check_function
 from .._limiter import Limiter
 from .._native import Lease, key_text, to_count, to_nanos
 from .._options import KeysOptions
-from .._request import Count, Duration, Request
+from .._request import Count, Duration, Plan
 from ._counts import Counts
 
 if TYPE_CHECKING:
@@ -29,66 +28,67 @@ NO_MAXIMUM = 2**53 - 1
 MAX_WINDOW = 36_525 * 86_400 * SECOND
 # Stores know a counter by this definition, in every language. Each call's plan has the real numbers.
 _HITS: Any = {"name": "hits", "by": "key", "align": "first-hit", "is_counter": True, "limit": NO_MAXIMUM, "per": "1m"}
+# A read has a plan too, so that a store that knows nothing of plans is found out.
+READING: Plan = {"limit": NO_MAXIMUM}
 
 
-class Tally(NamedTuple):
-    """What a counter reads from a lease."""
+class Uncounted(NamedTuple):
+    """Stands for a lease where `on_error="allow"` has answered."""
 
     reason: str | None
-    used: int
-    reset_ms: float | None
-
-    def count(self) -> int:
-        if self.reason == "keys-full":
-            raise InputError("invalid-request", 'keys-full: there is no room for the key; raise "keys.max"')
-        return self.used
-
-    def room(self) -> int:
-        """What a refused hit can still add, since a count stops at the largest whole number."""
-        return NO_MAXIMUM - self.used if self.reason == "limited" else 0
-
-    def seconds_left(self) -> int:
-        return ceil((self.reset_ms or 0) / 1000) if self.used else 0
+    used: int = 0
+    reset_ms: int = 0
 
 
-def tally_of(lease: Lease) -> Tally:
-    return Tally(lease.reason, lease.used, lease.reset_ms)
+Tally = Lease | Uncounted
 
 
-def counting(key: CounterKey, hits: int, most: int, window: Duration) -> Request:
+def plan_for(most: int, window: Duration) -> Plan:
     if not 0 < (length := to_nanos(window, "the window")) <= MAX_WINDOW:
         raise bad_argument("the window", "a duration above zero and up to 100 years", window)
-    return Request(key=key_text(key), cost=hits, plan={"limit": most, "per": f"{length}ns"})
+    return {"limit": most, "per": f"{length}ns"}
 
 
-def reading(key: CounterKey) -> Request:
-    """It has a plan too, so that a store that knows nothing of plans is found out."""
-    return Request(key=key_text(key), cost=0, plan={"limit": NO_MAXIMUM})
+def room_after(refusal: Tally) -> int:
+    """What a refused hit can still add, since a count stops at the largest whole number."""
+    if refusal.reason != "limited":
+        raise InputError("invalid-request", 'keys-full: there is no room for the key; raise "keys.max"')
+    return NO_MAXIMUM - refusal.used
+
+
+def seconds_left(tally: Tally) -> int:
+    return -(-(tally.reset_ms or 0) // 1000) if tally.used else 0
+
+
+def left_of(most: int, hits: int) -> int:
+    return max(most - hits, 0)
 
 
 class BaseCounter:
     def __init__(self, windows: Limiter) -> None:
         self.clock = windows.clock
         self._windows = windows
+        self._attempt: Callable[..., Tally] = windows.attempt
+        self._peek: Callable[..., Tally] = windows.peek
 
     def hit(self, key: CounterKey, window: Duration = "1m", hits: Count = 1) -> int:
         """Counts a hit, whatever the count is already, and returns the new count."""
-        request = counting(key, cost := to_count(hits, "the hits"), NO_MAXIMUM, window)
+        cost, plan = to_count(hits, "the hits"), plan_for(NO_MAXIMUM, window)
         if cost == 0:
             return self.attempts(key)
-        tally = self._ask(self._windows.attempt, request)
-        return self.hit(key, window, room) if (room := tally.room()) else tally.count()
+        tally = self._attempt(cost, key=key_text(key), plan=plan)
+        return self.hit(key, window, room_after(tally)) if tally.reason else tally.used
 
     def attempt(self, key: CounterKey, max: Count, callback: Callable[[], T], window: Duration = "1m") -> T | bool:
         """If the key is under `max`, counts a hit and returns `callback()`, or True for None. Else returns False."""
         check_function(callback)
-        if self._ask(self._windows.attempt, counting(key, 1, to_count(max, '"max"'), window)).reason:
+        if self._attempt(key=key_text(key), plan=plan_for(to_count(max, '"max"'), window)).reason:
             return False
         return True if (result := callback()) is None else result
 
     def attempts(self, key: CounterKey) -> int:
         """The hits in the key's window."""
-        return self._ask(self._windows.peek, reading(key)).used
+        return self._peek(0, key=key_text(key), plan=READING).used
 
     def remaining(self, key: CounterKey, max: Count) -> int:
         """How many more hits the key has before it reaches `max`."""
@@ -100,18 +100,11 @@ class BaseCounter:
 
     def available_in(self, key: CounterKey) -> int:
         """Whole seconds, rounded up, until the key's window ends; 0 if it has none."""
-        return self._ask(self._windows.peek, reading(key)).seconds_left()
+        return seconds_left(self._peek(0, key=key_text(key), plan=READING))
 
     def clear(self, key: CounterKey) -> None:
         """Forgets the key's hits and its window."""
         self._windows.reset(key=key_text(key))
-
-    def _ask(self, call: Callable[[Request], Lease], request: Request) -> Tally:
-        return tally_of(call(request))
-
-
-def left_of(most: int, hits: int) -> int:
-    return max(most - hits, 0)
 
 
 class Counter(BaseCounter):

@@ -5,7 +5,8 @@ from typing import Unpack
 from .._base import BaseLimiter
 from .._errors import bad_argument, bad_option
 from .._functions import check_callback
-from .._request import Request
+from .._native import check_plan
+from .._request import Plan, Request
 from ._asgi import App, Message, Receive, Scope, Send, refuse, resolved, with_headers
 from ._clients import ClientKeys, ClientOptions
 from ._limit import Responder
@@ -19,6 +20,7 @@ class RateLimitMiddleware:
     `request(scope)` gives a `Request`, or None to let it by. One with a `timeout` waits up to that long for
     its turn. By default the cost is 1, and the key of a limiter that has keys is the client's address.
     With `user(scope)`, or on a shared limiter, it is `user:ID` if someone is signed in, and else `ip:ADDRESS`.
+    `plan` is a plan for those default requests, or `plan(scope)` gives one or None.
     `response(scope, lease)` replaces the 429. If a shared limiter's store fails and it refuses, the answer is 503.
     """
 
@@ -28,6 +30,7 @@ class RateLimitMiddleware:
         limiter: BaseLimiter,
         *,
         request: Callable[[Scope], Request | Awaitable[Request | None] | None] | None = None,
+        plan: Plan | Callable[[Scope], Plan | Awaitable[Plan | None] | None] | None = None,
         response: Responder | None = None,
         user: UserFinder | None = None,
         legacy: bool = True,
@@ -38,6 +41,12 @@ class RateLimitMiddleware:
             raise bad_option("limiter", "a limiter", limiter)
         if request is not None:
             check_callback(request, "request", "scope", may_be_async=True)
+            if plan is not None:
+                raise bad_option("plan", 'left out with "request", whose Request can have one', plan)
+        if callable(plan):
+            check_callback(plan, "plan", "scope", may_be_async=True)
+        elif plan is not None:
+            check_plan(plan)
         if response is not None:
             check_callback(response, "response", "scope", "lease", may_be_async=True)
         if user is not None:
@@ -49,6 +58,7 @@ class RateLimitMiddleware:
         self.app = app
         self._limiter = limiter
         self._request = request or self._by_client
+        self._plan = plan
         self._respond = response
         self._clients = ClientKeys(options)
         self._headers = partial(rate_limit_headers, legacy=legacy, ietf=ietf)
@@ -96,7 +106,8 @@ class RateLimitMiddleware:
             report()
 
     async def _by_client(self, scope: Scope) -> Request:
+        plan = await resolved(self._plan(scope)) if callable(self._plan) else self._plan
         if not self._limiter._reads_keys:
-            return Request()
+            return Request(plan=plan)
         key = await user_or_address(scope, self._user, self._clients) if self._user else self._clients.of(scope)
-        return Request(key=key)
+        return Request(key=key, plan=plan)

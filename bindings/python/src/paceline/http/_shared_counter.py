@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypeVar, overload
 
 from .._clock import MILLISECOND
@@ -11,11 +12,22 @@ from .._events import Event
 from .._functions import check_function, refuse_coroutine
 from .._limiter import Limiter
 from .._native import Call, Control, Lease, key_text, to_count
-from .._request import Count, Duration, Request
+from .._request import Count, Duration
 from .._shared.limiter import SharedLimiter, distributed
 from .._signals import NewSignal, TaskSignal, ThreadSignal, block_on, sleep
 from ._asgi import resolved
-from ._counter import NO_MAXIMUM, BaseCounter, CounterKey, Tally, counting, left_of, reading, tally_of
+from ._counter import (
+    NO_MAXIMUM,
+    READING,
+    BaseCounter,
+    CounterKey,
+    Tally,
+    Uncounted,
+    left_of,
+    plan_for,
+    room_after,
+    seconds_left,
+)
 
 T = TypeVar("T")
 
@@ -42,13 +54,15 @@ class SharedCounter(BaseCounter):
         # Another process's `clear` must count at once.
         super().__init__(distributed(windows, **given, remember_denials=False))
         self._on_error = on_error.strip().lower()
+        self._attempt = partial(self._block, self._windows.attempt)
+        self._peek = partial(self._block, self._windows.peek)
 
     async def hit_async(self, key: CounterKey, window: Duration = "1m", hits: Count = 1) -> int:
-        request = counting(key, cost := to_count(hits, "the hits"), NO_MAXIMUM, window)
+        cost, plan = to_count(hits, "the hits"), plan_for(NO_MAXIMUM, window)
         if cost == 0:
             return await self.attempts_async(key)
-        tally = await self._until_answered(TaskSignal, self._windows.attempt_async, request)
-        return await self.hit_async(key, window, room) if (room := tally.room()) else tally.count()
+        tally = await self._ask(TaskSignal, self._windows.attempt_async, cost, key=key_text(key), plan=plan)
+        return await self.hit_async(key, window, room_after(tally)) if tally.reason else tally.used
 
     def attempt(self, key: CounterKey, max: Count, callback: Callable[[], T], window: Duration = "1m") -> T | bool:
         """If the key is under `max`, counts a hit and returns `callback()`, or True for None. Else returns False."""
@@ -70,8 +84,8 @@ class SharedCounter(BaseCounter):
     ) -> Any:
         """It awaits the callback's result if need be."""
         check_function(callback)
-        request = counting(key, 1, to_count(max, '"max"'), window)
-        if (await self._until_answered(TaskSignal, self._windows.attempt_async, request)).reason:
+        plan = plan_for(to_count(max, '"max"'), window)
+        if (await self._ask(TaskSignal, self._windows.attempt_async, key=key_text(key), plan=plan)).reason:
             return False
         return True if (result := await resolved(callback())) is None else result
 
@@ -85,7 +99,7 @@ class SharedCounter(BaseCounter):
         return await self.remaining_async(key, max) == 0
 
     async def available_in_async(self, key: CounterKey) -> int:
-        return (await self._read_async(key)).seconds_left()
+        return seconds_left(await self._read_async(key))
 
     def clear(self, key: CounterKey) -> None:
         """Forgets the key's hits and its window."""
@@ -100,21 +114,19 @@ class SharedCounter(BaseCounter):
             raise bad_argument("the event", "store-error", type)
         return self._windows.on(type, listener)
 
-    def _ask(self, call: Callable[[Request], Lease], request: Request) -> Tally:
-        return block_on(self._until_answered(ThreadSignal, call, request))
+    def _block(self, call: Callable[..., Lease], cost: int = 1, **request: object) -> Tally:
+        return block_on(self._ask(ThreadSignal, call, cost, **request))
 
     async def _read_async(self, key: CounterKey) -> Tally:
-        return await self._until_answered(TaskSignal, self._windows.peek_async, reading(key))
+        return await self._ask(TaskSignal, self._windows.peek_async, 0, key=key_text(key), plan=READING)
 
-    async def _until_answered(
-        self, new_signal: NewSignal, call: Callable[[Request], Lease | Awaitable[Lease]], request: Request
-    ) -> Tally:
+    async def _ask(self, new_signal: NewSignal, call: Callable[..., Any], cost: int = 1, **request: object) -> Tally:
         while True:
-            lease: Lease = await resolved(call(request))
+            lease: Lease = await resolved(call(cost, **request))
             if lease.error is None or self._on_error == "local":
-                return tally_of(lease)
+                return lease
             if self._on_error == "allow":
-                return Tally(lease.reason, 0, 0)
+                return Uncounted(lease.reason)
             await self._wait_or_raise(new_signal, lease.error)
 
     async def _clear(self, new_signal: NewSignal, ask: Callable[..., Any], key: CounterKey) -> None:
