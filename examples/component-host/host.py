@@ -1,6 +1,6 @@
 """A host of dist/paceline.wasm on PyPI's wasmtime. Usage: python host.py COMPONENT
 
-It supplies the clock and the timer, and turns tickets into waits that can be cancelled.
+It supplies the clock, the timer and time zones, and turns tickets into waits that can be cancelled.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ from typing import Any
 
 from wasmtime import Engine, Store
 from wasmtime.component import Component, Linker, Variant
+from zones import offsets
 
 engine = Engine()
 store, linker = Store(engine), Linker(engine)
@@ -36,6 +37,9 @@ def call(interface: str, name: str, *arguments: object) -> Any:
     # wasmtime tags a `result` only where its two types could be confused.
     if isinstance(result, Variant) and result.tag in ("ok", "err"):
         result = result.payload
+    if need := getattr(result, "zone", None):
+        call("time-zones", "supply", need, offsets(need.name, need.since, need.until))
+        return call(interface, name, *arguments)
     if hasattr(result, "message"):
         raise ValueError(result.message)
     return result

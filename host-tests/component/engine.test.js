@@ -2,11 +2,9 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { HOUR, ONE, SECOND, start } from "./instance.js";
+import { failure, HOUR, ONE, SECOND, start } from "./instance.js";
 
 const HOURLY = { policy: "fixed-window", limit: 1, per: "1h" };
-const EVERYONE = { key: { tag: "none" } };
-const failure = (kind, words) => (error) => error.kind === kind && error.message.includes(words);
 
 test("building reads no clock", async () => {
   const { engine, clock, define } = await start();
@@ -168,14 +166,6 @@ test("a supply for what is no table, or of a closed limiter, is an error", async
     assert.throws(() => supply(goneId, "ann", built), failure("closed", "table"));
   }
   assert.throws(() => engineCallbacks.supplyPartition(openId, "ann", closed), failure("closed", "closed"));
-});
-
-test("what is reserved is an error, also where the fast path would answer", async () => {
-  const { engine, engineControl, define } = await start();
-  const hourly = define(HOURLY);
-  assert.throws(() => engine.attempt(hourly, { ...ONE, plan: [] }), failure("unsupported", "plan"));
-  assert.throws(() => engineControl.reset(hourly, { ...EVERYONE, member: "a" }), failure("unsupported", "member"));
-  assert.equal(engine.statistics(hourly, ONE.key).available, 1n);
 });
 
 test("a host supplies a partition's key and its limiter, and hears when it is dropped", async () => {

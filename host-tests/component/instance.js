@@ -7,6 +7,7 @@ import { pathToFileURL } from "node:url";
 export const SECOND = 1_000_000_000n;
 export const HOUR = 3600n * SECOND;
 export const ONE = { cost: { tag: "permits", val: 1n }, key: { tag: "none" }, priority: 0 };
+export const failure = (kind, words) => (error) => error.kind === kind && error.message.includes(words);
 
 export const builds = join(process.env.CARGO_TARGET_DIR, "component");
 const { instantiate } = await import(pathToFileURL(join(builds, "jco/paceline.js")));

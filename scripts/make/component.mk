@@ -37,7 +37,7 @@ lint-component-python: component-tools
 	$(COMPONENTIZE_PY) bindings "$(COMPONENT_BUILDS)/python"
 	MYPYPATH="$(COMPONENT_BUILDS)/python" "$(COMPONENT_TOOLS)/bin/mypy" --strict --follow-imports silent \
 	  --cache-dir "$(COMPONENT_TOOLS)/mypy" examples/component-host/host.py examples/component-guest/python/app.py \
-	  host-tests/component/cancelling.py
+	  examples/component-host/zones.py host-tests/component/*.py
 
 test: test-definitions test-component-hosts test-guests
 

@@ -9,6 +9,7 @@ use core::mem;
 use super::{Engine, FastAnswer, Lease, LimiterId, MemberId, Mode};
 use crate::collections::{Slab, memory};
 use crate::ids::Handle;
+use crate::plan::Plan;
 use crate::request::{Key, Request};
 use crate::units::Nanos;
 
@@ -33,11 +34,46 @@ impl LeaseTable {
         mode: Mode,
         now: Nanos,
     ) -> Option<(FastAnswer, Option<u64>)> {
+        self.decide(engine, limiter, cost, key, |engine, key| {
+            engine.decide_plain(limiter, cost, key, mode, now)
+        })
+    }
+
+    /// The same for [`Engine::decide_planned`].
+    #[allow(clippy::too_many_arguments)]
+    #[inline]
+    pub fn decide_planned(
+        &mut self,
+        engine: &mut Engine,
+        limiter: LimiterId,
+        cost: u64,
+        key: Option<&mut String>,
+        plan: Option<&Plan>,
+        mode: Mode,
+        now: Nanos,
+    ) -> Option<(FastAnswer, Option<u64>)> {
+        if plan.is_none() && engine.limits[engine.chains.get(limiter.0)?.lone?].is_plain {
+            return None;
+        }
+        self.decide(engine, limiter, cost, key, |engine, key| {
+            engine.decide_planned(limiter, cost, key, plan, mode, now)
+        })
+    }
+
+    #[inline(always)]
+    fn decide(
+        &mut self,
+        engine: &mut Engine,
+        limiter: LimiterId,
+        cost: u64,
+        key: Option<&mut String>,
+        decide: impl FnOnce(&mut Engine, Option<&str>) -> Option<FastAnswer>,
+    ) -> Option<(FastAnswer, Option<u64>)> {
         let &[limit] = &*engine.chains.get(limiter.0)?.limits else { return None };
         if engine.limits[limit].profile.holds || !memory::can_lease() {
             return None;
         }
-        let answer = engine.decide_plain(limiter, cost, key.as_deref().map(String::as_str), mode, now)?;
+        let answer = decide(engine, key.as_deref().map(String::as_str))?;
         if answer.denial.is_some() {
             return Some((answer, None));
         }

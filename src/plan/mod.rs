@@ -108,6 +108,14 @@ impl Plan {
         Arc::as_ptr(&self.0).addr()
     }
 
+    /// Each member's name and numbers, for a host that passes them on typed. Bare numbers have an empty name.
+    #[doc(hidden)]
+    #[inline]
+    pub fn members(&self) -> impl Iterator<Item = (&str, &MemberPlan)> {
+        let named = if self.bare().is_some() { &[] } else { self.entries() };
+        self.bare().map(|plan| ("", plan)).into_iter().chain(named.iter().map(|it| (&*it.name, &it.plan)))
+    }
+
     /// The plan of members with these names. One with no name is its limiter's only member.
     pub(crate) fn of(members: Vec<(Option<String>, MemberPlan)>) -> Self {
         let mut parts = Parts::default();

@@ -5,7 +5,7 @@ use crate::Component;
 use crate::shared::calls;
 use crate::shared::instance::engine;
 use crate::shared::values::{Result, error};
-use crate::wit::engine_control::{Guest, Setting, Target};
+use crate::wit::engine_control::{Guest, Key, MemberPlan, Setting, Target};
 use crate::wit::types::ErrorKind;
 
 thread_local! {
@@ -18,6 +18,18 @@ impl Guest for Component {
         calls::reconfigure(id(limiter), changes)
     }
 
+    fn update(limiter: u64, json: String) -> Result<()> {
+        calls::update(id(limiter), &json)
+    }
+
+    fn set_override(limiter: u64, plan: Vec<MemberPlan>, key: Key, expire_after: Option<u64>) -> Result<()> {
+        calls::set_override(id(limiter), &plan, &key, expire_after)
+    }
+
+    fn clear_override(limiter: u64, key: Key) -> Result<()> {
+        calls::clear_override(id(limiter), &key)
+    }
+
     fn pause(limiter: u64, duration: u64, target: Target) -> Result<()> {
         calls::pause(id(limiter), duration, &target)
     }
@@ -26,7 +38,7 @@ impl Guest for Component {
         calls::resume(id(limiter), &target)
     }
 
-    fn adjust(limiter: u64, delta: i64, target: Target) -> Result<()> {
+    fn adjust(limiter: u64, delta: i64, target: Target) -> Result<i64> {
         calls::adjust(id(limiter), delta, &target)
     }
 

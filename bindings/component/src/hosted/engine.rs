@@ -1,7 +1,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use paceline::{Acquired, Answer, Engine, FastAnswer, LeaseTable, LimiterId, Mode, Nanos, Outcome, Ticket};
+use paceline::{
+    Acquired, Answer, Engine, FastAnswer, LeaseTable, LimiterId, Mode, Nanos, Outcome, Plan, Ticket,
+};
 
 use super::id;
 use super::timer::must_poll;
@@ -100,32 +102,62 @@ impl Guest for Component {
 
 #[inline(always)]
 fn ask(limiter: LimiterId, mut request: Request, mode: Mode, now: Nanos) -> Result<Turn> {
-    let plain = match &mut request {
-        Request { cost: Cost::Permits(cost), key: Key::None, plan: None, .. } => Some((*cost, None)),
-        Request { cost: Cost::Permits(cost), key: Key::One(key), plan: None, .. } => Some((*cost, Some(key))),
-        _ => None,
-    };
-    let decided = plain.and_then(|(cost, key)| {
+    let has_plan = request.plan.is_some();
+    let decided = cost_and_key(&mut request).filter(|_| !has_plan).and_then(|(cost, key)| {
         LEASES.with_borrow_mut(|leases| {
             engine(|engine| leases.decide_plain(engine, limiter, cost, key, mode, now))
         })
     });
     match decided {
         Some((answer, lease)) => Ok(Turn::Ready(plain_decision(answer, lease))),
-        None => ask_in_full(limiter, &request, mode, now),
+        None => ask_planned(limiter, &mut request, mode, now),
+    }
+}
+
+/// Those of a request that the fast paths can take.
+#[inline(always)]
+fn cost_and_key(request: &mut Request) -> Option<(u64, Option<&mut String>)> {
+    match request {
+        Request { cost: Cost::Permits(cost), key: Key::None, .. } => Some((*cost, None)),
+        Request { cost: Cost::Permits(cost), key: Key::One(key), .. } => Some((*cost, Some(key))),
+        _ => None,
     }
 }
 
 #[inline(never)]
-fn ask_in_full(limiter: LimiterId, request: &Request, mode: Mode, now: Nanos) -> Result<Turn> {
-    Ok(match request.lend(|request| engine(|engine| engine.request(limiter, request, mode, now)))? {
-        Acquired::Ready(lease) => Turn::Ready(keep(lease)),
-        Acquired::Waiting(ticket) => {
-            let number = ticket.id().to_bits();
-            TICKETS.with_borrow_mut(|tickets| tickets.insert(number, ticket));
-            Turn::Waiting(number)
-        }
-    })
+fn ask_planned(limiter: LimiterId, request: &mut Request, mode: Mode, now: Nanos) -> Result<Turn> {
+    let plan = request.checked_plan()?;
+    let decided = cost_and_key(request).and_then(|(cost, key)| {
+        LEASES.with_borrow_mut(|leases| {
+            engine(|engine| leases.decide_planned(engine, limiter, cost, key, plan.as_ref(), mode, now))
+        })
+    });
+    match decided {
+        Some((answer, lease)) => Ok(Turn::Ready(plain_decision(answer, lease))),
+        None => ask_in_full(limiter, request, plan.as_ref(), mode, now),
+    }
+}
+
+#[inline(never)]
+fn ask_in_full(
+    limiter: LimiterId,
+    request: &Request,
+    plan: Option<&Plan>,
+    mode: Mode,
+    now: Nanos,
+) -> Result<Turn> {
+    Ok(
+        match request
+            .lend_under(plan, |request| engine(|engine| engine.request(limiter, request, mode, now)))?
+        {
+            Acquired::Ready(lease) => Turn::Ready(keep(lease)),
+            Acquired::Waiting(ticket) => {
+                let number = ticket.id().to_bits();
+                TICKETS.with_borrow_mut(|tickets| tickets.insert(number, ticket));
+                Turn::Waiting(number)
+            }
+        },
+    )
 }
 
 #[inline(always)]
@@ -138,6 +170,7 @@ fn plain_decision(answer: FastAnswer, lease: Option<u64>) -> Decision {
         figures: Figures { readings, decisive: 0, waited: 0, lag: answer.lag, would_deny: false },
         members: Vec::new(),
         refused_by: None,
+        would_deny_at: None,
         must_poll: false,
     }
 }
@@ -151,6 +184,9 @@ pub fn decision(answer: &Answer) -> Decision {
         figures: figures(answer),
         members: answer.members.iter().map(|member| member.to_bits()).collect(),
         refused_by: answer.refused_by.map(|member| member.to_bits()),
+        would_deny_at: answer.would_deny().then(|| {
+            (0..).zip(&answer.readings).filter(|(_, reading)| reading.would_deny).map(|(at, _)| at).collect()
+        }),
         must_poll: engine(|engine| must_poll(engine)),
     }
 }

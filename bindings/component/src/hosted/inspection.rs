@@ -7,11 +7,25 @@ use crate::shared::calls;
 use crate::shared::clock::host_instant;
 use crate::shared::instance::{engine, engine_now};
 use crate::shared::values::Result;
-use crate::wit::engine_inspection::{CircuitState, Decision, Guest, Key, LostTime, Member, Request};
+use crate::wit::engine_inspection::{
+    CircuitState, Counts, Decision, Guest, Key, KeyOverride, LostTime, Member, MemberPlan, Request,
+};
 
 impl Guest for Component {
     fn peek(limiter: u64, request: Request) -> Result<Decision> {
         Ok(decision(&calls::peek(id(limiter), &request)?))
+    }
+
+    fn statistics_under(limiter: u64, key: Key, plan: Vec<MemberPlan>) -> Result<Counts> {
+        calls::statistics_under(id(limiter), &key, &plan)
+    }
+
+    fn overrides(limiter: u64) -> Result<Vec<KeyOverride>> {
+        calls::overrides(id(limiter))
+    }
+
+    fn definition(limiter: u64) -> Result<String> {
+        calls::definition(id(limiter))
     }
 
     fn name(limiter: u64) -> Result<Option<String>> {

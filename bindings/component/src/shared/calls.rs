@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use paceline::{Answer, LimiterId, Options, RateHeaders};
+use paceline::{Answer, Engine, LimiterId, Nanos, Options, RateHeaders};
 
 use super::clock;
 use super::instance::{engine, engine_now};
 use super::options::{Recipe, of_settings};
+use super::plans;
 use super::values::{Result, lend_pairs};
 use crate::host;
 use crate::wit::options::{Setting, Target};
-use crate::wit::reports::{CircuitState, LostTime, Member};
-use crate::wit::types::{Counts, Key, Request};
+use crate::wit::reports::{CircuitState, KeyOverride, LostTime, Member};
+use crate::wit::types::{Counts, Key, MemberPlan, Request};
 
 pub fn create(recipe: Recipe, options: Options) -> Result<LimiterId> {
     Ok(engine(|engine| match recipe {
@@ -38,6 +39,12 @@ pub fn statistics(limiter: LimiterId, key: &Key) -> Result<Counts> {
     key.lend(|key| engine_now(|engine, now| engine.statistics(limiter, key, now))).map(Counts::from)
 }
 
+pub fn statistics_under(limiter: LimiterId, key: &Key, plan: &[MemberPlan]) -> Result<Counts> {
+    let plan = plans::cached(plan)?;
+    key.lend(|key| engine_now(|engine, now| engine.statistics_under(limiter, key, Some(&plan), now)))
+        .map(Counts::from)
+}
+
 pub fn replenish(limiter: LimiterId) -> Result<bool> {
     Ok(engine_now(|engine, now| engine.replenish(limiter, now))?)
 }
@@ -47,20 +54,58 @@ pub fn reconfigure(limiter: LimiterId, changes: Vec<Setting>) -> Result<()> {
     Ok(engine_now(|engine, now| engine.reconfigure(limiter, &changes, now))?)
 }
 
+pub fn update(limiter: LimiterId, json: &str) -> Result<()> {
+    Ok(engine_now(|engine, now| engine.update(limiter, json, now))?)
+}
+
+pub fn definition(limiter: LimiterId) -> Result<String> {
+    Ok(engine(|engine| engine.definition(limiter))?)
+}
+
+pub fn set_override(
+    limiter: LimiterId,
+    plan: &[MemberPlan],
+    key: &Key,
+    expire_after: Option<u64>,
+) -> Result<()> {
+    let plan = plans::checked(plan)?;
+    key.lend(|key| engine_now(|engine, now| engine.set_override(limiter, &plan, key, expire_after, now)))
+}
+
+pub fn clear_override(limiter: LimiterId, key: &Key) -> Result<()> {
+    key.lend(|key| engine_now(|engine, now| engine.clear_override(limiter, key, now)))
+}
+
+pub fn overrides(limiter: LimiterId) -> Result<Vec<KeyOverride>> {
+    Ok(engine_now(|engine, now| engine.overrides(limiter, now))?.into_iter().map(KeyOverride::from).collect())
+}
+
+/// Makes a control call on a target's member, or on the whole limiter.
+fn on_target<T>(
+    limiter: LimiterId,
+    target: &Target,
+    call: impl Fn(&mut Engine, LimiterId, paceline::Key, Nanos) -> paceline::Result<T>,
+) -> Result<T> {
+    let member = target.member.as_deref();
+    target.key.lend(|key| {
+        engine_now(|engine, now| engine.with_member(limiter, member, |engine, id| call(engine, id, key, now)))
+    })
+}
+
 pub fn pause(limiter: LimiterId, duration: u64, target: &Target) -> Result<()> {
-    target.lend(|key| engine_now(|engine, now| engine.pause(limiter, duration, key, now)))
+    on_target(limiter, target, |engine, id, key, now| engine.pause(id, duration, key, now))
 }
 
 pub fn resume(limiter: LimiterId, target: &Target) -> Result<()> {
-    target.lend(|key| engine(|engine| engine.resume(limiter, key)))
+    on_target(limiter, target, |engine, id, key, _| engine.resume(id, key))
 }
 
-pub fn adjust(limiter: LimiterId, delta: i64, target: &Target) -> Result<()> {
-    target.lend(|key| engine_now(|engine, now| engine.adjust(limiter, delta, key, now)))
+pub fn adjust(limiter: LimiterId, delta: i64, target: &Target) -> Result<i64> {
+    on_target(limiter, target, |engine, id, key, now| engine.adjust(id, delta, key, now))
 }
 
 pub fn reset(limiter: LimiterId, target: &Target) -> Result<()> {
-    target.lend(|key| engine(|engine| engine.reset(limiter, key)))
+    on_target(limiter, target, |engine, id, key, _| engine.reset(id, key))
 }
 
 pub fn sync(
@@ -70,7 +115,7 @@ pub fn sync(
     settings: Vec<Setting>,
 ) -> Result<()> {
     let headers = RateHeaders::parse(&lend_pairs(fields), &of_settings(settings)?, host::wall_now())?;
-    target.lend(|key| engine_now(|engine, now| headers.apply(engine, limiter, key, now)))
+    on_target(limiter, target, |engine, id, key, now| headers.apply(engine, id, key, now))
 }
 
 pub fn snapshot(limiter: LimiterId) -> Result<Vec<u8>> {

@@ -7,6 +7,8 @@ pub mod clock;
 mod headers;
 pub mod instance;
 pub mod options;
+pub mod plans;
 mod presets;
 mod retries;
 pub mod values;
+mod zones;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use paceline::{Kind, Options, Preset, Value};
 
-use super::values::{Result, error, reserved};
+use super::values::{Result, error};
 use crate::wit::options::{self as wit, Policy, Setting};
 use crate::wit::types::{ErrorKind, Period};
 
@@ -27,6 +27,13 @@ pub fn time(nanos: impl Into<Option<u64>>) -> Option<Duration> {
     nanos.into().map(Duration::from_nanos)
 }
 
+pub fn period(period: Period) -> Value {
+    match period {
+        Period::Duration(nanos) => Duration::from_nanos(nanos).into(),
+        Period::Months(months) => format!("{months}mo").into(),
+    }
+}
+
 /// What a policy builds.
 pub enum Recipe {
     Limit(Kind),
@@ -41,7 +48,7 @@ pub fn of_policy(policy: Policy, settings: Vec<Setting>) -> Result<(Recipe, Opti
     let (kind, options) = match policy {
         Policy::TokenBucket(it) => (Kind::TokenBucket, bucket(it)),
         Policy::LeakyBucket(it) => (Kind::LeakyBucket, bucket(it)),
-        Policy::FixedWindow(it) => (Kind::FixedWindow, fixed_window(it)?),
+        Policy::FixedWindow(it) => (Kind::FixedWindow, fixed_window(it)),
         Policy::SlidingLog(it) => (Kind::SlidingLog, sliding_log(it)),
         Policy::SlidingCounter(it) => (Kind::SlidingCounter, rate(it.limit, it.per)),
         Policy::SegmentedWindow(it) => (
@@ -73,13 +80,12 @@ fn bucket(wit::Bucket { limit, per, burst, initial }: wit::Bucket) -> Options {
     options! { "limit" => Some(limit), "per" => time(per), "burst" => burst, "initial" => initial }
 }
 
-fn fixed_window(wit::FixedWindow { limit, per, align }: wit::FixedWindow) -> Result<Options> {
-    let Period::Duration(per) = per else { return Err(reserved("a period of \"months\"")) };
+fn fixed_window(wit::FixedWindow { limit, per, align }: wit::FixedWindow) -> Options {
     let align = align.map(|align| match align {
         wit::Alignment::Epoch => "epoch",
         wit::Alignment::FirstHit => "first-hit",
     });
-    Ok(options! { "limit" => Some(limit), "per" => time(per), "align" => align })
+    options! { "limit" => Some(limit), "per" => Some(period(per)), "align" => align }
 }
 
 fn sliding_log(wit::SlidingLog { limit, per, count_from }: wit::SlidingLog) -> Options {
@@ -132,7 +138,7 @@ fn add(mut options: Options, settings: Vec<Setting>) -> Result<Options> {
         return Err(error(ErrorKind::InvalidOption, format!("there are over {MAX_SETTINGS} settings")));
     }
     for setting in settings {
-        let (name, value) = named(setting)?;
+        let (name, value) = named(setting);
         if options.get(&name).is_some() {
             let name = &name[..name.floor_char_boundary(60)];
             return Err(error(ErrorKind::InvalidOption, format!("the option \"{name}\" is given twice")));
@@ -142,7 +148,7 @@ fn add(mut options: Options, settings: Vec<Setting>) -> Result<Options> {
     Ok(options)
 }
 
-fn named(setting: Setting) -> Result<(String, Value)> {
+fn named(setting: Setting) -> (String, Value) {
     let (name, value): (&str, Value) = match setting {
         Setting::Name(name) => ("name", name.into()),
         Setting::By(by) => ("by", by.into()),
@@ -164,17 +170,18 @@ fn named(setting: Setting) -> Result<(String, Value)> {
         Setting::QueueFair(is_fair) => ("queue.fair", is_fair.into()),
         Setting::Limit(limit) => ("limit", limit.into()),
         Setting::Per(nanos) => ("per", Duration::from_nanos(nanos).into()),
+        Setting::Months(months) => ("per", period(Period::Months(months))),
         Setting::Burst(burst) => ("burst", burst.into()),
-        Setting::BlockFor(_) => return Err(reserved("the setting \"block-for\"")),
-        Setting::Enforce(_) => return Err(reserved("the setting \"enforce\"")),
-        Setting::TimeZone(_) => return Err(reserved("the setting \"time-zone\"")),
-        Setting::StartDay(_) => return Err(reserved("the setting \"start-day\"")),
-        Setting::Other((name, wit::Value::Number(number))) => return Ok((name, Value::Unitless(number))),
+        Setting::BlockFor(nanos) => ("blockFor", Duration::from_nanos(nanos).into()),
+        Setting::Enforce(is_enforced) => ("enforce", is_enforced.into()),
+        Setting::TimeZone(zone) => ("timeZone", zone.into()),
+        Setting::StartDay(day) => ("startDay", u32::from(day).into()),
+        Setting::Other((name, wit::Value::Number(number))) => return (name, Value::Unitless(number)),
         Setting::Other((name, wit::Value::NumberOrMilliseconds(number))) => {
-            return Ok((name, Value::Number(number)));
+            return (name, Value::Number(number));
         }
-        Setting::Other((name, wit::Value::Text(text))) => return Ok((name, Value::Text(text))),
-        Setting::Other((name, wit::Value::Flag(flag))) => return Ok((name, Value::Flag(flag))),
+        Setting::Other((name, wit::Value::Text(text))) => return (name, Value::Text(text)),
+        Setting::Other((name, wit::Value::Flag(flag))) => return (name, Value::Flag(flag)),
     };
-    Ok((name.into(), value))
+    (name.into(), value)
 }

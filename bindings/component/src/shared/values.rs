@@ -1,22 +1,17 @@
 //! Values, between their WIT form and the core's.
 
 use paceline::{
-    Answer, Circuit, Cost, ErrorKind, Key, Member, MemberKind, Need, Reading, Reason, Reply, Request,
+    Answer, Circuit, Cost, ErrorKind, Key, Member, MemberKind, Need, Plan, Reading, Reason, Reply, Request,
     Statistics, Step,
 };
 
-use crate::wit::{options::Target, reports, steps, types as wit};
+use super::plans;
+use crate::wit::{reports, steps, types as wit};
 
 pub type Result<T> = std::result::Result<T, wit::Error>;
 
 pub fn error(kind: wit::ErrorKind, message: impl Into<String>) -> wit::Error {
-    wit::Error { kind, message: message.into(), need: None }
-}
-
-/// For what the WIT has room for, and the core cannot do yet.
-#[cold]
-pub fn reserved(what: &str) -> wit::Error {
-    error(wit::ErrorKind::Unsupported, format!("{what} is reserved, and not supported in this release"))
+    wit::Error { kind, message: message.into(), need: None, zone: None }
 }
 
 impl From<paceline::Error> for wit::Error {
@@ -25,6 +20,7 @@ impl From<paceline::Error> for wit::Error {
         let kind = match (from.kind(), from.need()) {
             (_, Some(Need::Key { .. })) => wit::ErrorKind::NeedsKey,
             (_, Some(Need::Partition { .. })) => wit::ErrorKind::NeedsPartition,
+            _ if from.zone_need().is_some() => wit::ErrorKind::NeedsZone,
             (ErrorKind::InvalidOption, _) => wit::ErrorKind::InvalidOption,
             (ErrorKind::InvalidSnapshot, _) => wit::ErrorKind::InvalidSnapshot,
             (ErrorKind::Closed, _) => wit::ErrorKind::Closed,
@@ -35,7 +31,12 @@ impl From<paceline::Error> for wit::Error {
             Need::Key { table } => wit::Need { table: table.to_bits(), key: String::new() },
             Need::Partition { table, key } => wit::Need { table: table.to_bits(), key: key.clone() },
         });
-        Self { need, ..error(kind, from.message()) }
+        let zone = from.zone_need().map(|it| wit::ZoneNeed {
+            name: it.name.clone(),
+            since: it.from,
+            until: it.until,
+        });
+        Self { need, zone, ..error(kind, from.message()) }
     }
 }
 
@@ -66,21 +67,27 @@ impl wit::Key {
     }
 }
 
-impl Target {
-    pub fn lend<T>(&self, act: impl FnOnce(Key) -> paceline::Result<T>) -> Result<T> {
-        if self.member.is_some() { Err(reserved("a target's \"member\"")) } else { self.key.lend(act) }
-    }
-}
-
 impl wit::Request {
     pub fn lend<T>(&self, act: impl FnOnce(&Request) -> paceline::Result<T>) -> Result<T> {
-        if self.plan.is_some() {
-            return Err(reserved("a request's \"plan\""));
-        }
+        self.lend_under(self.checked_plan()?.as_ref(), act)
+    }
+
+    #[inline]
+    pub fn checked_plan(&self) -> Result<Option<Plan>> {
+        self.plan.as_deref().map(plans::cached).transpose()
+    }
+
+    /// `plan` is its own, checked already.
+    pub fn lend_under<T>(
+        &self,
+        plan: Option<&Plan>,
+        act: impl FnOnce(&Request) -> paceline::Result<T>,
+    ) -> Result<T> {
         self.cost.lend(|cost| {
             self.key.lend(|key| {
                 let mut request = Request::new().priority(self.priority);
                 (request.cost, request.key, request.timeout) = (cost, key, self.timeout);
+                request.plan = plan;
                 act(&request)
             })
         })
@@ -118,8 +125,8 @@ reasons!(Impossible CircuitOpen KeysFull QueueFull Evicted Timeout Paused Limite
 
 impl From<Reading> for wit::Reading {
     #[inline]
-    fn from(Reading { limit, remaining, reset, .. }: Reading) -> Self {
-        Self { limit, remaining, reset, used: None }
+    fn from(Reading { limit, remaining, reset, used, .. }: Reading) -> Self {
+        Self { limit, remaining, reset, used: Some(used) }
     }
 }
 
@@ -129,7 +136,7 @@ pub fn figures(answer: &Answer) -> wit::Figures {
         decisive: answer.decisive as u32,
         waited: answer.waited,
         lag: answer.lag,
-        would_deny: false,
+        would_deny: answer.would_deny(),
     }
 }
 
@@ -142,13 +149,13 @@ impl From<Statistics> for wit::Counts {
 }
 
 impl From<Member> for reports::Member {
-    fn from(Member { id, kind, name, by, unit, limit, period, holds, .. }: Member) -> Self {
+    fn from(Member { id, kind, name, by, unit, limit, period, holds, is_enforced, .. }: Member) -> Self {
         let kind = match kind {
             MemberKind::Partitioned => reports::MemberKind::Partitioned,
             MemberKind::Outside => reports::MemberKind::Outside,
             _ => reports::MemberKind::BuiltIn,
         };
-        Self { id: id.to_bits(), kind, name, by, unit, limit, period, holds }
+        Self { id: id.to_bits(), kind, name, by, unit, limit, period, holds, enforced: is_enforced }
     }
 }
 
@@ -177,6 +184,10 @@ impl From<Step> for steps::Step {
 impl From<steps::Reply> for Reply {
     fn from(steps::Reply { reason, retry_after, reading }: steps::Reply) -> Self {
         let reply = reason.map_or(Self::granted(), |reason| Self::refused(reason.into(), retry_after));
-        reading.map_or(reply, |it| reply.with_reading(Reading::new(it.limit, it.remaining, it.reset)))
+        reading.map_or(reply, |it| {
+            let mut reading = Reading::new(it.limit, it.remaining, it.reset);
+            reading.used = it.used.unwrap_or(reading.used);
+            reply.with_reading(reading)
+        })
     }
 }

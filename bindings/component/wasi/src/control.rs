@@ -8,8 +8,10 @@ use crate::limiter::Limiter;
 use crate::shared::calls;
 use crate::shared::values::{Result, figures};
 use crate::waiting::serving;
-use crate::wit::control::{self, LimiterBorrow, Setting, Target};
-use crate::wit::inspection::{self, CircuitState, Forecast, Key, LostTime, Member, Request};
+use crate::wit::control::{self, LimiterBorrow, MemberPlan, Setting, Target};
+use crate::wit::inspection::{
+    self, CircuitState, Counts, Forecast, Key, KeyOverride, LostTime, Member, Request,
+};
 
 fn on<T>(limiter: &LimiterBorrow, call: impl FnOnce(LimiterId) -> Result<T>) -> Result<T> {
     limiter.get::<Limiter>().call(call)
@@ -20,6 +22,23 @@ impl control::Guest for Component {
         on(&limiter, |id| calls::reconfigure(id, changes))
     }
 
+    fn update(limiter: LimiterBorrow, json: String) -> Result<()> {
+        on(&limiter, |id| calls::update(id, &json))
+    }
+
+    fn set_override(
+        limiter: LimiterBorrow,
+        plan: Vec<MemberPlan>,
+        key: Key,
+        expire_after: Option<u64>,
+    ) -> Result<()> {
+        on(&limiter, |id| calls::set_override(id, &plan, &key, expire_after))
+    }
+
+    fn clear_override(limiter: LimiterBorrow, key: Key) -> Result<()> {
+        on(&limiter, |id| calls::clear_override(id, &key))
+    }
+
     fn pause(limiter: LimiterBorrow, duration: u64, target: Target) -> Result<()> {
         on(&limiter, |id| calls::pause(id, duration, &target))
     }
@@ -28,7 +47,7 @@ impl control::Guest for Component {
         on(&limiter, |id| calls::resume(id, &target))
     }
 
-    fn adjust(limiter: LimiterBorrow, delta: i64, target: Target) -> Result<()> {
+    fn adjust(limiter: LimiterBorrow, delta: i64, target: Target) -> Result<i64> {
         on(&limiter, |id| calls::adjust(id, delta, &target))
     }
 
@@ -58,6 +77,18 @@ impl inspection::Guest for Component {
     fn peek(limiter: LimiterBorrow, request: Request) -> Result<Forecast> {
         let answer = on(&limiter, |id| calls::peek(id, &request))?;
         Ok(refusal(&answer).map_or_else(|| Forecast::Granted(figures(&answer)), Forecast::Refused))
+    }
+
+    fn statistics_under(limiter: LimiterBorrow, key: Key, plan: Vec<MemberPlan>) -> Result<Counts> {
+        on(&limiter, |id| calls::statistics_under(id, &key, &plan))
+    }
+
+    fn overrides(limiter: LimiterBorrow) -> Result<Vec<KeyOverride>> {
+        calls::overrides(limiter.get::<Limiter>().id)
+    }
+
+    fn definition(limiter: LimiterBorrow) -> Result<String> {
+        calls::definition(limiter.get::<Limiter>().id)
     }
 
     fn members(limiter: LimiterBorrow) -> Result<Vec<Member>> {

@@ -42,7 +42,7 @@ impl Limiter {
             engine(Engine::clear_supplies);
             result
         });
-        supplies.end_call(result.as_ref().err().and_then(|error| error.need.as_ref()));
+        supplies.end_call(result.as_ref().err());
         result
     }
 

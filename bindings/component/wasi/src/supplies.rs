@@ -8,7 +8,7 @@ use crate::limiter::Limiter;
 use crate::shared::instance::engine;
 use crate::shared::values::{Result, error};
 use crate::wit::contract;
-use crate::wit::types::{ErrorKind, Need};
+use crate::wit::types::{Error, ErrorKind, Need};
 
 /// Kept with the limiter, not in the engine, so that a factory may call other limiters.
 #[derive(Default)]
@@ -49,8 +49,12 @@ impl Supplies {
     }
 
     /// Ends a call. They are kept only for one that has a further need.
-    pub fn end_call(&mut self, need: Option<&Need>) {
-        let Some(need) = need else { return self.built.clear() };
+    pub fn end_call(&mut self, error: Option<&Error>) {
+        let need = match error {
+            Some(Error { need: Some(need), .. }) => need,
+            Some(Error { zone: Some(_), .. }) => return,
+            _ => return self.built.clear(),
+        };
         self.named.insert(need.table);
         if self.named.len() > 2 * self.named_and_live {
             self.named.retain(|&table| is_live(table));

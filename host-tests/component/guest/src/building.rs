@@ -1,5 +1,4 @@
-use crate::paceline::limiter::types::MemberPlan;
-use crate::paceline::limiter::{control, inspection, policies};
+use crate::paceline::limiter::{inspection, policies};
 use crate::paceline::presets::tiers::list_tiers;
 use crate::support::*;
 
@@ -143,31 +142,5 @@ pub async fn bad_input_names_its_cause() -> Checked {
     expect_error!(limiter.acquire(costing(u64::MAX)).await, InvalidRequest, "cost");
     expect!(reason(limiter.acquire(costing(2)).await?), Some(Reason::Impossible));
     expect!(available(&limiter)?, 1);
-    Ok(())
-}
-
-pub async fn what_is_reserved_is_an_error() -> Checked {
-    let zone = Setting::TimeZone("Europe/Berlin".into());
-    for setting in [Setting::BlockFor(SECOND), Setting::Enforce(false), zone, Setting::StartDay(31)] {
-        expect_error!(create(&bucket(1, SECOND), &[setting]), Unsupported, "reserved");
-    }
-    let monthly = Policy::FixedWindow(FixedWindow { limit: 1, per: Period::Months(1), align: None });
-    expect_error!(create(&monthly, &[]), Unsupported, "months");
-
-    let limiter = create(&bucket(1, SECOND), &[])?;
-    let plan = MemberPlan {
-        member: "rate".into(),
-        limit: Some(9),
-        per: None,
-        burst: None,
-        time_zone: None,
-        start_day: None,
-    };
-    expect_error!(limiter.attempt(&Request { plan: Some(vec![plan]), ..ONE }), Unsupported, "plan");
-    expect_error!(
-        control::reset(&limiter, &Target { member: Some("rate".into()), ..EVERYONE }),
-        Unsupported,
-        "member"
-    );
     Ok(())
 }

@@ -2,8 +2,6 @@ use crate::paceline::limiter::inspection::{self, CircuitState, Forecast};
 use crate::paceline::limiter::{control, settlement};
 use crate::support::*;
 
-const HOUR: u64 = 3_600 * SECOND;
-
 pub async fn leases_settle_and_refund() -> Checked {
     let limiter = create(&bucket(10, HOUR), &[])?;
     let lease = granted(limiter.attempt(&costing(6))?)?;

@@ -9,6 +9,7 @@ mod building;
 mod control;
 mod helpers;
 mod members;
+mod plans;
 mod waiting;
 
 use std::rc::Rc;
@@ -40,7 +41,6 @@ impl Guest for Checks {
             building::each_policy_gets_its_fields,
             building::each_setting_takes_effect,
             building::bad_input_names_its_cause,
-            building::what_is_reserved_is_an_error,
             control::leases_settle_and_refund,
             control::outcomes_reach_breakers,
             control::a_running_limiter_can_be_changed,
@@ -52,6 +52,16 @@ impl Guest for Checks {
             members::a_supply_is_checked_and_lasts_one_call,
             members::what_was_built_for_an_ended_table_goes_to_no_other,
             members::own_members_are_asked_in_steps,
+            plans::a_plan_changes_the_numbers_and_keeps_the_usage,
+            plans::a_bad_plan_names_its_cause,
+            plans::an_override_wins_until_it_ends,
+            plans::months_start_on_the_billing_day,
+            plans::the_guest_supplies_a_zone,
+            plans::a_refusal_can_lock_a_key_out,
+            plans::a_dry_run_only_reports,
+            plans::a_control_call_can_name_a_member,
+            plans::each_unit_is_settled_once,
+            plans::a_definition_goes_out_and_comes_back,
             waiting::a_sooner_deadline_resets_the_timer,
             waiting::a_cancelled_call_hands_the_timer_on,
             waiting::timeouts_and_closing_end_waits,

@@ -8,6 +8,7 @@ pub use crate::wasi::clocks::monotonic_clock::{now, wait_for};
 
 pub const MS: u64 = 1_000_000;
 pub const SECOND: u64 = 1_000 * MS;
+pub const HOUR: u64 = 3_600 * SECOND;
 pub const ONE: Request =
     Request { cost: Cost::Permits(1), key: Key::None, priority: 0, timeout: None, plan: None };
 pub const EVERYONE: Target = Target { key: Key::None, member: None };

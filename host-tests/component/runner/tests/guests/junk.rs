@@ -16,7 +16,7 @@ const ODD_NUMBERS: [u64; 8] =
 const KEYS: [&str; 3] = ["a", "b", "requests"];
 const ODD_TEXTS: &str = "|\0|é| |0|1|-1|0.5|NaN|1e400|1s|1ns|36500d|18446744073709551615|limit|per|burst|by|tokens|\
     strategy|custom|byFunction|true|keys.max|unlimited|token-bucket|openai|retry-after|x-ratelimit-remaining|\
-    x-ratelimit-reset|ratelimit|\"a\";r=0;t=99999999999|::1|10.0.0.0/8|[::ffff:1.2.3.4]:80|forwarded|{|\
+    x-ratelimit-reset|ratelimit|\"a\";r=0;t=99999999999|::1|10.0.0.0/8|[::ffff:1.2.3.4]:80|forwarded|UTC|Europe/Berlin|1mo|timeZone|{|\
     {\"policy\":\"concurrency\",\"limit\":1}|{\"chain\":[{\"policy\":\"sliding-log\",\"limit\":2,\"per\":\"1s\"}]}";
 
 #[tokio::test(start_paused = true)]
