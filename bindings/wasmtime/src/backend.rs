@@ -2,15 +2,16 @@
 
 use paceline::native::backend::{Act, Backend, Blueprint, Control, Decision, Grant, Output, Requested};
 use paceline::{
-    Answer, Circuit, Error, ErrorKind, Key, LimiterId, Member, MemberId, Mode, Nanos, Options, Request,
-    Result, Sample, Statistics, Step, TicketId, Totals,
+    Answer, Circuit, Error, ErrorKind, Key, LimiterId, Member, MemberId, Mode, Nanos, Options, Override,
+    Plan, Request, Result, Sample, Statistics, Step, TicketId, Totals, ZoneNeed,
 };
 use wasmtime::Store;
 
 use crate::instance::wit::engine::{self, Ending, Turn};
 use crate::instance::wit::options::{Policy, Preset, Target};
+use crate::instance::wit::{time_zones, types};
 use crate::instance::{Exports, Linked, Time, cannot_run};
-use crate::{convert, sizes};
+use crate::{convert, plans, sizes};
 
 /// A snapshot goes in by pieces, so that one that does not fit in memory is refused instead of trapping.
 const PIECE_BYTES: usize = 32 << 10;
@@ -112,7 +113,8 @@ impl Backend for ComponentBackend {
         mode: Mode,
         now: Nanos,
     ) -> Result<Requested> {
-        let (limiter, request) = (limiter.to_bits(), convert::request(request)?);
+        let plan = request.plan.map(plans::members).transpose()?;
+        let (limiter, request) = (limiter.to_bits(), convert::request(request, plan.as_deref())?);
         self.read_at(now);
         let turn = match mode {
             Mode::Attempt => call!(self, engine.call_attempt(limiter, request, Some(now)))?,
@@ -230,6 +232,42 @@ impl Backend for ComponentBackend {
         Ok(members.into_iter().map(MemberId::from_bits).collect())
     }
 
+    fn supply_zone(&mut self, need: &ZoneNeed, offsets: Option<Vec<(i64, i32)>>) -> Result<()> {
+        let need = types::ZoneNeedParam { name: &need.name, since: need.from, until: need.until };
+        let offset = |(since, seconds)| time_zones::Offset { since, seconds };
+        let offsets: Option<Vec<_>> = offsets.map(|offsets| offsets.into_iter().map(offset).collect());
+        Ok(call!(self, zones.call_supply(need, offsets.as_deref()))??)
+    }
+
+    fn build_from_definition(&mut self, json: &str) -> Result<LimiterId> {
+        sizes::check_definition(json)?;
+        Ok(LimiterId::from_bits(call!(self, engine.call_from_definition(json))??))
+    }
+
+    fn definition(&mut self, limiter: LimiterId) -> Result<String> {
+        Ok(call!(self, inspection.call_definition(limiter.to_bits()))??)
+    }
+
+    fn update(&mut self, limiter: LimiterId, json: &str, now: Nanos) -> Result<()> {
+        sizes::check_definition(json)?;
+        self.change_at(now);
+        Ok(call!(self, control.call_update(limiter.to_bits(), json))??)
+    }
+
+    fn adjust(&mut self, limiter: LimiterId, delta: i64, key: Key, now: Nanos) -> Result<i64> {
+        let target = Target { key: convert::key(key)?, member: None };
+        self.change_at(now);
+        Ok(call!(self, control.call_adjust(limiter.to_bits(), delta, target))??)
+    }
+
+    fn overrides(&mut self, limiter: LimiterId, now: Nanos) -> Result<Vec<Override>> {
+        self.read_at(now);
+        call!(self, inspection.call_overrides(limiter.to_bits()))??
+            .into_iter()
+            .map(plans::key_override)
+            .collect()
+    }
+
     fn control(&mut self, limiter: LimiterId, control: Control, key: Key, now: Nanos) -> Result<()> {
         let (limiter, target) = (limiter.to_bits(), Target { key: convert::key(key)?, member: None });
         self.change_at(now);
@@ -239,7 +277,13 @@ impl Backend for ComponentBackend {
             }
             Control::Pause(duration) => call!(self, control.call_pause(limiter, duration, target)),
             Control::Resume => call!(self, control.call_resume(limiter, target)),
-            Control::Adjust(delta) => call!(self, control.call_adjust(limiter, delta, target)),
+            Control::SetOverride { plan, expire_after } => {
+                call!(
+                    self,
+                    control.call_set_override(limiter, &plans::members(plan)?, target.key, expire_after)
+                )
+            }
+            Control::ClearOverride => call!(self, control.call_clear_override(limiter, target.key)),
             Control::Reset => call!(self, control.call_reset(limiter, target)),
             Control::Sync { headers, options, wall } => {
                 sizes::check_pairs("the list of headers", headers)?;
@@ -273,9 +317,20 @@ impl Backend for ComponentBackend {
         Ok(members.into_iter().map(convert::member).collect())
     }
 
-    fn statistics(&mut self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Statistics> {
+    fn statistics(
+        &mut self,
+        limiter: LimiterId,
+        key: Key,
+        plan: Option<&Plan>,
+        now: Nanos,
+    ) -> Result<Statistics> {
+        let (limiter, key) = (limiter.to_bits(), convert::key(key)?);
         self.read_at(now);
-        Ok(call!(self, engine.call_statistics(limiter.to_bits(), convert::key(key)?))??.into())
+        let counts = match plan {
+            None => call!(self, engine.call_statistics(limiter, key)),
+            Some(plan) => call!(self, inspection.call_statistics_under(limiter, key, &plans::members(plan)?)),
+        };
+        Ok(counts??.into())
     }
 
     fn totals(&mut self, limiter: LimiterId, now: Nanos) -> Result<Totals> {

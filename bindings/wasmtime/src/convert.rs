@@ -6,7 +6,7 @@ use paceline::native::backend::{self, Output};
 use paceline::{
     Answer, Circuit, Cost, Error, ErrorKind, EventKind, Key, LimiterId, Member, MemberId, MemberKind, Nanos,
     Need, Notice, Options, Outcome, Reading, Reason, Request, Result, Sample, Statistics, Status, Step,
-    TicketId, Totals, Value,
+    TicketId, Totals, Value, ZoneNeed,
 };
 
 use crate::instance::wit::{engine, engine_callbacks, options, reports, steps, timer, types};
@@ -70,13 +70,16 @@ pub fn key(key: Key) -> Result<types::Key> {
 }
 
 #[inline]
-pub fn request<'a>(request: &Request<'a>) -> Result<types::Request<'a>> {
+pub fn request<'a>(
+    request: &Request<'a>,
+    plan: Option<&'a [types::MemberPlanParam<'a>]>,
+) -> Result<types::Request<'a>> {
     let Request { priority, timeout, .. } = *request;
-    Ok(types::Request { cost: cost(request.cost)?, key: key(request.key)?, priority, timeout, plan: None })
+    Ok(types::Request { cost: cost(request.cost)?, key: key(request.key)?, priority, timeout, plan })
 }
 
 pub fn reply(answer: &Answer) -> steps::Reply {
-    let Reading { limit, remaining, reset, .. } = answer.reading();
+    let Reading { limit, remaining, reset, used, .. } = answer.reading();
     steps::Reply {
         reason: answer.status.reason().map(types::Reason::from),
         retry_after: answer.retry_after,
@@ -84,7 +87,7 @@ pub fn reply(answer: &Answer) -> steps::Reply {
             limit,
             remaining,
             reset,
-            used: None,
+            used: Some(used),
         }),
     }
 }
@@ -94,10 +97,15 @@ pub fn ending(outcome: Outcome) -> engine::Ending {
 }
 
 #[inline]
-pub fn answer(engine::Decision { reason, retry_after, figures, .. }: engine::Decision) -> Answer {
+pub fn answer(
+    engine::Decision { reason, retry_after, figures, would_deny_at, .. }: engine::Decision,
+) -> Answer {
     let mut answer = Answer::default();
     answer.status = reason.map_or(Status::Granted, |reason| Status::refused(reason.into()));
     answer.readings = figures.readings.into_iter().map(Reading::from).collect();
+    for at in would_deny_at.into_iter().flatten() {
+        answer.readings[at as usize].would_deny = true;
+    }
     (answer.retry_after, answer.decisive) = (retry_after, figures.decisive as usize);
     (answer.waited, answer.lag) = (figures.waited, figures.lag);
     answer
@@ -138,7 +146,7 @@ pub fn member(from: reports::Member) -> Member {
     };
     let mut to = backend::member(MemberId::from_bits(from.id), kind);
     (to.name, to.by, to.unit) = (from.name, from.by, from.unit);
-    (to.limit, to.period, to.holds) = (from.limit, from.period, from.holds);
+    (to.limit, to.period, to.holds, to.is_enforced) = (from.limit, from.period, from.holds, from.enforced);
     to
 }
 
@@ -166,13 +174,16 @@ impl From<Reason> for types::Reason {
 }
 
 impl From<types::Error> for Error {
-    fn from(types::Error { kind, message, need }: types::Error) -> Self {
+    fn from(types::Error { kind, message, need, zone }: types::Error) -> Self {
         let kind = same_cases!(kind, types::ErrorKind => ErrorKind, InvalidOption InvalidSnapshot OutOfMemory Closed, _ => InvalidRequest);
-        match need {
-            Some(types::Need { table, key }) => {
+        match (need, zone) {
+            (Some(types::Need { table, key }), _) => {
                 Need::Partition { table: MemberId::from_bits(table), key }.into()
             }
-            None => Self::new(kind, message),
+            (_, Some(types::ZoneNeedResult { name, since, until })) => {
+                ZoneNeed { name, from: since, until }.into()
+            }
+            _ => Self::new(kind, message),
         }
     }
 }
@@ -182,6 +193,7 @@ impl From<types::Reading> for Reading {
     fn from(from: types::Reading) -> Self {
         let mut to = Self::default();
         (to.limit, to.remaining, to.reset) = (from.limit, from.remaining, from.reset);
+        to.used = from.used.unwrap_or(0);
         to
     }
 }

@@ -7,7 +7,7 @@ use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Linker};
 
 mod generated {
-    wasmtime::component::bindgen!({ world: "paceline", ownership: Borrowing { duplicate_if_necessary: false } });
+    wasmtime::component::bindgen!({ world: "paceline", ownership: Borrowing { duplicate_if_necessary: true } });
 }
 pub(crate) use generated::exports::paceline::limiter as wit;
 use generated::{PacelinePre, paceline::limiter::host};
@@ -40,6 +40,7 @@ pub(crate) struct Exports {
     pub control: wit::engine_control::Guest,
     pub inspection: wit::engine_inspection::Guest,
     pub callbacks: wit::engine_callbacks::Guest,
+    pub zones: wit::time_zones::Guest,
 }
 
 /// The component, compiled and ready to instantiate.
@@ -69,6 +70,7 @@ impl Linked {
             control: world.paceline_limiter_engine_control().clone(),
             inspection: world.paceline_limiter_engine_inspection().clone(),
             callbacks: world.paceline_limiter_engine_callbacks().clone(),
+            zones: world.paceline_limiter_time_zones().clone(),
         };
         Ok((exports, store))
     }

@@ -29,6 +29,7 @@ mod instance;
 mod lease;
 mod limiter;
 mod own;
+mod plans;
 mod retry;
 mod runtime;
 mod sizes;
@@ -40,8 +41,9 @@ pub use own::{IntoLimiter, LeaseFuture, OwnLimiter, Partitioned};
 pub use paceline::native::{CallError, Subscription, Verdict};
 pub use paceline::{
     Budget, Circuit, ClientKeys, Cost, Error, ErrorKind, Event, EventKind, HeaderFamilies, Key, Kind, Member,
-    Nanos, Options, Outcome, Preset, Quota, RateHeaders, Reading, Reason, Request, Result, Sample, Standing,
-    Statistics, Status, Totals, Value, clock, ip_key, parse_retry_after, rate_limit_headers,
+    Nanos, Options, Outcome, Override, Plan, Preset, Quota, RateHeaders, Reading, Reason, Request, Result,
+    Sample, Standing, Statistics, Status, Totals, Value, clock, ip_key, parse_retry_after,
+    rate_limit_headers,
 };
 pub use retry::{Backoff, Retry};
 pub use runtime::Runtime;

@@ -20,6 +20,11 @@ impl Limiter {
         Runtime::global()?.create(kind, options)
     }
 
+    /// [`Runtime::from_definition`], in the [global](Runtime::global) runtime.
+    pub fn from_definition(json: &str) -> Result<Self> {
+        Runtime::global()?.from_definition(json)
+    }
+
     /// [`Runtime::chain`], in the runtime of the members.
     pub fn chain<'a>(members: impl IntoIterator<Item = &'a Self>, options: Options) -> Result<Self> {
         native::Limiter::chain(members.into_iter().map(|member| &member.0), options).map(Self)

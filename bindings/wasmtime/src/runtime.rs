@@ -82,6 +82,11 @@ impl Runtime {
         self.0.chain(members.into_iter().map(|member| &**member), options).map(Limiter::from)
     }
 
+    /// Builds a limiter from its definition in JSON. See [`native::Runtime::from_definition`].
+    pub fn from_definition(&self, json: &str) -> Result<Limiter> {
+        self.0.from_definition(json).map(Limiter::from)
+    }
+
     /// Builds the chain for a provider's tier. An option with a unit's name overrides that limit.
     pub fn preset(&self, preset: &Preset, options: Options) -> Result<Limiter> {
         self.0.preset(preset, options).map(Limiter::from)

@@ -24,6 +24,10 @@ pub fn check_key(key: &str) -> Result<()> {
     check("the key", ErrorKind::InvalidRequest, [key.len()])
 }
 
+pub fn check_definition(json: &str) -> Result<()> {
+    check("the definition", ErrorKind::InvalidOption, [json.len()])
+}
+
 pub fn check_pairs(what: &str, pairs: &[(&str, &str)]) -> Result<()> {
     check(what, ErrorKind::InvalidRequest, pairs.iter().map(|(name, value)| name.len() + value.len()))
 }

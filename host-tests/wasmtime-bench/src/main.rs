@@ -7,7 +7,7 @@ use std::{hint::black_box, time::Instant};
 
 use exports::paceline::bench::constant::{Decision, Turn};
 use exports::paceline::limiter::types::{Cost, Key, Request};
-use paceline_wasmtime::{Kind, Limiter, Options, Runtime};
+use paceline_wasmtime::{Kind, Limiter, Options, Plan, Runtime};
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine, Store, format_err};
 
@@ -88,6 +88,21 @@ fn main() -> wasmtime::Result<()> {
         "empty",
         |_| assert!(!spent.attempt(2).unwrap().is_granted()),
         |_| empty_attempt(2, Key::None),
+    );
+
+    let planned = Limiter::new(Kind::TokenBucket, roomy.clone().with("by", "address").with("name", "rate"))?;
+    let plans =
+        [2_000_000_000, 3_000_000_000_u64].map(|limit| Plan::new(&Options::new().with("rate", limit)));
+    let plans = plans.map(Result::unwrap);
+    println!("\nwith one of two plans, against none");
+    compare(
+        "granted, over 10,000 keys",
+        "none",
+        |index| {
+            let request = paceline_wasmtime::Request::new().key(&keys[index]).plan(&plans[index % 2]);
+            assert!(planned.attempt(request).unwrap().is_granted());
+        },
+        |index| assert!(keyed.attempt(&keys[index]).unwrap().is_granted()),
     );
 
     let (alone, crowded) = (Runtime::new()?, Runtime::new()?);

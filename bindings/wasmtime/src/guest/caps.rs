@@ -6,8 +6,8 @@ use paceline::{Error, ErrorKind, Result};
 
 /// Bounds on one tenant, over all its instances. Past them it is refused, or waits.
 ///
-/// A member of the lent limiter is taken to be *shared* with other tenants unless it has `by` or is
-/// partitioned.
+/// A member of the lent limiter is taken to be *shared* with other tenants unless it has `by`, is
+/// partitioned or is on a dry run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Caps {
     /// The most leases and waits that it can have open: 1,000. One more is refused as `queue-full`, and so

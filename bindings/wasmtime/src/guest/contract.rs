@@ -148,7 +148,9 @@ fn permits(request: &types::Request) -> paceline::Result<u64> {
     check_key(&request.key)?;
     match request.cost {
         _ if request.priority != 0 => Err(invalid("the priority must be 0 on a lent limiter")),
-        _ if request.plan.is_some() => Err(invalid("the host chooses the plan of a lent limiter")),
+        _ if request.plan.is_some() => {
+            Err(invalid("the host chooses the plan of a lent limiter, so a request may have none"))
+        }
         types::Cost::Units(_) => Err(invalid("the cost must be a number of permits on a lent limiter")),
         types::Cost::Permits(permits) => Ok(permits),
     }
@@ -165,9 +167,15 @@ fn refusal(reason: Reason, answer: &Answer) -> contract::Answer {
 
 /// Only the reading that speaks for the whole: how the chain is made is the host's business.
 fn figures(answer: &Answer) -> types::Figures {
-    let Reading { limit, remaining, reset, .. } = answer.reading();
-    let readings = vec![types::Reading { limit, remaining, reset, used: None }];
-    types::Figures { readings, decisive: 0, waited: answer.waited, lag: answer.lag, would_deny: false }
+    let Reading { limit, remaining, reset, used, .. } = answer.reading();
+    let readings = vec![types::Reading { limit, remaining, reset, used: Some(used) }];
+    types::Figures {
+        readings,
+        decisive: 0,
+        waited: answer.waited,
+        lag: answer.lag,
+        would_deny: answer.would_deny(),
+    }
 }
 
 fn counts(statistics: Statistics) -> types::Counts {
@@ -177,5 +185,5 @@ fn counts(statistics: Statistics) -> types::Counts {
 
 fn error(error: Error) -> types::Error {
     let kind = same_cases!(error.kind(), ErrorKind => types::ErrorKind, InvalidOption OutOfMemory Closed, _ => InvalidRequest);
-    types::Error { kind, message: error.message().into(), need: None }
+    types::Error { kind, message: error.message().into(), need: None, zone: None }
 }

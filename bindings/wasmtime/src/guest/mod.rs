@@ -1,6 +1,6 @@
 //! Lends a limiter to a component that is not trusted, as the WIT interface `paceline:limiter/contract`.
 //!
-//! The guest chooses how many permits to ask for and how long to wait. It cannot choose its key or
+//! The guest chooses how many permits to ask for and how long to wait. It cannot choose its key, plan or
 //! priority, replenish, settle, refund, or report an outcome, and [`Caps`] bound what it can keep from
 //! other guests. To hold it to its quota, make the host function that does the limited work take a lease,
 //! and [`redeem`](Quota::redeem) it there.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use paceline::{Answer, Error, ErrorKind, Result, native};
+use paceline::{Answer, Error, ErrorKind, Plan, Result, native};
 use wasmtime::component::{Resource, ResourceTable};
 
 use super::caps::Caps;
 use super::hold::Hold;
+use super::lock;
 use super::tenant::Tenant;
 
 /// The resource `limiter`, as the guest holds it.
@@ -49,6 +50,14 @@ impl Quota {
         let mut table = ResourceTable::new();
         table.set_max_capacity(usize::MAX);
         Self { tenant, table, open: Arc::default() }
+    }
+
+    /// Sets the plan of the tenant's later requests, for this quota and its clones. A guest cannot give one itself.
+    /// If it does not fit the limiter, that is an error, and the plan stays as it was.
+    pub fn set_plan(&self, plan: Option<Plan>) -> Result<()> {
+        self.tenant.statistics_under(plan.as_ref())?;
+        *lock(&self.tenant.plan) = plan;
+        Ok(())
     }
 
     /// A `limiter` to pass to the guest.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_lite::future::or;
 use paceline::clock::Clock;
 use paceline::{
-    Answer, Key, Kind, Member, MemberKind, Nanos, Options, Reason, Request, Result, Statistics, native,
+    Answer, Key, Kind, Member, MemberKind, Nanos, Options, Plan, Reason, Request, Result, Statistics, native,
 };
 
 use super::caps::{Caps, PENALTY};
@@ -20,6 +20,7 @@ use crate::convert::nanos;
 pub(super) struct Tenant {
     limiter: crate::Limiter,
     key: Option<String>,
+    pub plan: Mutex<Option<Plan>>,
     pub clock: RuntimeClock,
     /// A slot for each open lease or wait.
     pub open: native::Limiter,
@@ -63,7 +64,9 @@ impl Tenant {
 
         // A limiter that is closed has no members, and gives its error to each call.
         let mut shared = limiter.members().unwrap_or_default();
-        shared.retain(|member| member.by.is_none() && member.kind != MemberKind::Partitioned);
+        shared.retain(|member| {
+            member.is_enforced && member.by.is_none() && member.kind != MemberKind::Partitioned
+        });
         let is_held = shared.iter().any(|member| member.holds || member.kind == MemberKind::Outside);
         let idle = caps.hold.filter(|_| is_held).map(|hold| IdleBudget::new(&runtime, clock.clone(), hold));
         let idle = idle.transpose()?.map(Arc::new);
@@ -80,6 +83,7 @@ impl Tenant {
             line: slots(1)?,
             claims: slots(1)?,
             key: key.map(String::from),
+            plan: Mutex::default(),
             last_statistics: Mutex::default(),
             limiter,
             clock,
@@ -94,9 +98,16 @@ impl Tenant {
         {
             return Ok(last);
         }
-        let statistics = self.limiter.statistics(self.key())?;
+        let statistics = self.statistics_under(self.plan().as_ref())?;
         *lock(&self.last_statistics) = Some(statistics);
         Ok(statistics)
+    }
+
+    pub fn statistics_under(&self, plan: Option<&Plan>) -> Result<Statistics> {
+        match plan {
+            Some(plan) => self.limiter.statistics_under(self.key(), plan),
+            None => self.limiter.statistics(self.key()),
+        }
     }
 
     pub fn attempt(&self, permits: u64) -> Result<Decision> {
@@ -104,8 +115,8 @@ impl Tenant {
         if let Some(refusal) = Decision::by_cap(&share) {
             return Ok(refusal);
         }
-        let mut request = Request::new().cost(permits);
-        request.key = self.key();
+        let (plan, mut request) = (self.plan(), Request::new().cost(permits));
+        (request.key, request.plan) = (self.key(), plan.as_ref());
         Ok(self.decision(self.limiter.attempt(request)?, permits, self.clock.now(), &share))
     }
 
@@ -141,14 +152,15 @@ impl Tenant {
         ask(0).await
     }
 
-    async fn ask<'a>(
-        &'a self,
-        mut request: Request<'a>,
+    async fn ask(
+        &self,
+        request: Request<'_>,
         permits: u64,
         start: Nanos,
         share: &Arc<native::Lease<'static>>,
     ) -> Result<Decision> {
-        request.key = self.key();
+        let (plan, mut request) = (self.plan(), request);
+        (request.key, request.plan) = (self.key(), plan.as_ref());
         let since = self.clock.now();
         // A wait for one permit is granted as soon as there is one, so it keeps none from anybody.
         let mut claim =
@@ -175,6 +187,10 @@ impl Tenant {
         let hold =
             answer.is_granted().then(|| Hold::new(Grant { lease: Some(lease), since, budget, _share }));
         Decision { answer, hold }
+    }
+
+    fn plan(&self) -> Option<Plan> {
+        lock(&self.plan).clone()
     }
 
     fn key(&self) -> Key<'_> {

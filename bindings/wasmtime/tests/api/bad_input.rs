@@ -100,7 +100,7 @@ fn use_at_the_extremes(limiter: &Limiter) {
         let request = Request::new().cost(cost).priority(i32::MIN).timeout(u64::MAX);
         _ = poll(&mut Box::pin(limiter.acquire(request)));
     }
-    _ = [limiter.adjust(i64::MIN, ()), limiter.adjust(i64::MAX, ()), limiter.pause(Duration::MAX, ())];
+    _ = (limiter.adjust(i64::MIN, ()), limiter.adjust(i64::MAX, ()), limiter.pause(Duration::MAX, ()));
     _ = limiter.snapshot().and_then(|snapshot| limiter.restore(&snapshot));
 }
 

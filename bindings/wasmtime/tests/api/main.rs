@@ -5,6 +5,7 @@ mod capacity;
 mod component;
 mod counter;
 mod leases;
+mod plans;
 mod resilience;
 #[path = "../../../../tests/native/shared/mod.rs"]
 mod shared;

@@ -3,6 +3,7 @@
 mod caps;
 mod contract;
 mod holding;
+mod plans;
 mod puppet;
 mod queueing;
 mod stress;
