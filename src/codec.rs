@@ -252,6 +252,10 @@ impl<'a> Reader<'a> {
         (self.number()? == 1).then(|| self.text()).transpose()
     }
 
+    pub fn is_at_end(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
     pub fn rest(self) -> &'a [u8] {
         self.bytes
     }

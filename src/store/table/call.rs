@@ -1,6 +1,6 @@
 //! One operation, from the rows that it reads to its writes and its reply.
 
-use alloc::{string::String, vec, vec::Vec};
+use alloc::{string::String, sync::Arc, vec, vec::Vec};
 
 use super::keyed::Keyed;
 use super::member::Member;
@@ -9,7 +9,7 @@ use super::row::{Ids, Place, find};
 use super::version_1::Carry;
 use super::{OldRow, PAGE_ROWS, Read, Result, Row, Write, counting, whole_name};
 use crate::store::{
-    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, SharedDefinition, StoreKey,
+    Action, CountAction, CountOperation, CountReply, MemberPlan, Operation, PerLimit, Rule, Zone, SharedDefinition, StoreKey,
     StoreReply, ToJson,
 };
 use crate::store_error::{StoreError, StoreErrorKind};
@@ -34,9 +34,10 @@ struct LimiterCall {
     json: Option<String>,
     action: Action,
     places: PerLimit<Place>,
-    /// In a visit of every key: the last row so far, and the live keys.
+    plans: PerLimit<MemberPlan>,
+    /// In a visit of every key: the last row so far, and what has been found.
     after: Option<String>,
-    keys: Vec<String>,
+    found: StoreReply,
     is_known: bool,
 }
 
@@ -61,19 +62,22 @@ pub enum Reply {
 
 impl Call {
     /// An operation on a limiter.
-    pub fn limiter(definition: &SharedDefinition, Operation { action, keys, .. }: Operation) -> Self {
+    pub fn limiter(definition: &SharedDefinition, Operation { action, keys, plans }: Operation) -> Self {
+        let is_counter = definition.limits.iter().any(|limit| limit.rule == Rule::Counter);
         let ids = Ids::new(&definition.name);
+        let ids = if is_counter { ids.for_counter() } else { ids };
         let place = |(at, key): (usize, &Option<StoreKey>)| {
             let is_keyed = definition.limits.get(at).is_some_and(|limit| limit.by.is_some());
             key.as_ref().map(|key| if is_keyed { ids.key(key) } else { ids.unkeyed() })
         };
         let call = LimiterCall {
             members: definition.limits.iter().map(Member::new).collect(),
-            json: matches!(action, Action::Decide { .. }).then(|| definition.to_json()),
+            json: matches!(action, Action::Decide { .. }).then(|| registered(definition)),
             places: keys.iter().enumerate().map(place).collect(),
             action,
             after: None,
-            keys: Vec::new(),
+            plans,
+            found: StoreReply::default(),
             is_known: false,
         };
         Self { ids, task: Task::Limiter(call) }
@@ -153,7 +157,7 @@ impl Call {
 
 impl LimiterCall {
     fn visits_every_key(&self) -> bool {
-        self.action == Action::Keys || (self.action == Action::Reset && self.places.is_empty())
+        matches!(self.action, Action::Keys | Action::Overrides | Action::ResetMember { .. }) || (self.action == Action::Reset && self.places.is_empty())
     }
 
     fn step(
@@ -182,7 +186,7 @@ impl LimiterCall {
         now: Nanos,
         writes: &mut Vec<Write>,
     ) -> Result<StoreReply> {
-        let Self { members, places, action, .. } = self;
+        let Self { members, places, plans, action, .. } = self;
         if places.len() != members.len() && (!places.is_empty() || self.json.is_some()) {
             let message = "the operation must have a key, or null, for each of the definition's limits";
             return Err(StoreError::new(StoreErrorKind::Unusable, message));
@@ -192,7 +196,7 @@ impl LimiterCall {
         }
         let stamp = Stamp { now, serial: now.max(name.serial + 1) };
         let mut keyed = Keyed::open(members, places, action, rows, stamp)?;
-        let reply = keyed.act(action, name, now)?;
+        let reply = keyed.act(action, plans, name, now)?;
         if let Some(json) = &self.json {
             (0..members.len()).for_each(|at| name.remember(&members[at], keyed.needed_until(at), now));
             name.register(json, members);
@@ -209,23 +213,39 @@ impl LimiterCall {
         now: Nanos,
         writes: &mut Vec<Write>,
     ) -> Result<Option<StoreReply>> {
-        if self.action == Action::Reset && self.after.is_none() {
+        let only = if let Action::ResetMember { at } = self.action { Some(at) } else { None };
+        if only.is_some_and(|at| at >= self.members.len()) {
+            return Err(StoreError::new(StoreErrorKind::Unusable, "the operation names a limit that the definition lacks"));
+        } else if self.after.is_none() && (self.action == Action::Reset || only.is_some()) {
             self.is_known = name.check(&self.members)?;
-            name.resume();
+            only.is_none().then(|| name.resume());
         }
         let page = &rows[usize::from(rows.first().is_some_and(|row| row.id == ids.name()))..];
         for row in page {
-            let digest = ids.digest_in(&row.id);
-            if self.action == Action::Reset {
-                writes.extend(whole_name::reset(&self.members, row, name, now)?);
-            } else if !digest.is_empty() {
-                self.keys.extend(whole_name::live_key(&self.members, row, digest, now));
+            let Self { members, found, action, .. } = self;
+            match action {
+                Action::Keys if row.digest().is_empty() => {}
+                Action::Keys => found.keys.extend(whole_name::live_key(members, row, now)),
+                Action::Overrides => whole_name::list_overrides(members, row, now, &mut found.overrides),
+                _ => writes.extend(whole_name::reset((members, only), row, name, now)?),
             }
         }
         self.after = page.last().map(|row| row.id.clone());
         let is_last = page.len() < PAGE_ROWS;
-        Ok(is_last.then(|| StoreReply { keys: core::mem::take(&mut self.keys), ..StoreReply::default() }))
+        Ok(is_last.then(|| core::mem::take(&mut self.found)))
     }
+}
+
+/// The definition as JSON. Offsets are left out, since processes that have different ones would each rewrite it.
+fn registered(definition: &SharedDefinition) -> String {
+    if definition.limits.iter().all(|limit| limit.calendar.is_none()) {
+        return definition.to_json();
+    }
+    let mut definition = definition.clone();
+    for zone in definition.limits.iter_mut().filter_map(|limit| limit.calendar.as_mut()?.zone.as_mut()) {
+        *zone = Arc::new(Zone::named(&zone.name));
+    }
+    definition.to_json()
 }
 
 impl ToJson for Reply {

@@ -6,13 +6,15 @@ use super::key_row::KeyRow;
 use super::matching::Owners;
 use super::member::Member;
 use super::name_row::NameRow;
-use super::record::{Record, Saved};
+use super::overrides::Override;
+use super::record::Record;
+use super::saved::Saved;
 use super::row::{Place, find};
 use super::transaction::Transaction;
-use super::{Result, Row, Write};
-use crate::store::{Action, PerLimit, StoreReading, StoreReply};
+use super::{Result, Row, Write, unusable};
+use crate::store::{Action, MemberPlan, PerLimit, StoreReading, StoreReply};
 use crate::store_error::{StoreError, StoreErrorKind};
-use crate::units::{MAX_COUNT, Nanos, Stamp};
+use crate::units::{MAX_COUNT, MAX_PERIOD, NEVER, Nanos, Stamp};
 
 pub(super) struct Keyed<'a> {
     members: &'a [Member],
@@ -29,6 +31,8 @@ struct OpenRow<'a> {
     owners: Owners,
     is_stored: bool,
     is_changed: bool,
+    /// Whether it may now expire sooner than the sweep would look at it.
+    is_shortened: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -62,10 +66,12 @@ impl<'a> Keyed<'a> {
                 stamp.now = stamp.now.max(row.stamp.now);
                 stamp.serial = stamp.serial.max(row.stamp.serial + 1);
                 let owners = Owners::new(members, &row.states);
-                rows.push(OpenRow { place, row, owners, is_stored: bytes.is_some(), is_changed: false });
+                let is_stored = bytes.is_some();
+                rows.push(OpenRow { place, row, owners, is_stored, is_changed: false, is_shortened: false });
             }
             origins.push(Origin { member, row: at, state: rows[at].owners.own(member), has_usage: false });
         }
+        rows.iter_mut().for_each(|open| open.row.drop_expired_overrides(stamp.now));
         let transaction = Transaction { records: Vec::new(), stamp };
         let mut keyed = Self { members, rows, transaction, own: origins.len(), origins };
         keyed.open_records(action)?;
@@ -135,27 +141,20 @@ impl<'a> Keyed<'a> {
     }
 
     /// `now` is the clock's own time, which the whole name's row goes by.
-    pub fn act(&mut self, action: &Action, name: &mut NameRow, now: Nanos) -> Result<StoreReply> {
+    pub fn act(&mut self, action: &Action, plans: &PerLimit<MemberPlan>, name: &mut NameRow, now: Nanos) -> Result<StoreReply> {
         let mut reply = StoreReply::default();
+        self.follow_plans(action, plans)?;
         let transaction = &mut self.transaction;
         match action {
-            Action::Decide { within, .. } => {
-                reply = self.decide(*within, name, now);
+            Action::Decide { within, blocks, .. } => {
+                reply = self.decide((*within, *blocks), name, now);
                 reply.delay.get_or_insert(0);
             }
-            // All that a read saves is usage that was converted, so that its hint holds for the retry.
-            Action::Peek { .. } => {
-                self.save(true);
-                return Ok(StoreReply { delay: None, ..self.decide(0, name, now) });
-            }
-            Action::Statistics
-            | Action::Keys
-            | Action::ResetMember { .. }
-            | Action::Override { .. }
-            | Action::Overrides => {
-                self.save(true);
+            Action::Peek { .. } => return Ok(StoreReply { delay: None, ..self.decide((0, false), name, now) }),
+            Action::Statistics | Action::Keys | Action::Overrides | Action::ResetMember { .. } => {
                 return Ok(StoreReply { readings: self.readings(), ..reply });
             }
+            Action::Override { .. } => reply.readings = self.readings(),
             Action::Settle { grant, real, .. } => {
                 let grant = serial_of(grant)?;
                 each(&self.origins, real, &mut |at, real| transaction.settle(at, grant, real));
@@ -171,7 +170,7 @@ impl<'a> Keyed<'a> {
             Action::Pause { duration } => transaction.pause(*duration),
             Action::Resume => transaction.resume(),
             Action::Reset => transaction.reset(),
-            Action::Adjust { delta } => transaction.adjust(*delta),
+            Action::Adjust { delta } => reply.given = Some(transaction.adjust(*delta, self.own)),
             Action::Sync { pause, pauses_keys, corrections } => {
                 if *pauses_keys {
                     transaction.pause(*pause)
@@ -185,6 +184,48 @@ impl<'a> Keyed<'a> {
         Ok(reply)
     }
 
+    /// Gives each record the numbers that the action goes by.
+    fn follow_plans(&mut self, action: &Action, plans: &PerLimit<MemberPlan>) -> Result<()> {
+        let plan_of = |origin: &Origin| plans.get(origin.member).and_then(Option::as_ref);
+        for (record, origin) in self.transaction.records.iter().zip(&self.origins) {
+            plan_of(origin).map_or(Ok(()), |plan| record.limit.profile.check_plan(plan, None)).map_err(unusable)?;
+        }
+        match action {
+            // All that a read saves is usage that was converted, so that its hint holds for the retry.
+            Action::Peek { .. } | Action::Statistics => self.save(true),
+            Action::Override { duration } => self.set_overrides(plans, *duration),
+            Action::Decide { .. } | Action::Settle { .. } | Action::Refund { .. } => {}
+            Action::Adjust { .. } | Action::Sync { .. } => {}
+            _ => return Ok(()),
+        }
+        let Transaction { records, stamp } = &mut self.transaction;
+        for (record, origin) in records.iter_mut().zip(&self.origins) {
+            let overrides = &self.rows[origin.row].row.overrides;
+            let own = (!overrides.is_empty()).then(|| Override::owners(self.members, overrides).own(origin.member));
+            let lifted = own.flatten().map(|own| (&overrides[own].plan, overrides[own].until));
+            let plan = match action {
+                Action::Decide { .. } | Action::Peek { .. } => plan_of(origin).or(Some(const { &MemberPlan::NONE })),
+                Action::Statistics => plan_of(origin),
+                _ => None,
+            };
+            record.follow(plan, lifted, *stamp);
+        }
+        Ok(())
+    }
+
+    fn set_overrides(&mut self, plans: &PerLimit<MemberPlan>, duration: Option<Nanos>) {
+        let until = duration.map_or(NEVER, |duration| self.transaction.stamp.now + duration.min(MAX_PERIOD));
+        for &Origin { member, row, .. } in &self.origins {
+            let OpenRow { row: KeyRow { overrides, .. }, is_changed, is_shortened, .. } = &mut self.rows[row];
+            let new = plans.get(member).and_then(Option::as_ref);
+            let new = new.map(|plan| Override { member: self.members[member].clone(), plan: plan.clone(), until });
+            let old = Override::owners(self.members, overrides).own(member);
+            *is_changed |= new.is_some() || old.is_some();
+            *is_shortened |= old.is_some();
+            overrides.splice(old.map_or(overrides.len()..overrides.len(), |old| old..old + 1), new);
+        }
+    }
+
     /// When the member's usage in these rows is over.
     pub fn needed_until(&self, member: usize) -> Nanos {
         let origin = self.origins.iter().find(|origin| origin.member == member);
@@ -193,18 +234,23 @@ impl<'a> Keyed<'a> {
 
     pub fn finish(self, writes: &mut Vec<Write>) {
         let stamp = self.transaction.stamp;
-        for OpenRow { place, mut row, is_stored, is_changed, .. } in self.rows {
+        for OpenRow { place, mut row, is_stored, is_changed, is_shortened, .. } in self.rows {
             row.drop_unneeded(stamp.now);
             row.text.clone_from(&place.text);
-            if is_changed && (is_stored || !row.states.is_empty()) {
+            if is_changed && (is_stored || !row.is_empty()) {
+                // A row that is replaced keeps its place in the order of sweeping.
+                writes.extend(is_shortened.then(|| Write::Delete { id: place.id.clone() }));
                 writes.push(row.write(place.id.clone(), stamp));
             }
         }
     }
 
-    fn decide(&mut self, within: Nanos, name: &NameRow, now: Nanos) -> StoreReply {
+    fn decide(&mut self, (within, blocks): (Nanos, bool), name: &NameRow, now: Nanos) -> StoreReply {
         let paused = name.paused_until.saturating_sub(now);
         let delay = if paused == 0 { self.transaction.decide(within) } else { None };
+        if blocks && paused == 0 && delay.is_none() {
+            self.transaction.block();
+        }
         let grant = delay.map(|_| self.transaction.stamp.serial.to_string());
         StoreReply { grant, delay, paused, readings: self.readings(), ..StoreReply::default() }
     }
@@ -216,7 +262,7 @@ impl<'a> Keyed<'a> {
 
     /// Puts the records that have changed in their rows.
     fn save(&mut self, is_read: bool) {
-        for (record, origin) in self.transaction.records.iter().zip(&mut self.origins) {
+        for (record, origin) in self.transaction.records.iter_mut().zip(&mut self.origins) {
             if record.is_changed && (origin.has_usage || !is_read) {
                 let OpenRow { row, is_changed, .. } = &mut self.rows[origin.row];
                 let mut saved = record.save(self.transaction.stamp);

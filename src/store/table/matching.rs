@@ -3,27 +3,37 @@
 use alloc::{vec, vec::Vec};
 
 use super::member::Member;
-use super::record::Saved;
+use super::saved::Saved;
 
-/// For each member, the place of its own state.
+pub(super) type Agreement = fn(&Member, &Member) -> bool;
+
+/// For each member, the place of its own state or override.
 pub(super) struct Owners(Vec<Option<usize>>);
 
 impl Owners {
     /// Members that could share a state are told apart by name, then by their numbers, and then by position.
     pub fn new(members: &[Member], states: &[Saved]) -> Self {
-        let passes: [fn(&Member, &Member) -> bool; 4] =
-            [|member, other| member == other, Member::has_name_of, Member::has_numbers_of, |_, _| true];
-        let mut owners = Self(vec![None; members.len()]);
+        let passes: [Agreement; 4] = [
+            |member, other| member.is_same(other) && member.has_numbers_of(other),
+            Member::has_name_of,
+            Member::has_numbers_of,
+            |_, _| true,
+        ];
+        let holders: Vec<&Member> = states.iter().map(|state| &state.member).collect();
+        Self::by_passes(members, &holders, &passes, Member::shares_state_with)
+    }
+
+    /// In each pass, a member that has no place yet takes the first free one whose holder fits it and agrees with it.
+    pub fn by_passes(members: &[Member], holders: &[&Member], passes: &[Agreement], fits: Agreement) -> Self {
+        let mut places = vec![None; members.len()];
         for agree in passes {
             for (at, member) in members.iter().enumerate() {
-                let fits = |other: &Member| member.shares_state_with(other) && agree(member, other);
-                if owners.0[at].is_none() {
-                    let found = owners.unowned(states).find(|(_, state)| fits(&state.member));
-                    owners.0[at] = found.map(|(place, _)| place);
-                }
+                let is_free = |place: usize| !places.contains(&Some(place));
+                let is_own = |&place: &usize| fits(member, holders[place]) && agree(member, holders[place]);
+                places[at] = places[at].or_else(|| (0..holders.len()).filter(|&place| is_free(place)).find(is_own));
             }
         }
-        owners
+        Self(places)
     }
 
     pub fn own(&self, member: usize) -> Option<usize> {

@@ -1,15 +1,21 @@
 //! A member as rows name it.
 
-use alloc::string::String;
+use alloc::{string::String, sync::Arc};
 use core::fmt;
 
+use crate::calendar::Zone;
 use crate::codec::{Reader, Writer, damaged};
 use crate::definition::Role;
 use crate::error::{Quoted, Result};
 use crate::limit::Limit;
+use crate::plan::{MemberPlan, Numbers};
 use crate::store::definition::Millis;
 use crate::store::{Rule, SharedLimit, plain_name};
 use crate::units::Nanos;
+
+/// Added to the number of a rule: a bucket states a burst that equals its limit; a calendar follows the member.
+const STATES_BURST: u64 = 8;
+const HAS_CALENDAR: u64 = 16;
 
 /// A limit without what only its own definition gives a meaning.
 #[derive(Clone, PartialEq, Eq)]
@@ -32,7 +38,8 @@ impl Member {
             Rule::SegmentedWindow { segments } => segments,
             _ => 0,
         };
-        self.counts_like(other) && self.0.per == other.0.per && segments(self) == segments(other)
+        let has_period = self.0.per == other.0.per || self.0.rule == Rule::Counter;
+        self.counts_like(other) && has_period && segments(self) == segments(other)
     }
 
     /// Whether they differ at most in numbers that do not give a state its meaning.
@@ -45,7 +52,16 @@ impl Member {
     }
 
     pub fn has_numbers_of(&self, Self(other): &Self) -> bool {
-        (self.0.rule, self.0.limit, self.0.per) == (other.rule, other.limit, other.per)
+        let own = &self.0;
+        let has_calendar = match (&own.calendar, &other.calendar) {
+            (Some(own), Some(other)) => own.is(other),
+            (own, other) => own == other,
+        };
+        has_calendar && (own.rule, own.limit, own.per, own.stated_burst) == (other.rule, other.limit, other.per, other.stated_burst)
+    }
+
+    pub fn zone(&self) -> Option<&Arc<Zone>> {
+        self.0.calendar.as_ref()?.zone.as_ref()
     }
 
     /// How long its grants hold their permits; 0 if they hold none.
@@ -62,11 +78,15 @@ impl Member {
     /// A limit with no keys, so that the state is that of row 0.
     pub fn build(&self) -> Result<Limit> {
         let (kind, options) = self.0.policy();
-        Limit::new(Role::Member(kind), options)
+        // That option needs a key.
+        let options = if self.0.block_for.is_some() { options.without("blockFor") } else { options };
+        let mut limit = Limit::new(Role::Member(kind), options)?;
+        self.zone().into_iter().for_each(|zone| limit.set_zone(zone));
+        Ok(limit)
     }
 
     pub fn write(&self, out: &mut Writer) {
-        let SharedLimit { name, unit, by, rule, limit, per, .. } = &self.0;
+        let SharedLimit { name, unit, by, rule, limit, per, stated_burst, calendar, .. } = &self.0;
         let (tag, first, second) = match *rule {
             Rule::TokenBucket { burst, initial } => (0, burst, initial.map_or(0, |it| it.saturating_add(1))),
             Rule::FixedWindow { from_first_hit } => (1, from_first_hit.into(), 0),
@@ -77,16 +97,22 @@ impl Member {
             Rule::SegmentedWindow { segments } => (5, segments, 0),
             Rule::Concurrency { expire_after } => (6, expire_after, 0),
         };
+        let flags = [(*stated_burst == Some(*limit), STATES_BURST), (calendar.is_some(), HAS_CALENDAR)];
+        let tag = flags.into_iter().fold(tag, |tag, (is_set, flag)| if is_set { tag + flag } else { tag });
         for number in [tag, first, second, *limit, per.unwrap_or(0)] {
             out.number(number);
         }
         out.optional_text(by.as_deref());
         out.text(unit);
         out.text(name);
+        if calendar.is_some() {
+            Numbers { calendar: calendar.clone(), ..Numbers::new(*limit, per.unwrap_or(0)) }.as_plan().save(out);
+        }
     }
 
     pub fn read(input: &mut Reader) -> Result<Self> {
-        let rule = match (input.number()?, input.number()?, input.number()?) {
+        let tag = input.number()?;
+        let rule = match (tag & !(STATES_BURST | HAS_CALENDAR), input.number()?, input.number()?) {
             (0, burst, initial) => Rule::TokenBucket { burst, initial: initial.checked_sub(1) },
             (1, from_first_hit, _) => Rule::FixedWindow { from_first_hit: from_first_hit == 1 },
             (2, ..) => Rule::SlidingLog,
@@ -94,6 +120,7 @@ impl Member {
             (4, ..) => Rule::SlidingCounter,
             (5, segments, _) => Rule::SegmentedWindow { segments },
             (6, expire_after, _) => Rule::Concurrency { expire_after },
+            (7, ..) => Rule::Counter,
             _ => return Err(damaged()),
         };
         let limit = SharedLimit::new(rule, input.number()?, Some(input.number()?).filter(|&per| per > 0));
@@ -101,6 +128,11 @@ impl Member {
             by: input.optional_text()?.map(String::from),
             unit: input.text()?.into(),
             name: input.text()?.into(),
+            stated_burst: limit.stated_burst.or((tag & STATES_BURST > 0).then_some(limit.limit)),
+            calendar: match tag & HAS_CALENDAR {
+                0 => None,
+                _ => Numbers::default().under(&MemberPlan::load(input)?).calendar,
+            },
             ..limit
         }))
     }

@@ -27,6 +27,7 @@
 //! `docs/rows.md` gives the format of the rows.
 
 mod call;
+mod count_row;
 mod counting;
 mod envelope;
 mod key_row;
@@ -35,8 +36,10 @@ mod matching;
 pub(super) mod member;
 mod memory;
 mod name_row;
+mod overrides;
 mod record;
 mod row;
+mod saved;
 mod slower_rate;
 pub mod sqlite;
 mod transaction;
@@ -48,4 +51,11 @@ pub use memory::MemoryTable;
 pub use row::{PAGE_ROWS, Read, Row, Write};
 pub use version_1::{OldRow, OldState};
 
-type Result<T> = core::result::Result<T, crate::store_error::StoreError>;
+use crate::store_error::{StoreError, StoreErrorKind};
+
+type Result<T> = core::result::Result<T, StoreError>;
+
+/// The error for a definition or a plan that the core refuses.
+fn unusable(error: crate::error::Error) -> StoreError {
+    StoreError::new(StoreErrorKind::Unusable, error.message())
+}

@@ -1,109 +1,71 @@
-//! The state of one member for one key: saved, and open.
+//! The state of one member for one key, open in a limit of the core's.
 
 use alloc::vec::Vec;
 
 use super::member::Member;
+use super::saved::{Extras, Saved, Source};
 use super::slower_rate::SlowerRate;
-use super::{Result, envelope};
-use crate::codec::{Reader, Writer};
-use crate::error;
+use super::{Result, envelope, unusable};
+use crate::calendar::Zones;
 use crate::limit::Limit;
-use crate::store::Rule;
-use crate::store_error::{StoreError, StoreErrorKind};
+use crate::plan::MemberPlan;
+use crate::store::{Rule, StoreNumbers};
 use crate::units::{NEVER, Nanos, Stamp};
 
 const MAX_SOURCES: usize = 4;
-
-/// A state as its row has it. Only a call that concerns it reads its bytes.
-#[derive(Clone)]
-pub(super) struct Saved {
-    /// The numbers that it was saved under.
-    pub member: Member,
-    pub stamp: Stamp,
-    /// When it is fresh, and has no pause or ration.
-    pub needed_until: Nanos,
-    pub bytes: Vec<u8>,
-    pub sources: Vec<Source>,
-}
-
-/// A state of which another began as a copy, or as a copy of a copy. That has its grants from before `serial`.
-#[derive(Clone)]
-pub(super) struct Source {
-    pub member: Member,
-    pub serial: u64,
-}
 
 pub(super) struct Record {
     pub limit: Limit,
     /// What the request in hand costs it, or was charged, unless that passes it by.
     pub cost: Option<u64>,
     pub is_changed: bool,
+    /// Whether the request in hand has locked its key out.
+    pub is_blocked: bool,
+    /// Whether it is on a dry run, and has let the request in hand pass without a charge.
+    pub would_deny: bool,
     /// How much sooner than `limit` would have it this member's holds expire.
     pub earlier: Nanos,
     member: Member,
     sources: Vec<Source>,
-    slower: Option<SlowerRate>,
-}
-
-impl Saved {
-    /// Whether it took this grant over from that state.
-    pub fn has_copy_of(&self, grant: u64, other: &Self) -> bool {
-        self.sources.iter().any(|source| grant < source.serial && source.member.is_same(&other.member))
-    }
-
-    pub fn is_live(&self, now: Nanos) -> bool {
-        self.needed_until > now
-    }
-
-    fn load(&self) -> error::Result<(Limit, Option<SlowerRate>)> {
-        let (mut limit, mut input) = (self.member.build()?, Reader::naming_grants(&self.bytes));
-        let Stamp { now, serial } = self.stamp;
-        limit.touch(now, serial);
-        limit.pauses.pause_key(0, input.instant(now)?);
-        let ration_until = input.instant(now)?;
-        limit.pauses.ration(0, input.number()?, ration_until);
-        limit.meter.load(0, self.stamp, &mut input)?;
-        SlowerRate::read(input.rest(), now).map(|slower| (limit, slower))
-    }
+    extras: Extras,
+    /// The member's own limit and burst, while the key goes by a slower definition's rate.
+    unslowed: Option<(u64, Option<u64>)>,
+    used_before: u64,
+    gives_numbers: bool,
 }
 
 impl Record {
     /// Brings the usage under the member's numbers, as `reconfigure` does. `stamp` is after the state's own.
-    pub fn open(member: &Member, saved: Option<&Saved>, stamp: Stamp) -> Result<Self> {
-        let (lifetime, mut member) = (member.lifetime(), member.clone());
+    pub fn open(own: &Member, saved: Option<&Saved>, stamp: Stamp) -> Result<Self> {
+        let mut member = own.clone();
         // The holds of a state have one lifetime. It stays the longest, and shorter holds are dated back.
         if let Some(saved) = saved.filter(|saved| saved.is_live(stamp.now)) {
             member.lengthen_lifetime(saved.member.lifetime());
         }
-        let mut loaded = saved.map(Saved::load).transpose().map_err(|_| envelope::damaged())?;
-        let slower = saved.zip(loaded.as_mut()).and_then(|(saved, (_, slower))| {
-            SlowerRate::apply(slower.take(), &saved.member, &mut member, stamp.now)
-        });
-        let build =
-            || member.build().map_err(|error| StoreError::new(StoreErrorKind::Unusable, error.message()));
-        let (mut limit, is_changed) = match saved.zip(loaded) {
+        let (mut limit, extras, is_changed) = match saved {
+            Some(saved) => convert(saved, &mut member, stamp)?,
             // A bucket that starts low refills from its first use, even if that is refused.
-            None => (build()?, matches!(member.0.rule, Rule::TokenBucket { initial: Some(_), .. })),
-            Some((saved, (mut limit, _))) => {
-                let is_converted = !saved.member.has_numbers_of(&member);
-                if is_converted {
-                    let new = build()?;
-                    limit.meter.retune(new.meter.into_box(), &mut (0..), stamp);
-                    (limit.profile, limit.definition) = (new.profile, new.definition);
-                }
-                (limit, is_converted)
+            None => {
+                let starts_low = matches!(member.0.rule, Rule::TokenBucket { initial: Some(_), .. });
+                (member.build().map_err(unusable)?, Extras::default(), starts_low)
             }
         };
+        (limit.definition.block_for, limit.definition.is_enforced) = (own.0.block_for, own.0.is_enforced);
+        limit.is_plain = limit.definition.is_plain() && !limit.is_planned();
         limit.touch(stamp.now, stamp.serial);
-        let sources = saved.map(|saved| saved.sources.clone()).unwrap_or_default();
         Ok(Self {
+            used_before: extras.slower.map_or(0, |_| limit.meter.usage(0, stamp.now).used),
             limit,
             cost: None,
             is_changed,
-            earlier: member.lifetime() - lifetime,
+            is_blocked: false,
+            would_deny: false,
+            earlier: member.lifetime() - own.lifetime(),
+            unslowed: (member.0.limit != own.0.limit).then_some((own.0.limit, own.0.stated_burst)),
             member,
-            sources,
-            slower,
+            sources: saved.map(|saved| saved.sources.clone()).unwrap_or_default(),
+            extras,
+            gives_numbers: own.0.needs_numbers(),
         })
     }
 
@@ -114,25 +76,100 @@ impl Record {
         self.is_changed = true;
     }
 
-    pub fn save(&self, stamp @ Stamp { now, serial }: Stamp) -> Saved {
+    /// Has the key go by a plan, or else by the one that it remembers, with its override on top.
+    pub fn follow(&mut self, given: Option<&MemberPlan>, lifted: Option<(&MemberPlan, Nanos)>, stamp: Stamp) {
+        let limit = &mut self.limit;
+        if !limit.is_planned() && lifted.is_none() && given.is_none_or(MemberPlan::is_empty) {
+            return;
+        }
+        let remembered = limit.meter.planned().map(|planned| planned.remembered_plan(0, stamp.now));
+        let mut plan = given.or(remembered).cloned().unwrap_or_default();
+        if given.is_none() && plan.zone.is_some() {
+            plan.zone = self.extras.zone.clone().or(plan.zone);
+        }
+        let until = lifted.map_or(NEVER, |(_, until)| until);
+        // It may have been set for a member of another policy.
+        let mut lifted = lifted.map(|(lifted, _)| match limit.profile.fits(lifted) {
+            true => lifted.clone(),
+            false => MemberPlan { limit: lifted.limit, ..MemberPlan::NONE },
+        });
+        self.gives_numbers |= lifted.is_some() || !plan.is_empty();
+        // Slowing states the burst, which must still follow a plan's limit.
+        let whole = lifted.as_ref().map_or_else(|| plan.clone(), |lifted| lifted.over(&plan));
+        if let Some((_, None)) = self.unslowed.take_if(|_| whole.limit.is_some()) {
+            lifted.get_or_insert_default().burst = whole.burst.or(whole.limit);
+        }
+        let before = Saved::bytes_of(limit, &self.extras, stamp);
+        limit.set_override(0, lifted.map(|lifted| (lifted, until)));
+        limit.follow_plan(0, &plan, &Zones::default(), stamp.now, stamp.serial);
+        self.extras.zone = plan.zone;
+        self.is_changed |= self.bytes(stamp) != before;
+    }
+
+    /// The key's numbers, unless they are plainly the definition's.
+    pub fn numbers(&self) -> Option<StoreNumbers> {
+        let profile = self.limit.profile_of(0);
+        let limit = self.unslowed.map_or(profile.limit, |(limit, _)| limit);
+        self.gives_numbers.then_some(StoreNumbers { limit, capacity: profile.capacity, per: profile.period })
+    }
+
+    /// By when the key owes at most this much, where a debt is to end sooner than `limit` knows.
+    pub fn owes_at_most(&self, permits: u64) -> Option<Nanos> {
+        self.extras.slower?.owes_at_most(permits, self.limit.profile.period?)
+    }
+
+    /// Notes what the call has charged, for a bucket on which two rates take turns.
+    pub fn note_charge(&mut self, now: Nanos) {
+        if let Some(slower) = &mut self.extras.slower {
+            let used = self.limit.meter.usage(0, now).used;
+            let added = used.saturating_sub(core::mem::replace(&mut self.used_before, used));
+            slower.note_charge(&self.limit, added, self.unslowed.map(|(limit, _)| limit), now);
+        }
+    }
+
+    pub fn fresh_at(&self, now: Nanos) -> Nanos {
+        self.limit.meter.usage(0, now).fresh_at.min(self.owes_at_most(0).unwrap_or(NEVER))
+    }
+
+    pub fn save(&mut self, stamp: Stamp) -> Saved {
+        self.note_charge(stamp.now);
         let Limit { definition, meter, pauses, .. } = &self.limit;
-        let (paused_until, (ration, ration_until)) = (pauses.of_key(0), pauses.ration_of(0));
         // A bucket that starts low must not start low again.
-        let fresh_at = if definition.has_initial() { NEVER } else { meter.usage(0, now).fresh_at };
-        let mut out = Writer::naming_grants(&[], serial);
-        out.instant(paused_until, now);
-        out.instant(ration_until, now);
-        out.number(ration);
-        meter.save(0, now, &mut out);
-        self.slower.iter().for_each(|slower| slower.write(&mut out, now));
-        let needed_until =
-            fresh_at.max(paused_until).max(ration_until).max(self.slower.map_or(0, |it| it.until));
+        let fresh_at = if definition.has_initial() { NEVER } else { self.fresh_at(stamp.now) };
+        let (owed_until, kept_until) = meter.planned().map(|planned| planned.kept_until(0)).unzip();
+        let others = [owed_until.unwrap_or(0), pauses.of_key(0), pauses.ration_of(0).1];
+        let slower_until = self.extras.slower.map_or(0, |slower| slower.until);
         Saved {
             member: self.member.clone(),
             stamp,
-            needed_until,
-            bytes: out.into_bytes(),
+            needed_until: others.into_iter().fold(fresh_at.max(slower_until), Nanos::max),
+            kept_until,
+            bytes: self.bytes(stamp),
             sources: self.sources.clone(),
         }
     }
+
+    fn bytes(&mut self, stamp: Stamp) -> Vec<u8> {
+        let lifted = self.limit.override_of(0, stamp.now).map(|(plan, until)| (plan.clone(), until));
+        self.limit.set_override(0, None);
+        let bytes = Saved::bytes_of(&self.limit, &self.extras, stamp);
+        self.limit.set_override(0, lifted);
+        bytes
+    }
+}
+
+/// Loads a state, and says whether it had other numbers than the member, which it may slow down.
+fn convert(saved: &Saved, member: &mut Member, stamp: Stamp) -> Result<(Limit, Extras, bool)> {
+    let mut limit = saved.member.build().map_err(|_| envelope::damaged())?;
+    let mut extras = saved.load(&mut limit).map_err(|_| envelope::damaged())?;
+    extras.slower.iter_mut().for_each(|slower| slower.catch_up(&mut limit, stamp));
+    extras.slower = SlowerRate::apply(extras.slower, &saved.member, member, stamp.now);
+    member.zone().into_iter().for_each(|zone| limit.set_zone(zone));
+    let is_converted = !saved.member.has_numbers_of(member);
+    if is_converted {
+        let new = member.build().map_err(unusable)?;
+        limit.retune(new.meter.into_box(), stamp);
+        limit.definition = new.definition;
+    }
+    Ok((limit, extras, is_converted))
 }

@@ -26,6 +26,13 @@ pub struct Row {
     pub state: Vec<u8>,
 }
 
+impl Row {
+    /// The digest in the id of a key's row.
+    pub(super) fn digest(&self) -> &str {
+        self.id.rsplit('/').next().unwrap_or_default()
+    }
+}
+
 /// A change to the table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -56,49 +63,48 @@ pub(super) struct Place {
 }
 
 /// The ids of one name's rows.
-pub(super) struct Ids(String);
+pub(super) struct Ids {
+    name: String,
+    /// A counter's rows are apart from those of a limiter with its name.
+    is_counter: bool,
+}
 
 impl Ids {
     pub fn new(name: &str) -> Self {
-        Self(escape_name(name))
+        Self { name: escape_name(name), is_counter: false }
+    }
+
+    pub fn for_counter(&self) -> Self {
+        Self { name: self.name.clone(), is_counter: true }
     }
 
     pub fn name(&self) -> String {
-        self.with("/name", "")
+        [&self.name, if self.is_counter { "/counter" } else { "/name" }].concat()
     }
 
     /// The row of the members that have no `by`.
     pub fn unkeyed(&self) -> Place {
-        Place { id: self.with("/key/", ""), text: None }
+        Place { id: self.of_keys("/", ""), text: None }
     }
 
     pub fn key(&self, key: &StoreKey) -> Place {
-        self.place("/key/", key)
+        let StoreKey { stored, text } = StoreKey::new(&key.stored, false);
+        Place { id: self.of_keys("/", &stored), text }
     }
 
     pub fn count(&self, key: &StoreKey) -> Place {
-        self.place("/count/", key)
+        self.for_counter().key(key)
     }
 
     /// The rows of keys that follow the one with this id. `.` and `0` are the neighbours of `/`.
     pub fn keys_after(&self, id: Option<&String>) -> Read {
         Read::Page {
-            after: id.cloned().unwrap_or_else(|| self.with("/key.", "")),
-            before: self.with("/key0", ""),
+            after: id.cloned().unwrap_or_else(|| self.of_keys(".", "")),
+            before: self.of_keys("0", ""),
         }
     }
 
-    /// The digest in the id of a key's row.
-    pub fn digest_in<'a>(&self, id: &'a str) -> &'a str {
-        id.get(self.0.len() + "/key/".len()..).unwrap_or_default()
-    }
-
-    fn place(&self, kind: &str, key: &StoreKey) -> Place {
-        let StoreKey { stored, text } = StoreKey::new(&key.stored, false);
-        Place { id: self.with(kind, &stored), text }
-    }
-
-    fn with(&self, kind: &str, digest: &str) -> String {
-        [&self.0, kind, digest].concat()
+    fn of_keys(&self, separator: &str, digest: &str) -> String {
+        [&self.name, if self.is_counter { "/count" } else { "/key" }, separator, digest].concat()
     }
 }

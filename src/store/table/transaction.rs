@@ -6,6 +6,7 @@ use core::ops::{Index, IndexMut};
 use super::record::Record;
 use crate::answer::{Answer, Reason};
 use crate::limit::{Demand, Limit, Rank, Scope, charge_chain};
+use crate::policy::Usage;
 use crate::store::{StoreCorrection, StoreReading};
 use crate::units::{MAX_COUNT, MAX_PERIOD, NEVER, Nanos, Stamp, time_until};
 
@@ -20,37 +21,52 @@ impl Transaction {
     pub fn decide(&mut self, within: Nanos) -> Option<Nanos> {
         let Stamp { now, serial } = self.stamp;
         let turn = self.records.iter().map(|record| self.obstacle(record).0).fold(now, Nanos::max);
-        if turn == now {
-            let demand = |(at, record): (u32, &Record)| Demand::new(at, 0, record.cost, Scope::Everyone);
-            let demands: Vec<Demand> = (0..).zip(&self.records).map(demand).collect();
-            charge_chain(self, &demands, (serial, 0), now, &mut Answer::default());
-        } else if turn - now <= within.min(MAX_PERIOD)
-            && self.records.iter().all(|it| can_reserve(it, turn, now))
-        {
-            self.change(&|limit, cost, stamp| {
-                if cost > 0 {
-                    limit.meter.reserve(0, cost, turn, stamp);
-                }
-                false
-            });
-        } else {
+        let can_wait = turn - now <= within.min(MAX_PERIOD);
+        if turn > now && !(can_wait && self.records.iter().all(|it| can_reserve(it, turn, now))) {
             return None;
         }
-        self.change(&|_, cost, _| cost > 0);
+        let mut demands = Vec::new();
+        for (at, record) in (0..).zip(&mut self.records) {
+            let demand = Demand::new(at, 0, record.cost, Scope::Everyone);
+            record.would_deny = record.limit.would_deny(&demand, now);
+            record.is_changed |= demand.cost > 0 && !record.would_deny;
+            // A dry run takes no turn.
+            if turn == now || !record.limit.definition.is_enforced {
+                demands.push(demand);
+            } else if demand.cost > 0 {
+                record.limit.meter.reserve(0, demand.cost, turn, self.stamp);
+            }
+        }
+        charge_chain(self, &demands, (serial, 0), now, &mut Answer::default());
+        self.records.iter_mut().for_each(|record| record.note_charge(now));
         self.date_back(serial);
         Some(turn - now)
     }
 
+    /// Starts the lock-outs of a request that was refused only for want of permits.
+    pub fn block(&mut self) {
+        if self.records.iter().all(|record| self.obstacle(record).1.is_none()) {
+            for record in &mut self.records {
+                let demand = Demand::new(0, 0, record.cost, Scope::Everyone);
+                record.is_blocked = record.limit.block(&demand, self.stamp.now);
+                record.is_changed |= record.is_blocked;
+            }
+        }
+    }
+
     pub fn reading(&self, at: usize) -> StoreReading {
         let (record, now) = (&self.records[at], self.stamp.now);
-        let (usage, (until, reason)) = (record.limit.usage(0, now), self.obstacle(record));
-        let [reset, wait] = [usage.fresh_at, until].map(|instant| time_until(instant, now).unwrap_or(NEVER));
+        let (Usage { remaining, used, .. }, (until, reason)) = (record.limit.usage(0, now), self.obstacle(record));
+        let [reset, wait] = [record.fresh_at(now), until].map(|instant| time_until(instant, now).unwrap_or(NEVER));
+        let is_implied = used == record.limit.profile_of(0).capacity.saturating_sub(remaining);
         StoreReading {
-            remaining: usage.remaining,
+            remaining,
             reset,
             wait,
-            reason: reason.filter(|it| *it == Reason::Paused),
-            ..StoreReading::default()
+            reason: reason.filter(|_| !record.is_blocked),
+            used: (!is_implied).then_some(used),
+            numbers: record.numbers(),
+            would_deny: record.would_deny,
         }
     }
 
@@ -120,8 +136,14 @@ impl Transaction {
         });
     }
 
-    pub fn adjust(&mut self, delta: i64) {
-        let permits = delta.unsigned_abs().min(MAX_COUNT);
+    /// Returns the least that any of the first `own` records was given.
+    pub fn adjust(&mut self, delta: i64, own: usize) -> u64 {
+        let (permits, now) = (delta.unsigned_abs().min(MAX_COUNT), self.stamp.now);
+        let used = |records: &[Record]| -> Vec<u64> {
+            let rates = records[..own].iter().filter(|record| record.limit.profile.period.is_some());
+            rates.map(|record| record.limit.meter.usage(0, now).used).collect()
+        };
+        let before = used(&self.records);
         self.change(&|limit, _, stamp| {
             match delta {
                 ..0 => limit.meter.debit(0, permits, 0, stamp),
@@ -130,6 +152,7 @@ impl Transaction {
             }
             limit.profile.period.is_some()
         });
+        before.into_iter().zip(used(&self.records)).map(|(before, after)| before.saturating_sub(after)).min().unwrap_or(0)
     }
 
     /// Does to one limit what `sync` makes of a server's headers.
@@ -151,14 +174,22 @@ impl Transaction {
         });
     }
 
-    /// Until when and why a record holds the request up. One that is passed by does so only with a pause.
-    fn obstacle(&self, Record { limit, cost, .. }: &Record) -> (Nanos, Option<Reason>) {
+    /// Until when a record holds the request up, and why if not for want of permits. One that is passed by does so only
+    /// with a pause.
+    fn obstacle(&self, record @ Record { limit, cost, .. }: &Record) -> (Nanos, Option<Reason>) {
         let now = self.stamp.now;
         let obstacle = match *cost {
             Some(cost) => limit.obstacle(0, cost, Rank::FIRST, now).map(|it| (it.until, it.reason)),
             None => Some((limit.pauses.of_key(0), Reason::Paused)).filter(|&(until, _)| until > now),
         };
-        obstacle.map_or((0, None), |(until, reason)| (until, Some(reason)))
+        match obstacle {
+            Some((until, reason @ (Reason::Paused | Reason::Impossible))) => (until, Some(reason)),
+            Some((until, _)) => {
+                let room = limit.profile_of(0).capacity.saturating_sub(cost.unwrap_or(0).max(1));
+                (until.min(record.owes_at_most(room).unwrap_or(NEVER)), None)
+            }
+            None => (0, None),
+        }
     }
 
     fn date_back(&mut self, grant: u64) {
@@ -177,11 +208,14 @@ impl Transaction {
     }
 }
 
-fn can_reserve(Record { limit, cost, .. }: &Record, turn: Nanos, now: Nanos) -> bool {
-    let is_rationed = limit.pauses.ration_of(0).1 > now;
+fn can_reserve(record @ Record { limit, cost, .. }: &Record, turn: Nanos, now: Nanos) -> bool {
+    // A turn must not lie beyond the numbers that it was worked out from.
+    let will_change = limit.pauses.ration_of(0).1 > now
+        || limit.override_of(0, now).is_some_and(|(_, until)| until <= turn)
+        || record.owes_at_most(0).is_some();
     limit.pauses.of_key(0) <= now
-        && cost.is_none_or(|cost| {
-            !is_rationed && !limit.profile.holds && (cost == 0 || turn < limit.meter.reserves_until(0, now))
+        && cost.filter(|_| limit.definition.is_enforced).is_none_or(|cost| {
+            !will_change && !limit.profile.holds && (cost == 0 || turn < limit.meter.reserves_until(0, now))
         })
 }
 

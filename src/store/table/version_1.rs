@@ -1,13 +1,13 @@
 //! Carrying over the rows of format version 1, which only Durable Objects have. It had a row for each member.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{string::String, vec, vec::Vec};
 
 use super::key_row::KeyRow;
 use super::member::Member;
 use super::name_row::NameRow;
-use super::record::Saved;
+use super::saved::Saved;
 use super::row::{Ids, Place, find};
-use super::{Result, Row, Write, counting, envelope};
+use super::{Result, Row, Write, count_row, envelope};
 use crate::codec::{Reader, damaged};
 use crate::definition::Role;
 use crate::error;
@@ -60,7 +60,9 @@ impl Carry {
                     Ok(())
                 }
                 ("count", &OldState::Count(count)) => {
-                    writes.push(counting::write(&ids.count(&self.key), count, expires));
+                    let Place { id, text } = ids.for_counter().key(&self.key);
+                    let row = KeyRow { text, states: vec![count_row::state(count, expires)], ..KeyRow::EMPTY };
+                    writes.push(row.write(id, Stamp { now, serial: now }));
                     Ok(())
                 }
                 (_, OldState::Record(bytes)) => envelope::open(bytes, 1).and_then(|input| {
@@ -132,5 +134,5 @@ fn read(id: &str, mut input: Reader, needed_until: Nanos) -> error::Result<Saved
         name: part(3)?,
         ..SharedLimit::new(rule, profile.limit, profile.period)
     });
-    Ok(Saved { member, stamp, needed_until, bytes: input.rest().into(), sources: Vec::new() })
+    Ok(Saved { member, stamp, needed_until, kept_until: None, bytes: input.rest().into(), sources: Vec::new() })
 }
