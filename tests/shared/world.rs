@@ -294,7 +294,7 @@ impl World {
             Message::ToStore { process, id, call } => {
                 let result = self.table.run(call, now).map(|reply| match reply {
                     Reply::Limiter(reply) => reply,
-                    _ => unreachable!("no counter is asked"),
+                    _ => unreachable!("no definition is asked for"),
                 });
                 return self.post(Message::ToProcess { process, id, result });
             }

@@ -14,16 +14,12 @@ pub struct TableCall(Call);
 
 #[wasm_bindgen]
 impl TableCall {
-    /// Reads `{ limits, operation }` or `{ count }`. Keys are kept as they are given, or else as digests.
+    /// Reads `{ limits, operation }`. Keys are kept as they are given, or else as digests.
     #[wasm_bindgen(constructor)]
     pub fn new(name: String, json: &str, is_readable: bool) -> Result<Self, String> {
         let stored = |key: &mut StoreKey| *key = StoreKey::new(&key.stored, is_readable);
         let call = Json::read(json, |json| {
             let no_texts = json.get("");
-            if let Some(mut operation) = json.get("count").count_operation(no_texts) {
-                stored(&mut operation.key);
-                return Some(Call::counter(&name, operation));
-            }
             let mut operation = json.get("operation").operation(no_texts)?;
             operation.keys.iter_mut().flatten().for_each(stored);
             let limits = json.get("limits").list(Json::limit)?;

@@ -7,10 +7,9 @@ use super::member::Member;
 use super::name_row::NameRow;
 use super::row::{Ids, Place, find};
 use super::version_1::Carry;
-use super::{OldRow, PAGE_ROWS, Read, Result, Row, Write, counting, whole_name};
+use super::{OldRow, PAGE_ROWS, Read, Result, Row, Write, whole_name};
 use crate::store::{
-    Action, CountAction, CountOperation, CountReply, MemberPlan, Operation, PerLimit, Rule, Zone, SharedDefinition, StoreKey,
-    StoreReply, ToJson,
+    Action, MemberPlan, Operation, PerLimit, Rule, SharedDefinition, StoreKey, StoreReply, ToJson, Zone,
 };
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MAX_TIME, Nanos, Stamp};
@@ -23,7 +22,6 @@ pub struct Call {
 
 enum Task {
     Limiter(LimiterCall),
-    Counter(CountAction, Place),
     Definition,
     Carry(Carry),
 }
@@ -55,7 +53,6 @@ pub struct Outcome {
 #[allow(missing_docs)]
 pub enum Reply {
     Limiter(StoreReply),
-    Counter(CountReply),
     /// JSON, unless the name has none.
     Definition(Option<String>),
 }
@@ -83,12 +80,6 @@ impl Call {
         Self { ids, task: Task::Limiter(call) }
     }
 
-    /// An operation on a counter.
-    pub fn counter(name: &str, operation: CountOperation) -> Self {
-        let ids = Ids::new(name);
-        Self { task: Task::Counter(operation.action, ids.count(&operation.key)), ids }
-    }
-
     /// Asks for the definition that last decided under a name.
     pub fn definition(name: &str) -> Self {
         Self { ids: Ids::new(name), task: Task::Definition }
@@ -113,7 +104,6 @@ impl Call {
                     }
                 }
             }
-            Task::Counter(_, place) => reads[0] = Read::Row(place.id.clone()),
             Task::Definition => {}
             Task::Carry(carry) => reads.extend(carry.places(&self.ids).map(|place| Read::Row(place.id))),
         }
@@ -129,11 +119,6 @@ impl Call {
         };
         let reply = match &mut self.task {
             Task::Limiter(call) => call.step(ids, rows, &mut name, now, &mut writes)?.map(Reply::Limiter),
-            Task::Counter(action, place) => {
-                let (reply, write) = counting::count(*action, place, find(rows, &place.id), now)?;
-                writes.extend(write);
-                Some(Reply::Counter(reply))
-            }
             Task::Definition => Some(Reply::Definition(name.definition().map(String::from))),
             Task::Carry(carry) => {
                 writes = carry.run(ids, rows, &mut name, now)?;
@@ -157,7 +142,8 @@ impl Call {
 
 impl LimiterCall {
     fn visits_every_key(&self) -> bool {
-        matches!(self.action, Action::Keys | Action::Overrides | Action::ResetMember { .. }) || (self.action == Action::Reset && self.places.is_empty())
+        matches!(self.action, Action::Keys | Action::Overrides | Action::ResetMember { .. })
+            || (self.action == Action::Reset && self.places.is_empty())
     }
 
     fn step(
@@ -215,7 +201,10 @@ impl LimiterCall {
     ) -> Result<Option<StoreReply>> {
         let only = if let Action::ResetMember { at } = self.action { Some(at) } else { None };
         if only.is_some_and(|at| at >= self.members.len()) {
-            return Err(StoreError::new(StoreErrorKind::Unusable, "the operation names a limit that the definition lacks"));
+            return Err(StoreError::new(
+                StoreErrorKind::Unusable,
+                "the operation names a limit that the definition lacks",
+            ));
         } else if self.after.is_none() && (self.action == Action::Reset || only.is_some()) {
             self.is_known = name.check(&self.members)?;
             only.is_none().then(|| name.resume());
@@ -252,7 +241,6 @@ impl ToJson for Reply {
     fn write_json(&self, out: &mut String) {
         match self {
             Self::Limiter(reply) => reply.write_json(out),
-            Self::Counter(reply) => reply.write_json(out),
             Self::Definition(json) => out.push_str(json.as_deref().unwrap_or("null")),
         }
     }

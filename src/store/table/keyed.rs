@@ -8,8 +8,8 @@ use super::member::Member;
 use super::name_row::NameRow;
 use super::overrides::Override;
 use super::record::Record;
-use super::saved::Saved;
 use super::row::{Place, find};
+use super::saved::Saved;
 use super::transaction::Transaction;
 use super::{Result, Row, Write, unusable};
 use crate::store::{Action, MemberPlan, PerLimit, StoreReading, StoreReply};
@@ -141,7 +141,13 @@ impl<'a> Keyed<'a> {
     }
 
     /// `now` is the clock's own time, which the whole name's row goes by.
-    pub fn act(&mut self, action: &Action, plans: &PerLimit<MemberPlan>, name: &mut NameRow, now: Nanos) -> Result<StoreReply> {
+    pub fn act(
+        &mut self,
+        action: &Action,
+        plans: &PerLimit<MemberPlan>,
+        name: &mut NameRow,
+        now: Nanos,
+    ) -> Result<StoreReply> {
         let mut reply = StoreReply::default();
         self.follow_plans(action, plans)?;
         let transaction = &mut self.transaction;
@@ -150,7 +156,9 @@ impl<'a> Keyed<'a> {
                 reply = self.decide((*within, *blocks), name, now);
                 reply.delay.get_or_insert(0);
             }
-            Action::Peek { .. } => return Ok(StoreReply { delay: None, ..self.decide((0, false), name, now) }),
+            Action::Peek { .. } => {
+                return Ok(StoreReply { delay: None, ..self.decide((0, false), name, now) });
+            }
             Action::Statistics | Action::Keys | Action::Overrides | Action::ResetMember { .. } => {
                 return Ok(StoreReply { readings: self.readings(), ..reply });
             }
@@ -188,24 +196,34 @@ impl<'a> Keyed<'a> {
     fn follow_plans(&mut self, action: &Action, plans: &PerLimit<MemberPlan>) -> Result<()> {
         let plan_of = |origin: &Origin| plans.get(origin.member).and_then(Option::as_ref);
         for (record, origin) in self.transaction.records.iter().zip(&self.origins) {
-            plan_of(origin).map_or(Ok(()), |plan| record.limit.profile.check_plan(plan, None)).map_err(unusable)?;
+            plan_of(origin)
+                .map_or(Ok(()), |plan| record.limit.profile.check_plan(plan, None))
+                .map_err(unusable)?;
         }
         match action {
             // All that a read saves is usage that was converted, so that its hint holds for the retry.
             Action::Peek { .. } | Action::Statistics => self.save(true),
             Action::Override { duration } => self.set_overrides(plans, *duration),
-            Action::Decide { .. } | Action::Settle { .. } | Action::Refund { .. } => {}
-            Action::Adjust { .. } | Action::Sync { .. } => {}
+            Action::Decide { .. } | Action::Settle { .. } | Action::Adjust { .. } | Action::Sync { .. } => {}
             _ => return Ok(()),
         }
         let Transaction { records, stamp } = &mut self.transaction;
         for (record, origin) in records.iter_mut().zip(&self.origins) {
             let overrides = &self.rows[origin.row].row.overrides;
-            let own = (!overrides.is_empty()).then(|| Override::owners(self.members, overrides).own(origin.member));
+            let own =
+                (!overrides.is_empty()).then(|| Override::owners(self.members, overrides).own(origin.member));
             let lifted = own.flatten().map(|own| (&overrides[own].plan, overrides[own].until));
             let plan = match action {
-                Action::Decide { .. } | Action::Peek { .. } => plan_of(origin).or(Some(const { &MemberPlan::NONE })),
+                Action::Decide { .. } | Action::Peek { .. } => {
+                    plan_of(origin).or(Some(const { &MemberPlan::NONE }))
+                }
                 Action::Statistics => plan_of(origin),
+                // Permits go back under the numbers that they are counted in.
+                Action::Settle { real, .. }
+                    if real.get(origin.member).copied().flatten() <= record.cost.or(Some(0)) =>
+                {
+                    continue;
+                }
                 _ => None,
             };
             record.follow(plan, lifted, *stamp);
@@ -218,7 +236,8 @@ impl<'a> Keyed<'a> {
         for &Origin { member, row, .. } in &self.origins {
             let OpenRow { row: KeyRow { overrides, .. }, is_changed, is_shortened, .. } = &mut self.rows[row];
             let new = plans.get(member).and_then(Option::as_ref);
-            let new = new.map(|plan| Override { member: self.members[member].clone(), plan: plan.clone(), until });
+            let new =
+                new.map(|plan| Override { member: self.members[member].clone(), plan: plan.clone(), until });
             let old = Override::owners(self.members, overrides).own(member);
             *is_changed |= new.is_some() || old.is_some();
             *is_shortened |= old.is_some();

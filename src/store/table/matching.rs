@@ -30,7 +30,8 @@ impl Owners {
             for (at, member) in members.iter().enumerate() {
                 let is_free = |place: usize| !places.contains(&Some(place));
                 let is_own = |&place: &usize| fits(member, holders[place]) && agree(member, holders[place]);
-                places[at] = places[at].or_else(|| (0..holders.len()).filter(|&place| is_free(place)).find(is_own));
+                places[at] =
+                    places[at].or_else(|| (0..holders.len()).filter(|&place| is_free(place)).find(is_own));
             }
         }
         Self(places)

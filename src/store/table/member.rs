@@ -57,7 +57,9 @@ impl Member {
             (Some(own), Some(other)) => own.is(other),
             (own, other) => own == other,
         };
-        has_calendar && (own.rule, own.limit, own.per, own.stated_burst) == (other.rule, other.limit, other.per, other.stated_burst)
+        has_calendar
+            && (own.rule, own.limit, own.per, own.stated_burst)
+                == (other.rule, other.limit, other.per, other.stated_burst)
     }
 
     pub fn zone(&self) -> Option<&Arc<Zone>> {
@@ -106,7 +108,9 @@ impl Member {
         out.text(unit);
         out.text(name);
         if calendar.is_some() {
-            Numbers { calendar: calendar.clone(), ..Numbers::new(*limit, per.unwrap_or(0)) }.as_plan().save(out);
+            Numbers { calendar: calendar.clone(), ..Numbers::new(*limit, per.unwrap_or(0)) }
+                .as_plan()
+                .save(out);
         }
     }
 

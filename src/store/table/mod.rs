@@ -13,14 +13,16 @@
 //!
 //! ```
 //! use paceline::store::table::{Call, MemoryTable, Reply};
-//! use paceline::store::{CountAction, CountOperation, StoreKey};
+//! use paceline::store::{Action, Operation, Rule, SharedDefinition, SharedLimit, StoreKey};
 //!
-//! let action = CountAction::Hit { amount: 2, window: 1_000_000_000, max: None };
-//! let hit = CountOperation { action, key: StoreKey::new("u1", false) };
+//! let limits = vec![SharedLimit::new(Rule::SlidingLog, 3, Some(1_000_000_000))];
+//! let definition = SharedDefinition { name: "api".into(), limits };
+//! let decide = Action::Decide { costs: vec![Some(2)], within: 0, blocks: false };
+//! let operation = Operation::new(decide, vec![Some(StoreKey::default())]);
 //! let mut table = MemoryTable::default();
-//! table.run(Call::counter("logins", hit.clone()), 0)?;
-//! let reply = table.run(Call::counter("logins", hit), 5)?;
-//! assert!(matches!(reply, Reply::Counter(reply) if reply.count == 4));
+//! table.run(Call::limiter(&definition, operation.clone()), 0)?;
+//! let reply = table.run(Call::limiter(&definition, operation), 5)?;
+//! assert!(matches!(reply, Reply::Limiter(reply) if reply.grant.is_none()));
 //! # Ok::<(), paceline::StoreError>(())
 //! ```
 //!
@@ -28,7 +30,6 @@
 
 mod call;
 mod count_row;
-mod counting;
 mod envelope;
 mod key_row;
 mod keyed;

@@ -99,11 +99,14 @@ impl Record {
         if let Some((_, None)) = self.unslowed.take_if(|_| whole.limit.is_some()) {
             lifted.get_or_insert_default().burst = whole.burst.or(whole.limit);
         }
-        let before = Saved::bytes_of(limit, &self.extras, stamp);
+        // A key with no usage remembers no plan, so a refusal by another member need not write it.
+        let (owed_until, kept_until) = limit.meter.planned().map_or((0, 0), |planned| planned.kept_until(0));
+        let has_usage = limit.meter.usage(0, stamp.now).fresh_at.max(owed_until).max(kept_until) > stamp.now;
+        let before = has_usage.then(|| Saved::bytes_of(limit, &self.extras, stamp));
         limit.set_override(0, lifted.map(|lifted| (lifted, until)));
         limit.follow_plan(0, &plan, &Zones::default(), stamp.now, stamp.serial);
         self.extras.zone = plan.zone;
-        self.is_changed |= self.bytes(stamp) != before;
+        self.is_changed |= before.is_some_and(|before| self.bytes(stamp) != before);
     }
 
     /// The key's numbers, unless they are plainly the definition's.

@@ -79,7 +79,7 @@ impl Ids {
     }
 
     pub fn name(&self) -> String {
-        [&self.name, if self.is_counter { "/counter" } else { "/name" }].concat()
+        [&self.name[..], if self.is_counter { "/counter" } else { "/name" }].concat()
     }
 
     /// The row of the members that have no `by`.
@@ -92,10 +92,6 @@ impl Ids {
         Place { id: self.of_keys("/", &stored), text }
     }
 
-    pub fn count(&self, key: &StoreKey) -> Place {
-        self.for_counter().key(key)
-    }
-
     /// The rows of keys that follow the one with this id. `.` and `0` are the neighbours of `/`.
     pub fn keys_after(&self, id: Option<&String>) -> Read {
         Read::Page {
@@ -105,6 +101,6 @@ impl Ids {
     }
 
     fn of_keys(&self, separator: &str, digest: &str) -> String {
-        [&self.name, if self.is_counter { "/count" } else { "/key" }, separator, digest].concat()
+        [&self.name[..], if self.is_counter { "/count" } else { "/key" }, separator, digest].concat()
     }
 }

@@ -38,9 +38,13 @@ impl SlowerRate {
                 Self { limit, burst, has_returned: true, until, ..known }
             }
             Some(known) if known.until > now => known,
-            _ if limit > saved.0.limit => {
-                Self { limit: saved.0.limit, burst: saved.0.capacity(), has_returned: false, until, excess: None }
-            }
+            _ if limit > saved.0.limit => Self {
+                limit: saved.0.limit,
+                burst: saved.0.capacity(),
+                has_returned: false,
+                until,
+                excess: None,
+            },
             _ => return None,
         };
         if slower.has_returned && slower.limit < limit {

@@ -56,8 +56,10 @@ impl Transaction {
 
     pub fn reading(&self, at: usize) -> StoreReading {
         let (record, now) = (&self.records[at], self.stamp.now);
-        let (Usage { remaining, used, .. }, (until, reason)) = (record.limit.usage(0, now), self.obstacle(record));
-        let [reset, wait] = [record.fresh_at(now), until].map(|instant| time_until(instant, now).unwrap_or(NEVER));
+        let (Usage { remaining, used, .. }, (until, reason)) =
+            (record.limit.usage(0, now), self.obstacle(record));
+        let [reset, wait] =
+            [record.fresh_at(now), until].map(|instant| time_until(instant, now).unwrap_or(NEVER));
         let is_implied = used == record.limit.profile_of(0).capacity.saturating_sub(remaining);
         StoreReading {
             remaining,
@@ -138,21 +140,15 @@ impl Transaction {
 
     /// Returns the least that any of the first `own` records was given.
     pub fn adjust(&mut self, delta: i64, own: usize) -> u64 {
-        let (permits, now) = (delta.unsigned_abs().min(MAX_COUNT), self.stamp.now);
-        let used = |records: &[Record]| -> Vec<u64> {
-            let rates = records[..own].iter().filter(|record| record.limit.profile.period.is_some());
-            rates.map(|record| record.limit.meter.usage(0, now).used).collect()
-        };
-        let before = used(&self.records);
-        self.change(&|limit, _, stamp| {
-            match delta {
-                ..0 => limit.meter.debit(0, permits, 0, stamp),
-                0 => return false,
-                _ => limit.meter.give(0, permits, stamp),
+        let (delta, mut least) = (delta.clamp(-(MAX_COUNT as i64), MAX_COUNT as i64), delta);
+        for (at, record) in self.records.iter_mut().enumerate() {
+            if delta != 0 && record.limit.profile.period.is_some() {
+                let given = record.limit.adjust(0, delta, self.stamp);
+                least = if at < own { least.min(given) } else { least };
+                record.is_changed = true;
             }
-            limit.profile.period.is_some()
-        });
-        before.into_iter().zip(used(&self.records)).map(|(before, after)| before.saturating_sub(after)).min().unwrap_or(0)
+        }
+        least.max(0) as u64
     }
 
     /// Does to one limit what `sync` makes of a server's headers.

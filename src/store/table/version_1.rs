@@ -5,8 +5,8 @@ use alloc::{string::String, vec, vec::Vec};
 use super::key_row::KeyRow;
 use super::member::Member;
 use super::name_row::NameRow;
-use super::saved::Saved;
 use super::row::{Ids, Place, find};
+use super::saved::Saved;
 use super::{Result, Row, Write, count_row, envelope};
 use crate::codec::{Reader, damaged};
 use crate::definition::Role;
@@ -61,7 +61,8 @@ impl Carry {
                 }
                 ("count", &OldState::Count(count)) => {
                     let Place { id, text } = ids.for_counter().key(&self.key);
-                    let row = KeyRow { text, states: vec![count_row::state(count, expires)], ..KeyRow::EMPTY };
+                    let row =
+                        KeyRow { text, states: vec![count_row::state(count, expires)], ..KeyRow::EMPTY };
                     writes.push(row.write(id, Stamp { now, serial: now }));
                     Ok(())
                 }
@@ -134,5 +135,12 @@ fn read(id: &str, mut input: Reader, needed_until: Nanos) -> error::Result<Saved
         name: part(3)?,
         ..SharedLimit::new(rule, profile.limit, profile.period)
     });
-    Ok(Saved { member, stamp, needed_until, kept_until: None, bytes: input.rest().into(), sources: Vec::new() })
+    Ok(Saved {
+        member,
+        stamp,
+        needed_until,
+        kept_until: None,
+        bytes: input.rest().into(),
+        sources: Vec::new(),
+    })
 }

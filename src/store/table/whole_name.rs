@@ -35,10 +35,17 @@ pub(super) fn list_overrides(members: &[Member], row: &Row, now: Nanos, list: &m
     let Some((row, now)) = open(row, now) else { return };
     let owners = Override::owners(members, &row.overrides);
     for at in 0..members.len() {
-        let Some(Override { plan, until, .. }) = owners.own(at).map(|own| &row.overrides[own]) else { continue };
+        let Some(Override { plan, until, .. }) = owners.own(at).map(|own| &row.overrides[own]) else {
+            continue;
+        };
         let zone = plan.zone.as_ref().map(|zone| Arc::new(Zone::named(&zone.name)));
         let key = row.text.as_deref().unwrap_or(digest).into();
-        list.push(StoreOverride { at, key, plan: MemberPlan { zone, ..plan.clone() }, left: time_until(*until, now) });
+        list.push(StoreOverride {
+            at,
+            key,
+            plan: MemberPlan { zone, ..plan.clone() },
+            left: time_until(*until, now),
+        });
     }
 }
 

@@ -1,7 +1,8 @@
-import { StoreError } from "../shared/store.js";
+import { StoreError, type StoreReply } from "../shared/store.js";
 import { inTable } from "../table/errors.js";
 import { wasm } from "../wasm/instance.js";
-import { type Answer, MESSAGE_VERSION, type Message, type Success } from "./messages.js";
+import { type Answer, MESSAGE_VERSION, type Message, type ObjectCall, type Success } from "./messages.js";
+import { fromCount, toCountReply } from "./old-counts.js";
 import { OldRows } from "./old-rows.js";
 import type { ObjectStorage } from "./platform.js";
 import { Rows } from "./rows.js";
@@ -27,7 +28,7 @@ export class LimiterObject {
     let answer: Answer<unknown>;
     try {
       // The error of text that is no JSON would quote it.
-      answer = await this.#run((await request.json().catch(() => null)) as Message);
+      answer = await this.#answer((await request.json().catch(() => null)) as Message);
     } catch (cause) {
       const { code, message } = cause instanceof StoreError ? cause : failureOf(cause);
       answer = { error: { code, message } };
@@ -39,30 +40,35 @@ export class LimiterObject {
     return this.#rows.sweep(Date.now());
   }
 
-  async #run(message: Message): Promise<Success<unknown>> {
+  async #answer(message: Message): Promise<Success<unknown>> {
     if (message?.version > MESSAGE_VERSION) {
       throw new StoreError("store-newer", "the Worker has a newer release of Paceline than the Durable Object");
     }
-    if (message?.version !== MESSAGE_VERSION) {
+    if (!(message?.version >= 1)) {
       throw new StoreError("store-unusable", "the request must be one that durableObjectStore sent");
     }
+    if (message.count === undefined || message.operation !== undefined) return this.#run(message);
+    return { reply: toCountReply((await this.#run(fromCount(message.count))).reply) };
+  }
+
+  async #run(message: ObjectCall): Promise<Success<StoreReply>> {
     const { TableCall } = wasm();
     const [now, isReadable] = [Date.now(), message.readableKeys === true];
     // The object's own name stands for the limiter's.
     const call = inTable(() => new TableCall("", JSON.stringify(message), isReadable));
     try {
-      const operation = "count" in message ? message.count : message.operation;
-      const given = "key" in operation ? [operation.key] : "keys" in operation ? operation.keys : undefined;
-      const keys = given?.filter((key) => key !== null) ?? [];
-      const carrying = { now, isReadable, dropsUnreadable: operation.type === "reset" || operation.type === "clear" };
+      const { operation } = message;
+      const keys = ("keys" in operation ? operation.keys : undefined)?.filter((key) => key !== null) ?? [];
+      const carrying = { now, isReadable, dropsUnreadable: operation.type === "reset" };
       const resetsAll = operation.type === "reset" && keys.length === 0;
       if (resetsAll && !this.#canReadTables()) await this.#tables.clear();
-      if (this.#tables.has("records") && (resetsAll || operation.type === "keys" || keys.some(TableCall.isDigest))) {
+      const visitsAll = resetsAll || operation.type === "keys" || operation.type === "resetMember";
+      if (this.#tables.has("records") && (visitsAll || keys.some(TableCall.isDigest))) {
         await this.#oldRows.carryAll({ ...carrying, dropsUnreadable: resetsAll });
       }
       const reply = this.#tables.atomically(() => {
         // The empty key also has the whole name's pause.
-        this.#oldRows.carry(new Set("count" in message ? keys : ["", ...keys]), carrying);
+        this.#oldRows.carry(new Set(["", ...keys]), carrying);
         return this.#rows.run(call, now);
       });
       await this.#rows.setAlarm(now);

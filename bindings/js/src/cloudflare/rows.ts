@@ -37,7 +37,7 @@ export class Rows {
       const writes: Write[] = [];
       const reply = inTable(() => call.step(rows, now, writes));
       const stored = new Set(rows.map(([id]) => id));
-      for (const write of writes) this.#write(write, stored.has(write[0]));
+      for (const write of writes) this.#write(write, stored.delete(write[0]));
       if (reply !== undefined) return reply;
     }
   }

@@ -3,8 +3,6 @@ import { checkOptions, refuseUnknown } from "../input/options.js";
 import { toWhole } from "../input/values.js";
 import { keyTextsOf } from "../shared/key-texts.js";
 import {
-  type CountOperation,
-  type CountReply,
   type SharedDefinition,
   type SharedLimit,
   type Store,
@@ -14,7 +12,8 @@ import {
 } from "../shared/store.js";
 import { toStoreError } from "../table/errors.js";
 import { wasm } from "../wasm/instance.js";
-import { type Answer, MESSAGE_VERSION, type ObjectCall, type Success } from "./messages.js";
+import { type Answer, type ObjectCall, type Success, versionOf } from "./messages.js";
+import { type CountReply, fromCountReply, toCount } from "./old-counts.js";
 import type { ObjectNamespace, ObjectResponse } from "./platform.js";
 
 export interface DurableObjectStoreOptions {
@@ -63,7 +62,7 @@ export function durableObjectStore(namespace: ObjectNamespace, options: DurableO
   async function send<Reply>(object: string, call: ObjectCall): Promise<Success<Reply>> {
     // A stub belongs to the request that made it, so none is kept.
     const stub = namespace.get(namespace.idFromName(object) as never, placement as never);
-    const body = JSON.stringify({ version: MESSAGE_VERSION, ...call });
+    const body = JSON.stringify({ version: versionOf(call), ...call });
     try {
       return await readAnswer(await stub.fetch("https://paceline.invalid/", { method: "POST", body }));
     } catch (cause) {
@@ -77,8 +76,13 @@ export function durableObjectStore(namespace: ObjectNamespace, options: DurableO
     const texts = keyTextsOf(given) ?? [];
     const keys = "keys" in given ? given.keys?.map((key, at) => texts[at] ?? key) : undefined;
     const readableKeys = texts.every((text) => text === null);
-    const ask = (shard: number, operation: StoreOperation) =>
-      send<StoreReply>(`limiter/${shard}/${name}`, { limits, operation, readableKeys });
+    const counter = limits.find(({ isCounter }) => isCounter);
+    async function ask(shard: number, operation: StoreOperation): Promise<Success<StoreReply>> {
+      const call = { limits, operation, readableKeys, count: counter && toCount(counter, operation) };
+      const answer = await send<StoreReply>(`${counter ? "counter" : "limiter"}/${shard}/${name}`, call);
+      if (call.count === undefined || !("counted" in answer.reply)) return answer;
+      return { reply: fromCountReply(call.count, answer.reply as CountReply) };
+    }
     const operation = (keys === undefined ? given : { ...given, keys }) as StoreOperation;
     if (!isSplitByKey) return (await ask(0, operation)).reply;
     if (keys === undefined) return askAll(shards, ask, operation);
@@ -90,13 +94,7 @@ export function durableObjectStore(namespace: ObjectNamespace, options: DurableO
     return (await Promise.all([ask(shard, { ...operation, pauseMs: 0 }), pause]))[0].reply;
   }
 
-  async function count(name: string, operation: CountOperation): Promise<CountReply> {
-    const text = keyTextsOf(operation)?.[0] ?? null;
-    const call = { count: { ...operation, key: text ?? operation.key }, readableKeys: text === null };
-    return (await send<CountReply>(`counter/${shardOf(operation.key)}/${name}`, call)).reply;
-  }
-
-  return { shards, check: ({ limits }) => checkSize(limits), run, count };
+  return { shards, check: ({ limits }) => checkSize(limits), run };
 }
 
 /** Each shard has its own copy of the whole name's pause, so that a decision takes one call. */
@@ -111,10 +109,12 @@ async function askAll(
     if (result.status === "fulfilled") return;
     if (result.reason?.code !== "unknown-member" || !answers.some(({ wasKnown }) => wasKnown)) throw result.reason;
     // This definition has decided on other shards only, so all that its reset has to do here is end the pause.
-    await ask(shard, { type: "resume" });
+    if (operation.type === "reset") await ask(shard, { type: "resume" });
   });
   await Promise.all(resumptions);
-  return { keys: [...new Set(answers.flatMap(({ reply }) => reply.keys ?? []))] };
+  const replies = answers.map(({ reply }) => reply);
+  if (operation.type === "overrides") return { overrides: replies.flatMap(({ overrides = [] }) => overrides) };
+  return { keys: [...new Set(replies.flatMap(({ keys = [] }) => keys))] };
 }
 
 async function readAnswer<Reply>(response: ObjectResponse): Promise<Success<Reply>> {

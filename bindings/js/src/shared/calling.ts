@@ -5,7 +5,7 @@ import { isRecord } from "../input/options.js";
 import { type Store, StoreError } from "./store.js";
 
 export function checkStore(store: unknown): Store {
-  if (isRecord(store) && typeof store.run === "function" && typeof store.count === "function") {
+  if (isRecord(store) && typeof store.run === "function") {
     return store as unknown as Store;
   }
   throw mustBe("invalid-option", '"store"', "a store, such as redisStore(client) makes", store);

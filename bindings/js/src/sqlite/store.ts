@@ -1,6 +1,12 @@
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, refuseUnknown } from "../input/options.js";
-import { type Store, StoreError } from "../shared/store.js";
+import {
+  type SharedDefinition,
+  type Store,
+  StoreError,
+  type StoreOperation,
+  type StoreReply,
+} from "../shared/store.js";
 import { inTable } from "../table/errors.js";
 import { readClock } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
@@ -35,14 +41,13 @@ export function sqliteStore(path: string | { readonly href: string }, options: S
   );
   let closed: Promise<void> | undefined;
 
-  async function send<Reply>(name: string, call: object): Promise<Reply> {
+  async function run({ name, limits }: SharedDefinition, operation: StoreOperation): Promise<StoreReply> {
     if (closed !== undefined) throw new StoreError("store-unusable", "the SQLite store is closed");
-    return connection.send(inTable(() => new (wasm().TableCall)(name, JSON.stringify(call), true)));
+    return connection.send(inTable(() => new (wasm().TableCall)(name, JSON.stringify({ limits, operation }), true)));
   }
 
   return {
-    run: ({ name, limits }, operation) => send(name, { limits, operation }),
-    count: (name, count) => send(name, { count }),
+    run,
     close: () => (closed ??= connection.close()),
   };
 }

@@ -114,7 +114,6 @@ impl SqliteSession {
         let done = mem::take(&mut lock(&self.0).done);
         let read = |reply| match reply {
             Reply::Limiter(reply) => Finished::Run(reply),
-            Reply::Counter(reply) => Finished::Count(reply),
             Reply::Definition(_) => Finished::Run(Default::default()),
         };
         Call::finish_all(py, done.into_iter().map(|(call, result)| (call, result.map(read))).collect())
