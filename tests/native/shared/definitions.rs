@@ -1,7 +1,7 @@
 //! What a handle and its leases see across an update.
 
 use super::{SECOND, available, manual, poll, waiting};
-use crate::host::Lease;
+use crate::{Lease, into_owned};
 
 const RATE: &str = r#"{ "name": "rate", "policy": "sliding-log", "limit": 2, "per": "1s" }"#;
 const DAILY: &str = r#"{ "name": "daily", "policy": "sliding-log", "limit": 50, "per": "1d" }"#;
@@ -18,11 +18,11 @@ fn limits(lease: &Lease) -> Vec<(&str, u64)> {
 #[test]
 fn each_lease_names_the_members_that_it_was_decided_by() {
     let limiter = manual().1.from_definition(&chain_of(&[RATE])).unwrap();
-    let first = limiter.attempt(()).unwrap();
+    let first = into_owned(limiter.attempt(()).unwrap());
     limiter.update(&chain_of(&[DAILY, RATE])).unwrap();
-    let second = limiter.attempt(()).unwrap();
+    let second = into_owned(limiter.attempt(()).unwrap());
     limiter.update(&chain_of(&[RATE])).unwrap();
-    let third = limiter.attempt(()).unwrap();
+    let third = into_owned(limiter.attempt(()).unwrap());
     assert_eq!([limits(&first), limits(&third)], [[("rate", 2)]; 2]);
     assert_eq!(limits(&second), [("daily", 50), ("rate", 2)]);
     assert_eq!((second.name(), third.is_granted()), (Some("rate"), false));
@@ -39,7 +39,7 @@ fn a_waiter_that_is_answered_before_or_after_an_update_names_its_own_members() {
         limiter.update(&chain_of(&[DAILY, RATE])).unwrap();
         clock.advance(u32::from(!is_answered_first) * SECOND);
 
-        let lease = poll(&mut waiter).unwrap().unwrap();
+        let lease = into_owned(poll(&mut waiter).unwrap().unwrap());
         assert_eq!(limits(&lease), [("daily", 50), ("rate", 2)][usize::from(is_answered_first)..]);
         lease.refund();
         assert_eq!((available(&limiter), available(&limiter.member("daily").unwrap().unwrap())), (2, 50));

@@ -1,4 +1,4 @@
-use std::fs;
+use std::{fs, panic};
 
 use serde_json::Value;
 
@@ -12,11 +12,10 @@ use crate::{FOLDER, Snapshots, read};
 #[test]
 fn scenarios() {
     let names = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let files: Vec<_> = names.filter(|name| name.ends_with(".json")).collect();
+    let mut files: Vec<_> = names.filter(|name| name.ends_with(".json")).collect();
     assert!(!files.is_empty());
-    for file in files {
-        run_file(&file, &Snapshots::new());
-    }
+    files.retain(|file| panic::catch_unwind(|| run_file(file, &Snapshots::new())).is_err());
+    assert!(files.is_empty(), "wrong answers in {files:?}");
 }
 
 #[test]
