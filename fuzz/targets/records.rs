@@ -53,7 +53,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             engine.pause(limiter, pause.get(), Key::None, now).unwrap();
         }
         let lease = engine.attempt(limiter, &Request::new().cost(cost.get()), now).unwrap();
-        let reply = store.run(Action::Decide { costs: vec![Some(cost.get())], within: 0, blocks: false }).unwrap();
+        let reply =
+            store.run(Action::Decide { costs: vec![Some(cost.get())], within: 0, blocks: false }).unwrap();
         assert_eq!(reply.grant.is_some(), lease.is_granted());
         let (stored, expected) = (reply.readings[0].unwrap(), lease.reading());
         assert_eq!(

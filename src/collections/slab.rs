@@ -94,6 +94,13 @@ impl<T> Slab<T> {
         item.ok()
     }
 
+    /// Every live index.
+    #[cfg(feature = "json")]
+    pub fn indices(&self) -> impl Iterator<Item = u32> {
+        (0..self.pages.len() as u32 * Self::PAGE)
+            .filter(|&index| self.cell(index).is_some_and(|it| it.item.is_ok()))
+    }
+
     /// The handle of a live index.
     #[inline(never)]
     pub fn handle(&self, index: u32) -> Handle {

@@ -23,6 +23,7 @@ pub(crate) struct Batching {
     pub keep: Nanos,
 }
 
+#[derive(Clone)]
 pub(crate) struct Sharing {
     pub name: String,
     pub timeout: Nanos,

@@ -85,10 +85,7 @@ impl Engine {
                     }
                 }
                 if limits.len() > MAX_LIMITS {
-                    return Err(error!(
-                        InvalidOption,
-                        "the chain is too large: the most is {MAX_LIMITS} members and nested chains"
-                    ));
+                    return Err(too_many_limits());
                 }
             }
         }
@@ -113,7 +110,10 @@ impl Engine {
         }
         let own_from = limits.len();
         limits.extend(own.into_iter().map(|limit| self.limits.insert(limit).index));
-        Ok(self.register(limits, member_count, own_from))
+        let chain = self.register(limits, member_count, own_from);
+        #[cfg(feature = "json")]
+        self.note_nesting(chain, members);
+        Ok(chain)
     }
 
     /// A new limiter for the member with this name, or else with this unit. It shares the member's state.
@@ -197,14 +197,19 @@ impl Engine {
             }
         }
         for &index in &chain.limits {
-            let limit = &mut self.limits[index];
-            limit.users -= 1;
-            limit.partition_users -= u32::from(chain.partition.is_some_and(|it| it.place.is_some()));
-            if limit.users == 0 {
-                self.drop_all_partitions(index);
-                self.end_idle_watches(index, 0);
-                self.limits.remove(index);
-            }
+            self.limits[index].partition_users -=
+                u32::from(chain.partition.is_some_and(|it| it.place.is_some()));
+            self.let_go(index);
+        }
+    }
+
+    /// Takes a user off a limit, and frees it after the last.
+    pub(super) fn let_go(&mut self, index: u32) {
+        self.limits[index].users -= 1;
+        if self.limits[index].users == 0 {
+            self.drop_all_partitions(index);
+            self.end_idle_watches(index, 0);
+            self.limits.remove(index);
         }
     }
 
@@ -255,11 +260,12 @@ impl Engine {
                 "the members' queue orders conflict: one is newest-first, and another is oldest-first or fair"
             ));
         }
-        let options = options.with("queue.fair", fair);
-        Limit::new(
-            Role::Chain,
-            if newest_first { options.with("queue.order", "newest-first") } else { options },
-        )
+        let agreed = match (fair, newest_first) {
+            (true, _) => Options::new().with("queue.fair", true),
+            (_, true) => Options::new().with("queue.order", "newest-first"),
+            _ => Options::new(),
+        };
+        Limit::new(Role::Chain, options.merged_with(&agreed))
     }
 
     pub(super) fn register(&mut self, limits: Vec<u32>, member_count: usize, own_from: usize) -> LimiterId {
@@ -281,4 +287,8 @@ impl Engine {
             ..Chain::default()
         }))
     }
+}
+
+pub(super) fn too_many_limits() -> crate::Error {
+    error!(InvalidOption, "the chain is too large: the most is {MAX_LIMITS} members and nested chains")
 }

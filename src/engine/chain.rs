@@ -20,6 +20,10 @@ pub(crate) struct Chain {
     pub own_from: usize,
     /// In a dual bucket or a preset, the option that sets each member's limit.
     pub bucket_units: Box<[&'static str]>,
+    #[cfg(feature = "json")]
+    pub nested: Box<[super::definitions::Nested]>,
+    #[cfg(feature = "json")]
+    pub former_costs: Option<Box<super::definitions::FormerCosts>>,
     /// Whether it has partitioned or outside members, so that each request has a route of its own.
     pub is_routed: bool,
     /// Whether it has members whose usage is in a store.

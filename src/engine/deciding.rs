@@ -291,7 +291,7 @@ impl Engine {
     }
 
     /// Gives each demand its cost, and its row unless the route has found that.
-    fn fill_in(&self, demands: &mut [Demand], request: &Request) -> Result<()> {
+    pub(super) fn fill_in(&self, demands: &mut [Demand], request: &Request) -> Result<()> {
         for demand in demands {
             let limit = self.limits.live(demand.limit);
             let cost = limit.cost_of(request.cost);
@@ -331,7 +331,13 @@ impl Engine {
     }
 
     /// Gives rows to the absent keys that are about to be charged or waited on.
-    fn add_keys(&mut self, demands: &mut [Demand], key: Key, to_wait: bool, now: Nanos) -> Result<()> {
+    pub(super) fn add_keys(
+        &mut self,
+        demands: &mut [Demand],
+        key: Key,
+        to_wait: bool,
+        now: Nanos,
+    ) -> Result<()> {
         self.add_keys_where(demands, key, now, |limit, demand| {
             limit.is_stored() || (demand.applies && (to_wait || (demand.cost > 0 && limit.is_metered())))
         })

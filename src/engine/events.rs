@@ -190,6 +190,12 @@ impl Engine {
         self.emit((member, MEMBER_WATCHERS), kind, value, None);
     }
 
+    /// Tells the limiters whose name and queue this limit has.
+    #[cfg(feature = "json")]
+    pub(super) fn announce_to_own(&mut self, home: u32, kind: EventKind, value: u64) {
+        self.emit((home, HOME_WATCHERS), kind, value, None);
+    }
+
     #[inline(never)]
     fn emit(&mut self, (limit, line): (u32, u64), kind: EventKind, value: u64, reason: Option<Reason>) {
         for watcher in self.limits[limit].watchers.of(line) {

@@ -104,6 +104,10 @@ impl Engine {
 
     /// The lease of a ticket that has its answer, once.
     pub fn collect(&mut self, ticket: &mut Ticket) -> Option<Lease> {
+        #[cfg(feature = "json")]
+        if let Some(shares) = self.moved_shares(ticket.id) {
+            ticket.shares = shares;
+        }
         let answer = self.take_answer(ticket.id)?.clone();
         Some(self.lease(answer, ticket.limiter, mem::take(&mut ticket.shares)))
     }

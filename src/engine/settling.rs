@@ -94,6 +94,10 @@ impl Engine {
             let Ok(chain) = self.chain_of(id) else {
                 return if let Cost::Permits(permits) = cost { check_size(permits) } else { Ok(()) };
             };
+            #[cfg(feature = "json")]
+            if let Some(former) = chain.former_costs.as_ref().filter(|_| partitions.is_empty()) {
+                return self.check_former_cost(chain, former, cost);
+            }
             if partitions.is_empty() {
                 return chain.check_cost(&self.limits, cost);
             }

@@ -25,6 +25,11 @@ impl Pauses {
         self.by_row.head(row.into()).map_or(0, |pause| pause.turn)
     }
 
+    #[cfg(feature = "json")]
+    pub fn paused_rows(&self, now: Nanos) -> impl Iterator<Item = Row> {
+        self.by_row.iter().filter(move |pause| pause.turn > now).map(|pause| pause.line as Row)
+    }
+
     #[inline(always)]
     pub fn none_at(&self, now: Nanos) -> bool {
         self.all_until <= now && self.by_row.is_empty() && self.rations.is_empty()

@@ -63,6 +63,21 @@ impl Limit {
         Ok(Reconfiguration { definition, meter: Some(meter) })
     }
 
+    /// The change to another definition that counts alike, unless that has the same options.
+    #[cfg(feature = "json")]
+    pub fn prepare_to_become(&self, new: &Definition) -> Result<Option<Reconfiguration>> {
+        let [old_options, new_options] = [&self.definition, new].map(Definition::canonical_options);
+        let has_same_role = self.definition.role == new.role;
+        if has_same_role && old_options == new_options {
+            return Ok(None);
+        }
+        let is_number = |(name, _): &(&str, _)| Definition::is_policy_option(name);
+        let retunes =
+            !has_same_role || old_options.iter().filter(is_number).ne(new_options.iter().filter(is_number));
+        let (definition, meter) = Definition::read(new.role, new.options.clone())?;
+        Ok(Some(Reconfiguration { definition, meter: retunes.then_some(meter) }))
+    }
+
     pub fn reconfigure(&mut self, change: Reconfiguration, now: Nanos, serial: u64) {
         let numbers = change.numbers();
         let Reconfiguration { mut definition, mut meter } = change;

@@ -1,4 +1,4 @@
-//! Limiters from JSON.
+//! Building a limiter from JSON.
 
 use paceline::{Engine, ErrorKind, Reason, Request};
 
@@ -97,4 +97,33 @@ fn size_and_nesting_are_limited() {
     let options: Vec<_> = (0..20_000).map(|index| format!("\"{index}\":1")).collect();
     assert!(error_of(&format!("{{{}}}", options.join(","))).contains("64 options"));
     assert!(error_of(&format!("{{\"chain\":[{}]}}", [limit; 257].join(","))).contains("256 members"));
+}
+
+#[test]
+fn a_misspelt_policy_field_is_named() {
+    assert!(
+        error_of(r#"{"chain":[{"polcy":"gcra","limit":1}]}"#).starts_with("chain[0].polcy: a limiter needs")
+    );
+}
+
+#[test]
+fn a_preset_is_found_by_provider_and_tier() {
+    let mut engine = Engine::new();
+    let preset =
+        engine.from_definition(r#"{"policy":"Preset","Provider":"OpenAI","tier":2,"tokens":9}"#).unwrap();
+    let limits: Vec<_> = engine.members(preset).unwrap().iter().map(|member| member.limit).collect();
+    assert_eq!(limits, [5_000, 9]);
+    assert!(error_of(r#"{"policy":"preset"}"#).starts_with("provider: the option \"provider\" is required"));
+    assert!(error_of(r#"{"policy":"preset","provider":"acme"}"#).starts_with("provider: unknown provider"));
+    assert!(error_of(r#"{"policy":"preset","provider":"openai","tier":"9"}"#).starts_with("tier: "));
+}
+
+#[test]
+fn a_need_for_a_zone_reaches_the_host_and_an_unknown_zone_has_its_path() {
+    let json = r#"{"chain":[{"policy":"fixed-window","limit":1,"per":"1d","timeZone":"Asia/Kabul"}]}"#;
+    let mut engine = Engine::new();
+    assert_eq!(engine.from_definition(json).unwrap_err().zone_need().unwrap().name, "Asia/Kabul");
+    assert!(engine.with_zones(&mut |_, _| Some(16_200), |engine| engine.from_definition(json)).is_ok());
+    let unknown = Engine::new().with_zones(&mut |_, _| None, |engine| engine.from_definition(json));
+    assert_eq!(unknown.unwrap_err().option(), Some("chain[0].timeZone"));
 }

@@ -5,4 +5,6 @@ mod outages;
 mod pacing;
 mod parity;
 mod simulation;
+#[cfg(feature = "json")]
+mod updates;
 mod world;

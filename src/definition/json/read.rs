@@ -45,6 +45,11 @@ impl Node {
         locate(&self.path, error)
     }
 
+    /// An error about this limiter as a whole, with its path in front.
+    pub fn refuse(&self, error: &Error) -> Error {
+        at(&self.path, error)
+    }
+
     fn read(path: String, json: Json) -> Result<Self> {
         let Json::Object(fields) = json else {
             return Err(refuse(&path, "a limiter must be an object with \"policy\" or \"chain\""));

@@ -2,6 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 
+use super::Nested;
 use crate::answer::Reason;
 use crate::definition::Role;
 use crate::definition::json::{MAX_BYTES, MAX_DEPTH, Node, Shape};
@@ -42,12 +43,17 @@ impl Engine {
     }
 
     fn node_of(&self, chain: &Chain) -> Node {
-        let mut nodes: Vec<_> = chain.members().iter().map(|&it| member_node(&self.limits[it])).collect();
-        if chain.own_from == 0 {
-            return nodes.remove(0);
+        let member = |(at, &limit): (usize, &u32)| (at, member_node(&self.limits[limit]));
+        // Each with the place of its first member. A chain gathers those in its range.
+        let mut nodes: Vec<_> = chain.members().iter().enumerate().map(member).collect();
+        for Nested { home, members, bucket_units } in self.chains_in(chain) {
+            let [from, to] =
+                [members.start, members.end].map(|place| nodes.partition_point(|it| it.0 < place));
+            let inner = nodes.drain(from..to).map(|(_, node)| node).collect();
+            let node = Node::chain(inner, self.limits[home].definition.canonical_options());
+            nodes.insert(from, (members.start, node.as_buckets(&bucket_units).unwrap_or(node)));
         }
-        let node = Node::chain(nodes, self.limits[chain.home()].definition.canonical_options());
-        node.as_buckets(&chain.bucket_units).unwrap_or(node)
+        nodes.remove(0).1
     }
 }
 

@@ -1,13 +1,23 @@
 //! A limiter as JSON: building one, describing one, and changing one to match.
 
+mod carrying;
 mod describing;
+mod former_costs;
+mod matching;
+mod nesting;
+mod updating;
 
 use alloc::{string::String, vec::Vec};
 
-use super::building::MAX_LIMITS;
+pub(super) use former_costs::FormerCosts;
+pub(super) use matching::{Match, Matches};
+pub(super) use nesting::Nested;
+
+use super::building::{MAX_LIMITS, too_many_limits};
 use super::{Engine, LimiterId};
 use crate::definition::json::{Node, Shape};
 use crate::error::{Result, error};
+use crate::options::Options;
 use crate::store::SharedDefinition;
 use crate::units::Nanos;
 
@@ -28,14 +38,7 @@ impl Engine {
     /// assert!(engine.from_definition(&json.replace("limt", "limit")).is_ok());
     /// ```
     pub fn from_definition(&mut self, json: &str) -> Result<LimiterId> {
-        let node = Node::parse(json)?;
-        if node.size() > MAX_LIMITS + 1 {
-            return Err(error!(
-                InvalidOption,
-                "the chain is too large: the most is {MAX_LIMITS} members and nested chains"
-            ));
-        }
-        self.build_node(&node)
+        self.build_definition(json, None)
     }
 
     /// The JSON from which [`from_definition`](Self::from_definition) builds this limiter as it now is, without its
@@ -63,34 +66,68 @@ impl Engine {
     /// The limiter keeps its id, and a shared one its [`store_member`](Self::store_member). Its name and
     /// [`members`](Self::members) may change, so a host reads again what it has cached of them, and only then polls:
     /// a waiter's answer has a reading for each new member. Chains that were built from the limiter keep their members.
-    pub fn update(&mut self, limiter: LimiterId, json: &str, _now: Nanos) -> Result<()> {
-        self.chain_of(limiter)?;
-        Node::parse(json)?;
-        Err(error!(InvalidRequest, "update is not available yet"))
+    pub fn update(&mut self, limiter: LimiterId, json: &str, now: Nanos) -> Result<()> {
+        let now = self.held_time(self.chain_of(limiter)?, now);
+        let draft = self.draft(limiter, json)?;
+        let applied = self.prepare_update(limiter, draft, now).map(|update| self.apply_update(update, now));
+        self.close(draft, now);
+        applied
     }
 
     /// A shared limiter's definition for its store, as it would be after [`update`](Self::update) with this JSON.
     /// A host has its store check that first.
     #[doc(hidden)]
     pub fn shared_definition_from(&mut self, limiter: LimiterId, json: &str) -> Result<SharedDefinition> {
-        self.update(limiter, json, 0)?;
-        self.shared_definition(limiter, &Default::default())
+        let draft = self.draft(limiter, json)?;
+        let definition = self.shared_definition(draft, &Options::new());
+        self.close(draft, 0);
+        definition
     }
 
-    fn build_node(&mut self, node: &Node) -> Result<LimiterId> {
-        let nodes = match &node.shape {
-            Shape::Limit(kind) => {
-                return self.create(*kind, node.options.clone()).map_err(|it| node.locate(&it));
-            }
-            Shape::Preset(preset) => return preset.build(self, &node.options).map_err(|it| node.locate(&it)),
-            Shape::Chain(nodes) => nodes,
+    /// Builds what a limiter is to become, shared if that is.
+    fn draft(&mut self, limiter: LimiterId, json: &str) -> Result<LimiterId> {
+        let (chain, link) = (self.chain_of(limiter)?, self.own_link(limiter)?);
+        self.check_is_data(chain)?;
+        let obstacle = match () {
+            () if chain.is_stored_member => "is one member of a shared limiter; update the whole of that",
+            () if chain.has_links && link.is_none() => "has a shared member; update that one by itself",
+            () if chain.partition.is_some() => "is a partition",
+            () => "",
         };
+        if !obstacle.is_empty() {
+            return Err(error!(InvalidRequest, "the limiter cannot be updated, as it {obstacle}"));
+        }
+        let local = self.build_definition(json, link)?;
+        let Some(link) = link else { return Ok(local) };
+        let shared = self.distributed_like(local, link);
+        self.close(local, 0);
+        shared
+    }
+
+    /// With a link, each member must be one that it can share.
+    fn build_definition(&mut self, json: &str, link: Option<u32>) -> Result<LimiterId> {
+        let node = Node::parse(json)?;
+        if node.size() > MAX_LIMITS + 1 {
+            return Err(too_many_limits());
+        }
+        self.build_node(&node, link)
+    }
+
+    fn build_node(&mut self, node: &Node, link: Option<u32>) -> Result<LimiterId> {
         let mut members = Vec::new();
-        let built = nodes
-            .iter()
-            .try_for_each(|member| self.build_node(member).map(|member| members.push(member)))
-            .and_then(|()| self.chain(&members, node.options.clone()).map_err(|it| node.locate(&it)));
+        let built = match &node.shape {
+            Shape::Limit(kind) => self.create(*kind, node.options.clone()).map_err(|it| node.locate(&it)),
+            Shape::Preset(preset) => preset.build(self, &node.options).map_err(|it| node.locate(&it)),
+            Shape::Chain(nodes) => nodes
+                .iter()
+                .try_for_each(|member| self.build_node(member, link).map(|member| members.push(member)))
+                .and_then(|()| self.chain(&members, node.options.clone()).map_err(|it| node.locate(&it))),
+        };
         members.into_iter().for_each(|member| self.close(member, 0));
-        built
+        let built = built?;
+        let (Some(link), []) = (link, node.members()) else { return Ok(built) };
+        let shared = self.distributed_like(built, link);
+        self.close(*shared.as_ref().unwrap_or(&built), 0);
+        shared.map(|_| built).map_err(|error| node.refuse(&error))
     }
 }

@@ -63,6 +63,9 @@ impl Engine {
             later: None,
             demands: demands.to_vec(),
             plan: request.plan.cloned(),
+            #[cfg(feature = "json")]
+            asked: self.note_asked(request, demands),
+            keeps_limits: false,
             held_by: 0,
             is_queued: false,
             arrival: rank,

@@ -144,6 +144,9 @@ impl Engine {
         for demand in &demands {
             self.limits[demand.limit].unpin(demand.row);
             self.note_dependent(index, demand, Lines::remove);
+            if self.waiters[index].keeps_limits {
+                self.let_go(demand.limit);
+            }
         }
     }
 }

@@ -4,9 +4,13 @@
 //! stays in it until it is granted. It is looked at again only when it comes to the head of a line,
 //! when that row gains permits, or when its timer is due. So nothing scans the queue.
 
+#[cfg(feature = "json")]
+mod asked;
 mod claims;
 mod joining;
 mod leaving;
+#[cfg(feature = "json")]
+mod moving;
 mod waiter;
 mod waking;
 

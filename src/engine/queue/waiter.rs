@@ -26,6 +26,10 @@ pub(crate) struct Waiter {
     /// What it needs of each member. Its keys are pinned until its answer is collected.
     pub demands: Vec<Demand>,
     pub plan: Option<Plan>,
+    #[cfg(feature = "json")]
+    pub asked: super::asked::Asked,
+    /// Whether it is a user of its limits, since an update came between its answer and the collection of that.
+    pub keeps_limits: bool,
     /// Which of the demands holds it up, and so counts it.
     pub held_by: usize,
     /// False while it has only been put to outside members, and nothing has made it wait.

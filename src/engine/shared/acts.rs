@@ -38,9 +38,15 @@ impl Engine {
     pub fn act_on_store(&mut self, grant: &StoreGrant, shares: &[Share], act: StoreAct, now: Nanos) {
         let Some(link) = self.link_of(grant.member) else { return };
         let find = |&member: &u32| shares.iter().find(|share| share.member() == self.member_id(member));
-        let Some(shares) = self.links[link].members.iter().map(find).collect::<Option<Vec<_>>>() else {
+        let found: Vec<_> = self.links[link].members.iter().map(find).collect();
+        if found.iter().all(Option::is_none) {
             return;
-        };
+        }
+        // A lease has no share in a member that an update has added since.
+        let absent: Vec<_> =
+            self.links[link].members.iter().map(|&it| Share::blank(self.member_id(it)).skipped()).collect();
+        let shares: Vec<_> =
+            found.iter().zip(&absent).map(|(share, absent)| share.unwrap_or(absent)).collect();
         let limit = |share: &Share| &self.limits[share.member().0.index];
         let charged: Vec<_> =
             shares.iter().map(|it| Some(if it.is_skipped() { 0 } else { it.charged() })).collect();
@@ -71,8 +77,9 @@ impl Engine {
                 Action::Settle { grant: token, charged, real }
             }
         };
-        let key = |share: &&Share| Some(self.store_key(link, share.member().0.index, share.key()));
-        let operation = Operation::new(action, shares.iter().map(key).collect());
+        let key =
+            |share: &Option<&Share>| share.map(|it| self.store_key(link, it.member().0.index, it.key()));
+        let operation = Operation::new(action, found.iter().map(key).collect());
         for (at, share) in shares.into_iter().enumerate() {
             if let StoreAct::Renew(serial) = act
                 && let Some((limit, _, stamp)) = self.locate(share, now)

@@ -27,8 +27,17 @@ impl Engine {
     /// Builds a limiter with the definition of `source`, whose usage is in a store of so many `shards`. Its options
     /// are `name`, `timeout`, `onError`, `localShare`, `readableKeys`, `rememberDenials` and `batch`.
     pub fn distributed(&mut self, source: LimiterId, options: &Options, shards: u32) -> Result<LimiterId> {
+        self.share_with(source, Sharing::read(options)?, shards)
+    }
+
+    pub(super) fn share_with(
+        &mut self,
+        source: LimiterId,
+        options: Sharing,
+        store_shards: u32,
+    ) -> Result<LimiterId> {
         self.check_memory()?;
-        let (chain, options) = (self.chain_of(source)?, Sharing::read(options)?);
+        let chain = self.chain_of(source)?;
         if chain.is_routed || chain.has_links {
             return Err(error!(
                 InvalidOption,
@@ -68,7 +77,7 @@ impl Engine {
         let mut insert =
             |limits: Vec<Limit>| limits.into_iter().map(|it| self.limits.insert(it).index).collect();
         let (limits, copies): (Vec<u32>, _) = (insert(limits), insert(copies));
-        let shards = if definition.is_split_by_key() { shards.clamp(1, MAX_SHARDS) } else { 1 };
+        let shards = if definition.is_split_by_key() { store_shards.clamp(1, MAX_SHARDS) } else { 1 };
         let own_from = limits.len() - 1;
         let link = self.links.insert(Link {
             definition: Arc::new(definition),
@@ -77,6 +86,9 @@ impl Engine {
             members: limits[..member_count].to_vec(),
             copies,
             is_lone,
+            layout: 0,
+            #[cfg(feature = "json")]
+            store_shards,
             shards: vec![Shard::default(); shards as usize],
             any_paused_until: 0,
             round_trip: None,
@@ -89,6 +101,8 @@ impl Engine {
         }
         let shared = self.register(limits, member_count, own_from);
         self.chains[shared.0.index].bucket_units = units;
+        #[cfg(feature = "json")]
+        self.copy_nesting(source, shared);
         Ok(shared)
     }
 
@@ -99,6 +113,8 @@ impl Engine {
         let units = chain.bucket_units.clone();
         let alias = self.register(chain.limits.clone(), chain.member_count, chain.own_from);
         self.chains[alias.0.index].bucket_units = units;
+        #[cfg(feature = "json")]
+        self.copy_nesting(limiter, alias);
         Ok(alias)
     }
 

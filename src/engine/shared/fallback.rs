@@ -14,7 +14,9 @@ use crate::limit::{Demand, Limit, Rank, Scope, Stage, charge_chain};
 use crate::options::{Options, scale};
 use crate::plan::MemberPlan;
 use crate::policy::{Kind, Stamp};
-use crate::store::{Action, Operation, Rule, SharedDefinition, SharedLimit, StoreReading, StoreReply};
+use crate::store::{
+    Action, Operation, Rule, SharedDefinition, SharedLimit, StoreKey, StoreReading, StoreReply,
+};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MILLISECOND, NEVER, Nanos, SECOND};
 
@@ -124,7 +126,7 @@ impl Engine {
         self.links[link].options.on_error == OnError::Allow
     }
 
-    pub(super) fn available_without_store(&self, link: u32, operation: &Operation, now: Nanos) -> u64 {
+    pub(super) fn available_without_store(&self, link: u32, keys: &[Option<StoreKey>], now: Nanos) -> u64 {
         let link = &self.links[link];
         let left = |(at, key): (usize, &Option<_>)| {
             let (member, key) = (&self.limits[link.members[at]], key.as_ref().map(local_key));
@@ -140,7 +142,7 @@ impl Engine {
                 OnError::Wait | OnError::Deny => 0,
             }
         };
-        operation.keys.iter().enumerate().map(left).min().unwrap_or(0)
+        keys.iter().enumerate().map(left).min().unwrap_or(0)
     }
 
     /// Has the local copy answer as a store would.

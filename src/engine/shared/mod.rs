@@ -26,6 +26,8 @@ mod readiness;
 mod replies;
 mod sending;
 mod spacing;
+#[cfg(feature = "json")]
+mod updating;
 
 use alloc::{sync::Arc, vec::Vec};
 
@@ -57,6 +59,8 @@ pub struct StoreCall {
     pub operation: Operation,
     /// How long the store has to answer.
     pub timeout: Nanos,
+    /// That of its link when it was made.
+    layout: u32,
     sent_at: Nanos,
     purpose: Purpose,
     /// Whether it is a release that has failed once.
@@ -86,6 +90,11 @@ pub(crate) struct Link {
     copies: Vec<u32>,
     /// Whether it was made from a lone limiter, whose options are then its one member's.
     is_lone: bool,
+    /// How often an update has changed which members it has, or their order.
+    layout: u32,
+    /// How many shards the store has. It uses one unless the definition is split by key.
+    #[cfg(feature = "json")]
+    store_shards: u32,
     shards: Vec<Shard>,
     /// No shard is known to be paused after this.
     any_paused_until: Nanos,
@@ -135,6 +144,7 @@ impl Engine {
             definition,
             operation,
             timeout: options.timeout,
+            layout: self.links[link].layout,
             sent_at: 0,
             purpose,
             is_repeat: false,
@@ -144,6 +154,11 @@ impl Engine {
     /// The link of a call or a grant, unless its limiter has been freed.
     fn link_of(&self, member: MemberId) -> Option<u32> {
         self.limits.get(member.0)?.link
+    }
+
+    /// Whether a call was made for other members than its link now has, so that its lists do not line up with those.
+    fn is_outdated(&self, call: &StoreCall) -> bool {
+        self.link_of(call.member).is_some_and(|link| self.links[link].layout != call.layout)
     }
 
     /// A member's place in its link's definition.

@@ -2,6 +2,7 @@
 
 use alloc::{borrow::Cow, boxed::Box, sync::Arc, vec::Vec};
 
+use super::StoreCall;
 use crate::calendar::span_around;
 use crate::engine::overrides::{OverridePart, join};
 use crate::engine::{Engine, LimiterId, Override};
@@ -122,9 +123,17 @@ impl Engine {
         self.tell_store(link, Operation { action, keys: self.keys_of_targets(link, targets), plans });
     }
 
-    pub(super) fn overrides_heard(&self, link: u32, overrides: Vec<StoreOverride>) -> Vec<Override> {
+    pub(super) fn overrides_heard(
+        &self,
+        link: u32,
+        call: &StoreCall,
+        overrides: Vec<StoreOverride>,
+    ) -> Vec<Override> {
         let part = |StoreOverride { at, key, plan, left }| {
-            Some(OverridePart::new(&self.limits[*self.links[link].members.get(at)?], key, plan, left))
+            // An update may have moved the member since the call was made.
+            let (id, link) = (&call.definition.limits.get(at)?.id, &self.links[link]);
+            let at = link.definition.limits.iter().position(|limit| limit.id == *id)?;
+            Some(OverridePart::new(&self.limits[link.members[at]], key, plan, left))
         };
         join(overrides.into_iter().filter_map(part).collect())
     }

@@ -49,6 +49,10 @@ impl Engine {
             self.note_reply(link, &call, &reply, now);
         }
         match (call.purpose, self.waiter_of(&call)) {
+            #[cfg(feature = "json")]
+            (_, Some((index, _))) if self.is_outdated(&call) => {
+                self.take_outdated_reply(index, call, reply, now)
+            }
             (_, Some((index, link))) => self.with_demands(index, |engine, demands| {
                 let now = engine.resume_plan(index, demands, now);
                 engine.stop_sending(index, demands);
@@ -96,10 +100,15 @@ impl Engine {
                 self.end_batch(batch.index, true)
             }
             (Purpose::Other, _) => {
-                if error.kind.can_pass() {
+                // Slots that an outdated call would have released expire.
+                if error.kind.can_pass() && !self.is_outdated(call) {
                     self.keep_release(link, call);
                 }
-                heard.available = self.available_without_store(link, &call.operation, now);
+                let mut keys = call.operation.keys.clone();
+                if self.is_outdated(call) {
+                    keys = alloc::vec![None; self.links[link].members.len()];
+                }
+                heard.available = self.available_without_store(link, &keys, now);
                 return heard;
             }
             _ => {}
@@ -178,7 +187,7 @@ impl Engine {
     }
 
     /// Lets a request whose cost seemed too large go on, if the store has told of an override that has room for it.
-    fn ask_again_if_possible(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+    pub(super) fn ask_again_if_possible(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         match self.bottleneck(demands, self.waiters[index].rank, now) {
             Some(found) if found.reason == Reason::Impossible => self.deny_as_impossible(index, demands, now),
             bottleneck => {
@@ -217,7 +226,9 @@ impl Engine {
     }
 
     fn take_other_reply(&mut self, link: Option<u32>, call: &StoreCall, reply: StoreReply) -> Heard {
-        link.into_iter().for_each(|link| self.note_change(link, &call.operation, true));
+        if let Some(link) = link.filter(|_| !self.is_outdated(call)) {
+            self.note_change(link, &call.operation, true);
+        }
         let left = |(at, limit): (usize, &SharedLimit)| {
             reply.readings.get(at).copied().flatten().map_or(limit.capacity(), |reading| reading.remaining)
         };
@@ -228,7 +239,8 @@ impl Engine {
             Action::Adjust { delta: delta @ ..=0 } => Some(delta),
             _ => reply.given.map(|given| given as i64),
         };
-        let overrides = link.map(|link| self.overrides_heard(link, reply.overrides)).unwrap_or_default();
+        let overrides =
+            link.map(|link| self.overrides_heard(link, call, reply.overrides)).unwrap_or_default();
         Heard { error: None, grant: reply.grant, available, keys: reply.keys, given, overrides }
     }
 }

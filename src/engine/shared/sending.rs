@@ -227,7 +227,7 @@ impl Engine {
         StoreGrant { member: self.member_id(self.links[link].gate), token }
     }
 
-    fn return_grants(&mut self, index: u32, demands: &[Demand], now: Nanos) {
+    pub(super) fn return_grants(&mut self, index: u32, demands: &[Demand], now: Nanos) {
         (self.sending(index).turn_at, self.sending(index).needs_spacing) = (0, false);
         for (link, token) in mem::take(&mut self.sending(index).passed) {
             let grant = token.map(|token| self.store_grant(link, token));
@@ -244,7 +244,7 @@ impl Engine {
     }
 
     /// Counts a waiter's permits as being with the store, or stops doing so and lets the next waiter go.
-    fn count_as_asking(&mut self, index: u32, demands: &[Demand], link: u32, is_asking: bool) {
+    pub(super) fn count_as_asking(&mut self, index: u32, demands: &[Demand], link: u32, is_asking: bool) {
         for demand in demands {
             let limit = &mut self.limits[demand.limit];
             if limit.link != Some(link) {
