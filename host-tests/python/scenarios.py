@@ -202,7 +202,8 @@ class Run:
                 raise
             # Python itself names a missing or unknown keyword argument, in single quotes and with no code.
             assert getattr(error, "code", step["error"]["code"]) == step["error"]["code"], step
-            assert step["error"]["names"] in str(error).replace("'", '"'), step
+            message, names = str(error).replace("'", '"'), step["error"]["names"]
+            assert names in message or snake(names) in message, f"{step} gave {error}"
             return
         assert "error" not in step, f"{step} gave {result}"
         if step["do"] == "attempt":
