@@ -10,7 +10,6 @@ use crate::error::{Error, Result, error};
 use crate::units::{Nanos, Stamp, time_until};
 
 const MAGIC: &[u8] = b"PACE";
-/// Version 2 adds plans. A limiter that has none is saved in version 1, which earlier releases read too.
 const VERSION: u8 = 2;
 const CHECKSUM_BYTES: usize = 8;
 
@@ -28,17 +27,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn new() -> Self {
-        Self::for_snapshot(false)
-    }
-
-    pub fn for_snapshot(has_plans: bool) -> Self {
-        let version = if has_plans { VERSION } else { 1 };
-        Self { bytes: [MAGIC, &[version]].concat(), last_serial: None, is_cut_short: false }
-    }
-
-    /// Of a snapshot.
-    pub fn has_plans(&self) -> bool {
-        self.bytes[MAGIC.len()] == VERSION
+        Self { bytes: [MAGIC, &[VERSION]].concat(), last_serial: None, is_cut_short: false }
     }
 
     pub fn naming_grants(header: &[u8], last_serial: u64) -> Self {
@@ -121,7 +110,7 @@ impl Writer {
         Reader {
             bytes: &self.bytes[MAGIC.len() + 1..],
             names_grants: false,
-            has_plans: false,
+            is_version_1: false,
             memory_needed: None,
         }
     }
@@ -137,7 +126,7 @@ pub(crate) struct Reader<'a> {
     /// What is left.
     bytes: &'a [u8],
     names_grants: bool,
-    has_plans: bool,
+    is_version_1: bool,
     /// In a trial, the memory that restoring all that was read would take.
     memory_needed: Option<usize>,
 }
@@ -156,8 +145,8 @@ impl<'a> Reader<'a> {
                 "the snapshot has format version {version}, newer than the version {VERSION} that this release reads"
             ));
         }
-        let has_plans = after_magic.first() == Some(&VERSION);
-        Ok(Self { has_plans, ..Self::checked(bytes, MAGIC.len() + 1, false)? })
+        let is_version_1 = after_magic.first() != Some(&VERSION);
+        Ok(Self { is_version_1, ..Self::checked(bytes, MAGIC.len() + 1, false)? })
     }
 
     /// Checks the checksum, and skips the header.
@@ -169,14 +158,14 @@ impl<'a> Reader<'a> {
         Ok(Self {
             bytes: body.get(header_bytes..).ok_or_else(damaged)?,
             names_grants,
-            has_plans: false,
+            is_version_1: false,
             memory_needed: None,
         })
     }
 
     /// Reads what [`Writer::into_bytes`] gave.
     pub fn naming_grants(bytes: &'a [u8]) -> Self {
-        Self { bytes, names_grants: true, has_plans: false, memory_needed: None }
+        Self { bytes, names_grants: true, is_version_1: false, memory_needed: None }
     }
 
     /// A reader of the same bytes whose `finish` also checks that there is memory to restore them.
@@ -184,8 +173,9 @@ impl<'a> Reader<'a> {
         Self { memory_needed: Some(0), ..*self }
     }
 
-    pub fn has_plans(&self) -> bool {
-        self.has_plans
+    /// Whether it is a snapshot from before plans.
+    pub fn is_version_1(&self) -> bool {
+        self.is_version_1
     }
 
     pub fn will_need(&mut self, bytes: usize) {

@@ -15,7 +15,7 @@ impl Engine {
     pub fn snapshot(&self, limiter: LimiterId, now: Nanos, wall: Nanos) -> Result<Vec<u8>> {
         let chain = self.chain_of(limiter)?;
         let (held, (member_count, limits)) = (self.held_time(chain, now), self.saved_limits(chain)?);
-        let mut out = Writer::for_snapshot(limits.iter().any(|&limit| self.limits[limit].is_planned()));
+        let mut out = Writer::new();
         out.number(anchor(held, wall));
         out.number(member_count as u64);
         out.number(limits.len() as u64);

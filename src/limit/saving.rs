@@ -4,11 +4,12 @@ use alloc::{format, string::String, vec::Vec};
 
 use super::Limit;
 use crate::codec::{Reader, Writer, damaged};
+use crate::definition::Definition;
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, MAX_STORED_BYTES, Row, Seed};
-use crate::plan::MemberPlan;
+use crate::plan::{MemberPlan, Numbers};
 use crate::policy::Stamp;
-use crate::units::Nanos;
+use crate::units::{MAX_COUNT, Nanos};
 
 impl Limit {
     pub fn save(&self, now: Nanos, out: &mut Writer) {
@@ -16,9 +17,8 @@ impl Limit {
             out.text(&value);
         }
         out.instant(self.pauses.all_until, now);
-        if out.has_plans() {
-            out.number(self.is_planned().into());
-        }
+        out.number(self.profile.limit);
+        out.number(self.is_planned().into());
         let is_kept = |row| self.meter.planned().is_some_and(|planned| planned.kept_until(row).1 > now);
         let live = || self.rows().filter(|&row| !self.is_keyed() || !self.is_fresh(row, now) || is_kept(row));
         out.number(live().count() as u64);
@@ -116,7 +116,15 @@ impl Limit {
         if seed.is_some() {
             self.pauses.all_until = paused_until;
         }
-        let was_planned = input.has_plans() && input.number()? == 1;
+        let (saved_limit, was_planned) =
+            if input.is_version_1() { (0, false) } else { (input.number()?, input.number()? == 1) };
+        // A bucket with a lower limit than it was saved under takes over its debts as `reconfigure` would.
+        let is_slower = self.profile.rule == "token-bucket"
+            && (self.profile.limit + 1..=MAX_COUNT).contains(&saved_limit);
+        let own = self.meter.numbers().filter(|_| is_slower && seed.is_some());
+        if let Some(own) = &own {
+            self.meter.set_numbers(&Numbers { limit: saved_limit, ..own.clone() });
+        }
         for _ in 0..input.number()? {
             let (key, paused_until) = (input.text()?, input.instant(then.now)?);
             if key.len() > MAX_STORED_BYTES {
@@ -134,6 +142,10 @@ impl Limit {
                 self.pauses.pause_key(row, paused_until);
             }
             self.load_state(row, was_planned, then, input)?;
+        }
+        if own.is_some() {
+            let (_, bucket) = Definition::read(self.definition.role, self.definition.options.clone())?;
+            self.retune(bucket, Stamp { now: self.policy_time(then.now), ..then });
         }
         Ok(())
     }

@@ -130,6 +130,16 @@ fn a_key_that_always_picks_the_window_that_ends_soonest_gets_one_quota_a_day() {
 }
 
 #[test]
+fn a_snapshot_carries_a_debt_into_a_slower_bucket() {
+    let mut fast = Subject::new("token-bucket limit=86400 per=1d");
+    assert!(fast.attempt(500, None).is_granted());
+    let snapshot = fast.call(|engine, id, now| engine.snapshot(id, now, now));
+    let mut slow = Subject { now: fast.now + 100 * SECOND, ..Subject::new("token-bucket limit=10 per=1d") };
+    slow.call(|engine, id, now| engine.restore(id, &snapshot, now, now));
+    assert_eq!(slow.attempt(1, None).retry_after, Some(391 * SECOND));
+}
+
+#[test]
 fn reconfigure_carries_a_debt_too_and_then_goes_back_to_the_fast_path() {
     let mut subject = Subject::new("token-bucket limit=1000 per=1000s");
     assert!(subject.attempt(500, None).is_granted());

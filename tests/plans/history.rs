@@ -39,7 +39,7 @@ pub struct Subject {
     pub engine: Engine,
     pub id: LimiterId,
     pub now: u64,
-    built_from: String,
+    pub built_from: String,
 }
 
 impl Subject {

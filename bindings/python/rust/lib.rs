@@ -45,7 +45,9 @@ mod _native {
     use super::{
         control::Control,
         handle::Handle,
-        http::{ClientKeys, check_plan, ip_key, parse_rate_headers, parse_retry_after, rate_limit_headers, tiers},
+        http::{
+            ClientKeys, check_plan, ip_key, parse_rate_headers, parse_retry_after, rate_limit_headers, tiers,
+        },
         lease::Lease,
         owner::thread_number,
         pending::PendingLease,
