@@ -195,3 +195,16 @@ test("a slower bucket does not refill at the rate of a faster one that takes tur
   rig.clock.advance("10s");
   assert.equal((await fast.attempt(1000)).resetMs, 10_000);
 });
+
+test("in a rolling downgrade, the old definition's debt clears at the old rate", async () => {
+  const rig = createRig(client);
+  const share = (limit) => rig.share(tokenBucket({ limit, per: "1d", clock: rig.clock }), DIRECT);
+  const [before, now] = [share(100_000), share(100)];
+  for (const limiter of [before, now, before, now]) await limiter.attempt();
+  assert.equal((await before.attempt(90_000)).granted, true);
+  // At 100 a day it would take 900 days.
+  const { retryAfterMs } = await now.attempt();
+  assert.ok(retryAfterMs > 0.89 * 86_400_000 && retryAfterMs < 0.91 * 86_400_000, `${retryAfterMs}`);
+  rig.clock.advance(retryAfterMs);
+  assert.deepEqual([(await now.attempt()).granted, (await now.attempt()).granted], [true, false]);
+});

@@ -5,7 +5,7 @@ import { readFile } from "node:fs/promises";
 import { after, test } from "node:test";
 import { chain, distributed, ManualClock, slidingLog, tokenBucket } from "paceline";
 import { redisStore } from "paceline/redis";
-import { testAgainstCore } from "./support/differential.js";
+import { testAgainstCore, testPlansAgainstCore } from "./support/differential.js";
 import { startLua } from "./support/lua.js";
 import { START } from "./support/rig.js";
 import { DIRECT, dump, everyRule, load, readFixture, remaining } from "./support/state.js";
@@ -17,12 +17,14 @@ const script = await readFile(new URL(import.meta.resolve("paceline/paceline.lua
 const lua = startLua(script, client);
 after(() => Promise.all([lua.stop(), valkey.stop()]));
 
-testAgainstCore({
+const subject = {
   seeds: 2,
   limits: [7, 1_000_003, 999_999_999_989, 2 ** 49 - 1],
   start: START,
   storeFor: (clock, shards) => redisStore(lua, { clock, shards }),
-});
+};
+testAgainstCore(subject);
+testPlansAgainstCore(subject);
 
 test("both kinds of Lua store the same bytes, from version 1 and in pages too", async () => {
   const outcomes = [];

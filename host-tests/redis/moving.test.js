@@ -7,7 +7,7 @@ import { chain, concurrency, distributed, fixedWindow, ManualClock, slidingLog, 
 import { counter } from "paceline/http";
 import { redisStore } from "paceline/redis";
 import { createCluster } from "redis";
-import { testAgainstCore } from "./support/differential.js";
+import { testAgainstCore, testPlansAgainstCore } from "./support/differential.js";
 import { released } from "./support/released.js";
 import { randomSource, START } from "./support/rig.js";
 import { DIRECT, remaining } from "./support/state.js";
@@ -49,10 +49,11 @@ const count = (leases, field) => leases.filter((lease) => lease[field]).length;
 // Every call of each history is made in a slot that is moving, and whose keys move now and then.
 const moves = new Map();
 const random = randomSource(1);
-testAgainstCore({
+const subject = {
   seeds: 1,
   limits: [3, 20, 7000],
   start: START,
+  canScan: false,
   storeFor(clock) {
     const store = redisStore(io, { clock, shards: 1 });
     async function run(definition, operation) {
@@ -67,7 +68,9 @@ testAgainstCore({
     }
     return { ...store, run };
   },
-});
+};
+testAgainstCore(subject);
+testPlansAgainstCore(subject);
 
 for (const [library, client] of Object.entries({ ioredis: io, "node-redis": nodeRedis })) {
   test(`with ${library}, racing processes admit exactly the limit while a move is stalled`, async () => {
@@ -123,8 +126,8 @@ test("keys of version 1 and counters count while their slot moves", async () => 
 
   const store = redisStore(io, { clock, shards: 1 });
   const limits = chain([
-    fixedWindow({ ...rate, clock }),
-    slidingLog({ ...rate, clock }),
+    fixedWindow({ ...rate, name: "window", clock }),
+    slidingLog({ ...rate, name: "log", clock }),
     tokenBucket({ ...rate, clock }),
   ]);
   const shared = distributed(limits, { ...DIRECT, store, name });
@@ -132,6 +135,9 @@ test("keys of version 1 and counters count while their slot moves", async () => 
   assert.deepEqual(remaining(lease), [1, 1, 6]);
   assert.equal((await shared.attempt({ key, cost: 2 })).reason, "limited");
   await lease.settle(2);
+  await shared.override({ log: 20 }, { key });
+  assert.deepEqual(remaining(await shared.peek({ key, cost: 0, plan: { window: 10 } })), [3, 13, 7]);
+  await shared.clearOverride({ key });
   const hits = counter({ store, name });
   assert.deepEqual([await hits.hit(key, "1h"), await hits.hit("u2", "1h"), await hits.hit("u2", "1h")], [2, 1, 2]);
   await finish();

@@ -260,3 +260,34 @@ test("a shorter lifetime does not end the slots of a released process", async ()
   both.advance("2s");
   assert.deepEqual([await left(old), await left(now)], [6, 6]);
 });
+
+test("a plan or an override of the limit goes on counting with a released process", async () => {
+  for (const policy of ["fixedWindow", "slidingLog", "slidingCounter", "tokenBucket"]) {
+    const both = startBoth();
+    const [old, now] = [both.old([policy, { per: "1m" }]), both.now([policy, { per: "1m" }])];
+    await old.attempt({ key, cost: 4 });
+    assert.equal((await now.attempt({ key, plan: { limit: 30 } })).remaining, 25, policy);
+    assert.deepEqual([await left(old), (await now.statistics({ key })).available], [5, 25], policy);
+    await now.override({ limit: 50 }, { key });
+    assert.equal((await now.attempt({ key, cost: 20 })).remaining, 25, policy);
+    assert.equal(await left(old), 0, policy);
+  }
+});
+
+test("a plan with another period starts from a copy, which is not added again", async () => {
+  const both = startBoth();
+  const [old, now] = [both.old(["slidingLog", { per: "1m" }]), both.now(["slidingLog", { per: "1m" }])];
+  await old.attempt({ key, cost: 4 });
+  const counts = [];
+  for (const plan of [{ per: "1h" }, { per: "1h" }, undefined]) counts.push((await now.attempt({ key, plan })).used);
+  assert.deepEqual([counts, await left(old)], [[5, 6, 7], 6]);
+});
+
+test("the debt of a released process's bucket clears at its own rate after a downgrade", async () => {
+  const both = startBoth();
+  await both.old(["tokenBucket", { limit: 1000, per: "1000s" }]).attempt({ key, cost: 900 });
+  const now = both.now(["tokenBucket", { per: "1000s" }]);
+  assert.equal((await now.attempt({ key })).retryAfterMs, 891_000);
+  both.advance("891s");
+  assert.equal((await now.attempt({ key })).granted, true);
+});

@@ -1,7 +1,7 @@
 //! The Redis driver, for `paceline/redis`. Operations and results cross as JSON.
 
 use js_sys::Array;
-use paceline::store::redis::{self, Driver, Finished, RedisOptions};
+use paceline::store::redis::{self, Driver, RedisOptions};
 use paceline::store::{Json, SharedDefinition, StoreReply, ToJson};
 use paceline::{Error, ErrorKind, StoreError, StoreErrorKind};
 use wasm_bindgen::prelude::*;
@@ -15,7 +15,7 @@ pub struct RedisDriver {
     /// By the numbers that JavaScript gave them.
     definitions: Vec<SharedDefinition>,
     /// That of the operation that `nextResult` last named.
-    result: Option<Result<Finished, StoreError>>,
+    result: Option<Result<StoreReply, StoreError>>,
 }
 
 #[wasm_bindgen]
@@ -64,12 +64,6 @@ impl RedisDriver {
         self.core.has_full_command()
     }
 
-    pub fn count(&mut self, id: u32, name: &str, call: &str) -> JsResult<bool> {
-        let operation = Json::read(call, |call| call.at(0).count_operation(call.at(1).at(0)));
-        self.core.count(id.into(), name, operation.ok_or_else(malformed)?);
-        Ok(self.core.has_full_command())
-    }
-
     #[wasm_bindgen(js_name = hasCommand)]
     pub fn has_command(&self) -> bool {
         self.core.has_command()
@@ -106,8 +100,7 @@ impl RedisDriver {
     /// Its reply or its error, as JSON.
     pub fn result(&self) -> String {
         match &self.result {
-            Some(Ok(Finished::Run(reply))) => reply.to_json(),
-            Some(Ok(Finished::Count(reply))) => reply.to_json(),
+            Some(Ok(reply)) => reply.to_json(),
             Some(Err(error)) => error.to_json(),
             None => String::new(),
         }
@@ -116,11 +109,7 @@ impl RedisDriver {
 
 impl RedisDriver {
     pub fn take_reply(&mut self) -> Option<Result<StoreReply, StoreError>> {
-        match self.result.take()? {
-            Ok(Finished::Run(reply)) => Some(Ok(reply)),
-            Ok(Finished::Count(_)) => None,
-            Err(error) => Some(Err(error)),
-        }
+        self.result.take()
     }
 }
 

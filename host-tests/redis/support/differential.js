@@ -3,12 +3,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as paceline from "paceline";
+import { drawPlan, onCalendar, withRefusals } from "./plans.js";
 import { randomSource } from "./rig.js";
 
 const STEPS = 150;
 const DAY = 86_400_000;
 
 const PERIODS = [7, 333.333, 1000, 60_001, 3_600_000, 30 * DAY, 30 * DAY + 1];
+
+const CALENDAR = "fixedWindow on a calendar";
 
 const POLICIES = {
   tokenBucket: ({ pick }, { limit }) => ["tokenBucket", { burst: pick([limit, 2 * limit, Math.ceil(limit / 3)]) }],
@@ -32,13 +35,13 @@ function drawMember(random, limits, policy, per, extra) {
   return { factory, options: { ...common, ...own }, per };
 }
 
-function figures({ status, reason, retryAfterMs, limits }) {
-  return { status, reason, retryAfterMs, limits };
+function figures({ status, reason, retryAfterMs, wouldDeny, limits }) {
+  return { status, reason, retryAfterMs, wouldDeny, limits };
 }
 
 let runs = 0;
 
-async function compare({ start, storeFor }, random, members) {
+async function compare({ start, storeFor, hasPlans, canScan = true }, random, members) {
   const clock = new paceline.ManualClock(start + random.upTo(DAY));
   const build = () => {
     const parts = members.map(({ factory, options }) => Reflect.get(paceline, factory)({ ...options, clock }));
@@ -51,13 +54,17 @@ async function compare({ start, storeFor }, random, members) {
     name: `run ${runs++}`,
     onError: "deny",
     rememberDenials: false,
+    readableKeys: hasPlans,
   });
   shared.on("store-error", ({ error }) => history.push(error.message));
   const history = [JSON.stringify(members)];
   const bys = [...new Set(members.flatMap(({ options }) => options.by ?? []))];
   const periods = new Set(members.map(({ options }) => options.per));
   const leases = [];
+  const rates = new Map();
+  const tiers = hasPlans ? [undefined, ...[1, 2, 3].map(() => drawPlan(random, members))] : [];
   let hint = 1;
+  let tier;
 
   const amount = (member = random.pick(members)) => {
     const { limit } = member.options;
@@ -72,6 +79,16 @@ async function compare({ start, storeFor }, random, members) {
   };
   const drawKey = () =>
     bys.length === 0 ? {} : { key: Object.fromEntries(bys.map((by) => [by, random.pick(["a", "b"])])) };
+  // Most requests keep the plan of the one before.
+  const drawRequest = () => {
+    if (hasPlans && random.next() < 0.3) tier = random.pick(tiers);
+    return { cost: drawCost(), ...drawKey(), ...(tier && { plan: tier }) };
+  };
+  const drawMemberKey = ({ options } = random.pick(members)) => ({
+    member: options.name,
+    ...(options.by && { key: random.pick(["a", "b"]) }),
+  });
+  const drawTarget = (...others) => (hasPlans && random.next() < 0.5 ? drawMemberKey() : random.pick(others));
   const drawHeaders = () => ({
     "ratelimit-limit": 1 + random.upTo(4),
     "ratelimit-remaining": random.pick([0, amount()]),
@@ -104,31 +121,65 @@ async function compare({ start, storeFor }, random, members) {
     if (options.per === undefined) return;
     const args = [random.pick([1, -1]) * amount({ options }), options.by && { key: random.pick(["a", "b"]) }];
     history.push(`adjust ${options.name} ${JSON.stringify(args)}`);
-    core.member(options.name).adjust(...args);
-    await shared.member(options.name).adjust(...args);
+    const given = core.member(options.name).adjust(...args);
+    assert.equal(await shared.member(options.name).adjust(...args), given);
   };
   const reconfigure = async () => {
-    const { options } = random.pick(members);
+    const { options, hasCalendar } = random.pick(members);
     if (options.initial !== undefined) return;
-    const changes = { limit: Math.max(options.limit + random.pick([-1, 1, 5]), 1) };
+    // To a store, a rate that comes back after a raise is a second definition, and it then holds.
+    const { limit = options.limit, wasRaised } = rates.get(options) ?? {};
+    const changes = { limit: Math.max(limit + random.pick(wasRaised ? [1, 5] : [-1, -2, 1, 5]), 1) };
+    rates.set(options, { limit: changes.limit, wasRaised: changes.limit > limit });
+    if (hasPlans && random.next() < 0.4) changes.enforce = random.next() < 0.5;
     // In a store, a period that comes back finds the usage that it left, and a twin's may be found too.
     const per = random.pick(PERIODS);
-    if (options.per && !periods.has(per)) changes.per = per;
+    if (options.per && !hasCalendar && !periods.has(per)) changes.per = per;
     periods.add(changes.per);
     history.push(`reconfigure ${options.name} ${JSON.stringify(changes)}`);
     for (const limiter of [core, shared]) limiter.member(options.name).reconfigure(changes);
     // The store converts a key when it is next asked about it; the core converts all at once.
     for (const key of ["a", "b"]) await ask("attempt", { cost: 0, ...(bys.length > 0 && { key }) });
   };
+  const override = async () => {
+    const expireAfter = random.pick([undefined, Math.ceil(random.pick(members).per * random.pick([0.1, 0.6, 3]))]);
+    // An override is for members with a key, or for those with none.
+    const { by } = random.pick(members).options;
+    const plan = drawPlan(random, members.filter(({ options }) => !options.by === !by));
+    await both("override", plan, { ...(by && drawKey()), expireAfter });
+  };
+  const listOverrides = async () => {
+    const sorted = (list) => list.map((each) => JSON.stringify(each)).sort();
+    const [expected, actual] = await both("overrides");
+    assert.deepEqual(sorted(actual), sorted(expected));
+  };
+  // The store orders grants by its clock, which never stands still outside a test.
+  const reset = (options) => {
+    clock.advance(1);
+    return both("reset", options);
+  };
+  const planSteps = [
+    override,
+    () =>
+      random.pick([
+        () => both("clearOverride", drawKey()),
+        () => both("clearOverride", members.every(({ options }) => options.by) ? drawKey() : {}),
+        () => both("resume", drawKey()),
+        adjust,
+        () => canScan && listOverrides(),
+        () => canScan && reset({ member: random.pick(members).options.name }),
+      ])(),
+  ];
   const steps = [
-    ...Array(10).fill(() => ask("attempt", { cost: drawCost(), ...drawKey() })),
+    ...(hasPlans ? planSteps : []),
+    ...Array(10).fill(() => ask("attempt", drawRequest())),
     ...Array(5).fill(advance),
-    ...Array(2).fill(() => ask("peek", { cost: drawCost(), ...drawKey() })),
+    ...Array(2).fill(() => ask("peek", drawRequest())),
     ...Array(2).fill(() => act("settle", drawCost())),
     ...Array(2).fill(() => act("release")),
     () => act("refund"),
     async () => {
-      const [expected, actual] = await both("statistics", drawKey());
+      const [expected, actual] = await both("statistics", { ...drawKey(), ...(hasPlans && { plan: random.pick(tiers) }) });
       assert.equal(actual.available, expected.available);
     },
     () =>
@@ -136,14 +187,10 @@ async function compare({ start, storeFor }, random, members) {
         adjust,
         adjust,
         reconfigure,
-        () => both("sync", drawHeaders(), { ...random.pick([{}, drawKey()]), maxPause: random.pick(["5m", "1s"]) }),
-        () => both("pause", random.upTo(Math.ceil(members[0].per)), random.pick([{}, drawKey()])),
-        () => both("resume", random.pick([{}, drawKey()])),
-        async () => {
-          // The store orders grants by its clock, which never stands still outside a test.
-          clock.advance(1);
-          await both("reset", drawKey());
-        },
+        () => both("sync", drawHeaders(), { ...drawTarget({}, drawKey()), maxPause: random.pick(["5m", "1s"]) }),
+        () => both("pause", random.upTo(Math.ceil(members[0].per)), drawTarget({}, drawKey())),
+        () => both("resume", drawTarget({}, drawKey())),
+        () => reset(drawTarget(drawKey())),
       ])(),
   ];
 
@@ -151,37 +198,47 @@ async function compare({ start, storeFor }, random, members) {
     await ask("attempt", { cost: 0, ...drawKey() });
     for (let step = 0; step < STEPS; step++) await random.pick(steps)();
   } catch (error) {
-    error.message = `${history.map((line, at) => `${at + 1}: ${line}`).join("\n")}\n${error.message}`;
-    throw error;
+    assert.fail(`${history.map((line, at) => `${at + 1}: ${line}`).join("\n")}\n${error.stack}`);
   }
 }
 
-/** Declares the tests. `storeFor(clock, shards)` makes the store, and `limits` are those to draw from. */
+/**
+ * Declares the tests. `storeFor(clock, shards)` makes the store, and `limits` are those to draw from. Without `canScan`,
+ * no call has to search the store.
+ */
 export function testAgainstCore({ seeds, limits, ...subject }) {
   const count = Number(process.env.PACELINE_SEEDS ?? seeds);
+  const under = subject.hasPlans ? " under plans and overrides" : "";
+  const policies = Object.keys(POLICIES).concat(subject.hasPlans ? CALENDAR : []);
 
-  for (const [index, policy] of Object.keys(POLICIES).entries()) {
-    test(`${policy} decides as the core does`, async () => {
-      for (let seed = 0; seed < count; seed++) {
+  function draw(random, policy, per, extra) {
+    const member = drawMember(random, limits, policy === CALENDAR ? "fixedWindow" : policy, per, extra);
+    if (!subject.hasPlans) return member;
+    return withRefusals(random, policy === CALENDAR ? onCalendar(random, member) : member);
+  }
+
+  for (const [index, policy] of policies.entries()) {
+    test(`${policy} decides as the core does${under}`, async () => {
+      for (let seed = 0; seed < (policy === CALENDAR ? 3 * count : count); seed++) {
         const random = randomSource(100_000 * index + seed);
         const per = PERIODS.at(-1 - (seed % PERIODS.length));
-        await compare(subject, random, [drawMember(random, limits, policy, per, { name: "only" })]);
+        await compare(subject, random, [draw(random, policy, per, { name: "only" })]);
       }
     });
   }
 
-  for (const [what, policies, rounds] of [
-    ["chains", Object.keys(POLICIES), 4 * count],
-    ["chains of fixed windows", ["fixedWindow", "fixedWindow from the first hit"], 2 * count],
+  for (const [what, drawn, rounds] of [
+    ["chains", policies, 4 * count],
+    ["chains of fixed windows", policies.filter((policy) => policy.startsWith("fixedWindow")), 2 * count],
     ["chains of buckets", ["tokenBucket", "leakyBucket"], count],
   ]) {
-    test(`${what} decide as the core does`, async () => {
+    test(`${what} decide as the core does${under}`, async () => {
       for (let seed = 0; seed < rounds; seed++) {
         const random = randomSource(5_000_000 + seed);
         const hasUnits = random.next() < 0.5;
         const scale = random.upTo(PERIODS.length - 2);
         const members = Array.from({ length: 2 + random.upTo(2) }, (_, at) =>
-          drawMember(random, limits, random.pick(policies), PERIODS[scale + random.upTo(1)], {
+          draw(random, random.pick(drawn), PERIODS[scale + random.upTo(1)], {
             name: `member ${at}`,
             by: random.pick([undefined, "user", "user", "route"]),
             ...(hasUnits ? at > 0 && { unit: `unit ${at}` } : { limit: random.pick([3, 7, 20]) }),
@@ -191,4 +248,9 @@ export function testAgainstCore({ seeds, limits, ...subject }) {
       }
     });
   }
+}
+
+/** The same with plans, overrides, calendars, lock-outs, dry runs and calls on one member. */
+export function testPlansAgainstCore(subject) {
+  testAgainstCore({ ...subject, hasPlans: true });
 }

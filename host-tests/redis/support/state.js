@@ -23,7 +23,7 @@ export function everyRule(clock) {
 }
 
 /** The records of version 2 and the buckets of version 1 are binary, and are shown in hexadecimal. */
-export const isBinary = (key) => /:v2:\{[^}]*\}:|:token-bucket\./.test(key);
+export const isBinary = (key) => /:v2:\{[^}]*\}[:#]|:token-bucket\./.test(key);
 const encodingOf = (key) => (isBinary(key) ? "hex" : "utf8");
 
 export async function dump(client) {
@@ -41,7 +41,8 @@ export async function dump(client) {
 
 export async function load(client, state) {
   for (const [key, value] of Object.entries(state)) {
-    const bytes = (text) => Buffer.from(text, encodingOf(key));
+    // A counter's record may be text.
+    const bytes = (text) => Buffer.from(text, text.includes(" ") ? "utf8" : encodingOf(key));
     await client.del(key);
     if (Array.isArray(value)) await client.rpush(key, ...value);
     else if (typeof value === "string") await client.set(key, bytes(value));

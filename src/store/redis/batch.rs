@@ -45,12 +45,14 @@ impl Batch {
     pub fn keys(&self, mark: &str) -> Vec<String> {
         let Layout { records, olds, .. } = &*self.layout;
         let (old_stem, stem) = (self.layout.stem(1, self.shard), self.layout.stem(2, self.shard));
+        // A counter's is one that never exists.
+        let own = [&*old_stem, if self.layout.is_counter { "!" } else { "" }].concat();
         let key = |stem: &str, infix: &str, key: Option<&String>| match key {
             Some(key) => [stem, infix, key].concat(),
-            None => old_stem.clone(),
+            None => own.clone(),
         };
         let mut keys = Vec::with_capacity(2 + self.calls.len() * (records.len() + olds.len()));
-        keys.extend([old_stem.clone(), [&stem, "!", mark].concat()]);
+        keys.extend([own.clone(), [&stem, "!", mark].concat()]);
         for call in &self.calls {
             for (at, infix) in records.iter().enumerate() {
                 keys.push(if at == 0 && matches!(call.purpose, Purpose::Define | Purpose::Known) {

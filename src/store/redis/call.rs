@@ -2,7 +2,8 @@
 
 use alloc::{string::String, vec::Vec};
 
-use crate::store::{StoreKey, ToJson};
+use super::plans::write_plan;
+use crate::store::{MemberPlan, StoreKey, ToJson};
 use crate::units::{MAX_COUNT, Nanos};
 
 /// What a call's reply is for.
@@ -13,15 +14,42 @@ pub(super) enum Purpose {
     /// Readings, and perhaps a grant.
     Readings,
     Renewal,
-    Count,
+    /// The permits that it gave.
+    Gift,
     /// A step through the name's records.
-    Scan,
+    Scan(Search),
+    /// The overrides of a key.
+    Overrides,
     /// Whether a key that a scan found is live.
     Liveness,
     /// It stores the definition.
     Define,
     /// Whether a control call's members are known.
     Known,
+}
+
+/// What is done with each record that a scan finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Search {
+    Keys,
+    Overrides,
+    /// Of the limit in this place, or of all.
+    Reset(Option<usize>),
+}
+
+impl Search {
+    /// The call on one record, for the limits that the mask has.
+    pub fn call(self, mask: String) -> Call {
+        match self {
+            Self::Keys => Call::new(Purpose::Liveness, "statistics", mask, ""),
+            Self::Overrides => Call::new(Purpose::Overrides, "overrides", mask, ""),
+            Self::Reset(_) => Call::new(Purpose::Done, "wipe", mask, "").once(true),
+        }
+    }
+
+    pub fn is_for(self, limit: usize) -> bool {
+        !matches!(self, Self::Reset(Some(only)) if only != limit)
+    }
 }
 
 pub(super) struct Call {
@@ -96,6 +124,24 @@ impl Args {
         for (at, &value) in values.iter().enumerate() {
             self.0.push_str(if at > 0 { "," } else { "" });
             self.write(value);
+        }
+        self.0.push(']');
+        self
+    }
+
+    /// `false` stands for none.
+    pub fn plans(mut self, plans: &[Option<MemberPlan>]) -> Self {
+        self.0.push_str(",[");
+        for (at, plan) in plans.iter().enumerate() {
+            self.0.push_str(if at > 0 { "," } else { "" });
+            match plan {
+                Some(plan) => {
+                    self.0.push('"');
+                    write_plan(plan, &mut self.0);
+                    self.0.push('"');
+                }
+                None => self.0.push_str("false"),
+            }
         }
         self.0.push(']');
         self

@@ -12,7 +12,7 @@ use super::layouts::Layouts;
 use super::replies::Reply;
 use super::task::Task;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{CountOperation, CountReply, Json, Operation, SharedDefinition, StoreReply, ToJson};
+use crate::store::{Json, Operation, SharedDefinition, StoreReply, ToJson};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MAX_COUNT, MILLISECOND, Nanos};
 
@@ -46,15 +46,6 @@ pub struct Command {
     pub args: Vec<String>,
 }
 
-/// What an operation came to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Finished {
-    /// The reply to [`Driver::run`].
-    Run(StoreReply),
-    /// The reply to [`Driver::count`].
-    Count(CountReply),
-}
-
 /// The client's side of a Redis store. The [module](super) says how to drive it.
 pub struct Driver {
     prefix: String,
@@ -74,7 +65,7 @@ pub struct Driver {
     unsent: VecDeque<Batch>,
     sent: VecDeque<Sent>,
     last_command: u64,
-    results: VecDeque<(u64, Result<Finished, StoreError>)>,
+    results: VecDeque<(u64, Result<StoreReply, StoreError>)>,
 }
 
 struct Sent {
@@ -139,15 +130,6 @@ impl Driver {
         let now = self.both_clocks();
         let task = Task::run(id, layout, operation, &mut self.layouts, now);
         self.add(task);
-    }
-
-    /// Starts an operation on a counter.
-    pub fn count(&mut self, id: u64, name: &str, operation: CountOperation) {
-        let definition = SharedDefinition { name: name.into(), limits: Vec::new() };
-        match self.layouts.get(&definition, &self.prefix, self.shards) {
-            Ok(layout) => self.add(Task::count(id, layout, operation)),
-            Err(error) => self.results.push_back((id, Err(error))),
-        }
     }
 
     /// Whether there is a command to take.
@@ -216,7 +198,7 @@ impl Driver {
     }
 
     /// The next operation that has ended, by its id.
-    pub fn next_result(&mut self) -> Option<(u64, Result<Finished, StoreError>)> {
+    pub fn next_result(&mut self) -> Option<(u64, Result<StoreReply, StoreError>)> {
         self.results.pop_front()
     }
 
@@ -229,7 +211,10 @@ impl Driver {
     fn next_batch(&mut self) -> Option<Batch> {
         let (mut batch, now) = (self.unsent.pop_front()?, self.both_clocks());
         let layout = &batch.layout;
-        if batch.calls.iter().any(Call::is_decision) && self.layouts.take_turn(layout, now) {
+        if batch.calls.iter().any(Call::is_decision)
+            && !layout.is_counter
+            && self.layouts.take_turn(layout, now)
+        {
             let args =
                 Args::default().json(&layout.members(&|_| true)).json(&layout.definition.to_json().to_json());
             let call = Call::new(Purpose::Define, "define", String::new(), &args.time(layout.memory()).0);

@@ -3,12 +3,14 @@
 use alloc::{format, string::String, vec, vec::Vec};
 use core::fmt::Write;
 
+use super::call::micros_up;
 use super::check::micros;
+use super::plans::write_calendar;
 use crate::store::table::member::Member;
 use crate::store::{Rule, SharedDefinition, SharedLimit, ToJson, escape_name, plain_name, shard_of};
 use crate::units::{HOUR, MAX_PERIOD, Nanos};
 
-/// What is worked out once for a definition. A counter has one without limits.
+/// What is worked out once for a definition.
 pub(super) struct Layout {
     pub definition: SharedDefinition,
     pub shards: u32,
@@ -24,6 +26,10 @@ pub(super) struct Layout {
     pub terms: Vec<Option<u64>>,
     /// Ends a grant's text. It is the same for definitions whose limits go by the same states.
     pub grant_suffix: String,
+    /// A counter shares nothing with a limiter of its name: no record, no pause, and no stored definition.
+    pub is_counter: bool,
+    /// Whether some limit has `blockFor`.
+    pub can_block: bool,
     prefix: String,
     name: String,
 }
@@ -32,7 +38,7 @@ impl Layout {
     pub fn new(definition: &SharedDefinition, prefix: &str, shards: u32) -> Self {
         let (mut records, mut olds, mut record_of) = (Vec::new(), Vec::new(), Vec::new());
         for limit in &definition.limits {
-            record_of.push(place(&mut records, format!(":{}:", by(limit))));
+            record_of.push(place(&mut records, infix(limit, &by(limit))));
             place(&mut olds, (old_infix(limit, &limit.id), record_of[record_of.len() - 1]));
         }
         let (mut limits, mut states) = (String::from("["), String::new());
@@ -47,9 +53,6 @@ impl Layout {
             _ = write!(states, "{} {} {},", kind(limit), per(limit), segments(limit));
         }
         limits.push(']');
-        if definition.limits.is_empty() {
-            (records, olds) = (vec!["#".into()], vec![("#".into(), 0)]);
-        }
         Self {
             definition: definition.clone(),
             shards: if definition.is_split_by_key() { shards } else { 1 },
@@ -63,6 +66,8 @@ impl Layout {
                 .flat_map(|limit| [Some(per(limit)), Some(segments(limit))])
                 .collect(),
             grant_suffix: format!("@{:x}", shard_of(&states, u32::MAX)),
+            is_counter: definition.limits.iter().any(|limit| limit.rule == Rule::Counter),
+            can_block: definition.limits.iter().any(|limit| limit.block_for.is_some()),
             prefix: prefix.into(),
             name: escape_name(&definition.name),
         }
@@ -77,6 +82,11 @@ impl Layout {
     /// The shard that has a key, unless the name has only one.
     pub fn shard(&self, key: &str) -> Option<u32> {
         (self.shards > 1).then(|| shard_of(key, self.shards))
+    }
+
+    /// A 1 for each limit that passes a test, and a 0 for the others.
+    pub fn mask(&self, is_meant: &dyn Fn(usize) -> bool) -> String {
+        (0..self.record_of.len()).map(|at| if is_meant(at) { '1' } else { '0' }).collect()
     }
 
     /// The limits that pass a test, as the calls `define` and `known` take them.
@@ -124,6 +134,11 @@ fn per(limit: &SharedLimit) -> u64 {
     micros(limit.per.unwrap_or(0))
 }
 
+/// A bucket that never refills admits nothing, whatever its burst.
+pub(super) fn capacity(limit: &SharedLimit) -> u64 {
+    if limit.limit == 0 { 0 } else { limit.capacity() }
+}
+
 fn segments(limit: &SharedLimit) -> u64 {
     if let Rule::SegmentedWindow { segments } = limit.rule { segments } else { 0 }
 }
@@ -137,14 +152,19 @@ fn split_id<'a>(limit: &SharedLimit, id: &'a str) -> (&'a str, &'a str) {
 }
 
 fn old_infix(limit: &SharedLimit, id: &str) -> String {
-    format!(":{}:", split_id(limit, id).0)
+    infix(limit, split_id(limit, id).0)
+}
+
+fn infix(limit: &SharedLimit, text: &str) -> String {
+    if limit.rule == Rule::Counter { "#".into() } else { format!(":{text}:") }
 }
 
 fn write_limit(out: &mut String, limit: &SharedLimit) {
     let rule = match limit.rule {
         Rule::TokenBucket { .. } => "bucket",
         Rule::FixedWindow { from_first_hit: false } => "fixed",
-        Rule::FixedWindow { from_first_hit: true } | Rule::Counter => "first-hit",
+        Rule::FixedWindow { from_first_hit: true } => "first-hit",
+        Rule::Counter => "counter",
         Rule::SlidingLog => "log",
         Rule::ReleaseLog { .. } => "release-log",
         Rule::SlidingCounter => "weighted",
@@ -158,10 +178,20 @@ fn write_limit(out: &mut String, limit: &SharedLimit) {
         limit.limit,
         per(limit)
     );
+    if let Some(calendar) = &limit.calendar {
+        out.push_str(r#","calendar":""#);
+        write_calendar(calendar, limit.per.unwrap_or(0), out);
+        out.push('"');
+    }
     let mut field = |name, value: u64| _ = write!(out, r#","{name}":{value}"#);
+    limit.block_for.into_iter().for_each(|time| field("blockFor", micros_up(time)));
+    if !limit.is_enforced {
+        field("dryRun", 1);
+    }
     match limit.rule {
-        Rule::TokenBucket { burst, initial } => {
-            field("burst", burst);
+        Rule::TokenBucket { initial, .. } => {
+            field("burst", capacity(limit));
+            limit.stated_burst.into_iter().for_each(|burst| field("statedBurst", burst));
             initial.into_iter().for_each(|initial| field("initial", initial));
         }
         Rule::SegmentedWindow { segments } => field("segments", segments),

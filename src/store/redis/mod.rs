@@ -2,7 +2,7 @@
 //! replies into results. A host only sends the commands.
 //!
 //! ```text
-//! driver.run(id, &definition, operation);                   // or driver.count(id, name, operation)
+//! driver.run(id, &definition, operation);
 //! while let Some(command) = driver.next_command(now) {
 //!     // After command.delay: EVALSHA script_sha() keys args, and upon NOSCRIPT the same with EVAL SCRIPT.
 //!     driver.reply(command.id, Ok(text), now);              // or Err(the error's text)
@@ -13,7 +13,7 @@
 //! - Operations that are added before the next [`Driver::next_command`] share commands.
 //! - Commands may be on their way together, and be answered in any order. Send every one, in the order given, even
 //!   once your own result has come. Answer each once, with an error if it is given up. A client may resend one.
-//! - Look for commands and results again after `run`, `count` and `reply`. Every operation gets one result.
+//! - Look for commands and results again after `run` and `reply`. Every operation gets one result.
 //! - All the keys of a command are in one cluster slot, and it has at least one.
 //! - An error's text may quote the command. The driver classifies it and takes out keys and arguments. Use
 //!   [`classify`] for errors that belong to no command.
@@ -27,11 +27,12 @@ mod driver;
 mod errors;
 mod layout;
 mod layouts;
+mod plans;
 mod replies;
 mod script;
 mod task;
 
 pub use check::check;
-pub use driver::{Command, Driver, Finished, RedisOptions};
+pub use driver::{Command, Driver, RedisOptions};
 pub use errors::classify;
 pub use script::{SCRIPT, script_sha};

@@ -1,16 +1,12 @@
 //! One operation on its way: the script calls that it takes.
 
-use alloc::{string::String, sync::Arc, vec, vec::Vec};
+use alloc::{format, string::String, sync::Arc, vec, vec::Vec};
 
-use super::Finished;
-use super::call::{Args, Call, Purpose, UserKey, micros_up};
-use super::check::MICROSECOND;
+use super::call::{Args, Call, Purpose, Search, UserKey, micros_up};
+use super::check::{MICROSECOND, check_limit};
 use super::layout::Layout;
 use super::layouts::Layouts;
-use crate::store::{
-    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreKey,
-    StoreReply, ToJson,
-};
+use crate::store::{Action, Operation, PerLimit, StoreCorrection, StoreKey, StoreReply, ToJson};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::{MAX_COUNT, Nanos};
 
@@ -20,42 +16,12 @@ pub(super) struct Task {
     /// The calls that are ready to be sent.
     pub calls: Vec<Call>,
     pub unanswered: usize,
-    pub result: Result<Finished, StoreError>,
+    pub result: Result<StoreReply, StoreError>,
     /// A control call that waits to hear whether its members are known.
     pub held: Option<Operation>,
-    /// What a reply alone does not tell: that a scan is for a reset, or that a count is a hit.
-    pub is_change: bool,
 }
 
 impl Task {
-    fn new(id: u64, layout: Arc<Layout>, result: Finished) -> Self {
-        Self {
-            id,
-            layout,
-            calls: Vec::with_capacity(1),
-            unanswered: 0,
-            result: Ok(result),
-            held: None,
-            is_change: false,
-        }
-    }
-
-    pub fn count(id: u64, layout: Arc<Layout>, CountOperation { action, key }: CountOperation) -> Self {
-        let mut task = Self::new(id, layout, Finished::Count(CountReply::default()));
-        let count = |amount, window, max| {
-            let args = Args::default().number(Some(amount)).time(window).number(max);
-            Call::new(Purpose::Count, "count", String::new(), &args.0)
-        };
-        task.is_change = matches!(action, CountAction::Hit { .. });
-        let call = match action {
-            CountAction::Hit { amount, window, max } => count(amount, window, max),
-            CountAction::Read => count(0, 0, None),
-            CountAction::Clear => Call::new(Purpose::Done, "clear", String::new(), "").once(true),
-        };
-        task.push(Call { shard: task.layout.shard(&key.stored), keys: vec![key.into()], ..call });
-        task
-    }
-
     pub fn run(
         id: u64,
         layout: Arc<Layout>,
@@ -63,17 +29,21 @@ impl Task {
         layouts: &mut Layouts,
         now: Nanos,
     ) -> Self {
-        let mut task = Self::new(id, layout, Finished::Run(StoreReply::default()));
+        let (calls, result) = (Vec::with_capacity(1), Ok(StoreReply::default()));
+        let mut task = Self { id, layout, calls, unanswered: 0, result, held: None };
         let Operation { action, keys, .. } = &operation;
         let is_control = match action {
-            Action::Reset | Action::Adjust { .. } => true,
+            Action::Reset | Action::ResetMember { .. } | Action::Adjust { .. } => true,
             Action::Pause { .. } | Action::Resume => !keys.is_empty(),
             _ => false,
         };
         if let Err(problem) = task.check(&operation) {
             task.result = Err(StoreError::new(StoreErrorKind::Unusable, problem));
-        } else if is_control && !layouts.is_known(&task.layout, now) {
-            let members = task.layout.members(&|at| keys.get(at).is_none_or(Option::is_some));
+        } else if is_control && !task.layout.is_counter && !layouts.is_known(&task.layout, now) {
+            let members = task.layout.members(&|at| match action {
+                Action::ResetMember { at: only } => at == *only,
+                _ => keys.get(at).is_none_or(Option::is_some),
+            });
             task.push(Call::new(Purpose::Known, "known", String::new(), &Args::default().json(&members).0));
             task.held = Some(operation);
         } else {
@@ -90,8 +60,8 @@ impl Task {
         task
     }
 
-    /// The engine sends no operation that fails this, but a caller of the store may.
-    fn check(&self, Operation { action, keys, .. }: &Operation) -> Result<(), &'static str> {
+    /// The engine sends no operation of another shape, but a caller of the store may.
+    fn check(&self, Operation { action, keys, plans }: &Operation) -> Result<(), String> {
         let record_of = &self.layout.record_of;
         let lengths = match action {
             Action::Decide { costs, .. } | Action::Peek { costs } => [costs.len(), keys.len()],
@@ -99,34 +69,53 @@ impl Task {
             Action::Settle { .. } => [usize::MAX; 2],
             Action::Refund { charged, .. } => [charged.len(), keys.len()],
             Action::Sync { corrections, .. } if !keys.is_empty() => [corrections.len(), keys.len()],
+            Action::ResetMember { at } if *at >= record_of.len() => [usize::MAX; 2],
+            Action::Override { .. } => [keys.len(); 2],
             _ if keys.is_empty() => [record_of.len(); 2],
             _ => [keys.len(); 2],
         };
-        if record_of.is_empty() || lengths != [record_of.len(); 2] {
-            return Err("an operation needs an entry for each of the definition's limits");
+        if record_of.is_empty()
+            || lengths != [record_of.len(); 2]
+            || ![0, record_of.len()].contains(&plans.len())
+        {
+            return Err("an operation needs an entry for each of the definition's limits".into());
         }
         let given =
             || keys.iter().zip(record_of).filter_map(|(key, record)| Some((&key.as_ref()?.stored, record)));
         if given()
             .any(|(key, record)| given().find(|other| other.1 == record).is_some_and(|first| first.0 != key))
         {
-            return Err("limits with the same \"by\" need the same key");
+            return Err("limits with the same \"by\" need the same key".into());
+        }
+        for (limit, plan) in self.layout.definition.limits.iter().zip(plans) {
+            let checked = plan.iter().try_for_each(|plan| check_limit(limit, plan));
+            checked.map_err(|problem| format!("Redis cannot count this plan: {problem}"))?;
         }
         Ok(())
     }
 
     /// `args` has those of the grant, if the operation is on one.
-    pub fn start(&mut self, Operation { action, keys, .. }: Operation, args: Args) {
+    pub fn start(&mut self, Operation { action, keys, plans }: Operation, args: Args) {
         let (verb, all) = (action.as_str(), &|_| true);
         match &action {
-            Action::Decide { costs, within, .. } if *within > 0 => {
-                let args = args.numbers(costs).number(Some(within / MICROSECOND));
+            Action::Decide { costs, within, blocks } => {
+                let blocks = *blocks && self.layout.can_block;
+                let mut args = args.numbers(costs);
+                if *within > 0 || blocks || !plans.is_empty() {
+                    args = args.number(Some(within / MICROSECOND)).plans(&plans);
+                }
+                let args = if blocks { args.json("true") } else { args };
                 self.send(Purpose::Readings, verb, keys, all, args, false);
             }
-            Action::Decide { costs, .. } | Action::Peek { costs } => {
-                self.send(Purpose::Readings, verb, keys, all, args.numbers(costs), false);
+            Action::Peek { costs } => {
+                self.send(Purpose::Readings, verb, keys, all, args.numbers(costs).plans(&plans), false);
             }
-            Action::Statistics => self.send(Purpose::Readings, verb, keys, all, args, false),
+            Action::Statistics => self.send(Purpose::Readings, verb, keys, all, args.plans(&plans), false),
+            Action::Override { duration } => {
+                // A second delivery could undo a later override.
+                let args = args.plans(&plans).number(duration.map(micros_up));
+                self.send(Purpose::Readings, verb, keys, all, args, true);
+            }
             Action::Settle { charged, real, .. } => {
                 let is_changed =
                     |at| item(real, at).is_some_and(|real| real != item(charged, at).unwrap_or(0));
@@ -138,7 +127,7 @@ impl Task {
             }
             Action::Release { grant, charged } | Action::Renew { grant, charged } => {
                 let (layout, mut purpose) = (self.layout.clone(), Purpose::Done);
-                if let (Action::Renew { .. }, Ok(Finished::Run(reply))) = (&action, &mut self.result) {
+                if let (Action::Renew { .. }, Ok(reply)) = (&action, &mut self.result) {
                     (reply.grant, purpose) = (Some(grant.clone()), Purpose::Renewal);
                 }
                 let holds = |at: usize| {
@@ -148,11 +137,15 @@ impl Task {
             }
             Action::Adjust { delta } => {
                 let args = args.json(&(*delta).clamp(-(MAX_COUNT as i64), MAX_COUNT as i64).to_json());
-                self.send(Purpose::Done, verb, keys, all, args, *delta > 0);
+                self.send(Purpose::Gift, verb, keys, all, args, *delta > 0);
             }
             Action::Pause { duration } => self.pause(keys, *duration),
             Action::Resume if keys.is_empty() => self.send_all(Purpose::Done, "resume-all", "", true),
-            Action::Reset if keys.is_empty() => self.reset_all(),
+            Action::Reset if keys.is_empty() => {
+                self.send_all(Purpose::Done, "resume-all", "", true);
+                self.search(Search::Reset(None));
+            }
+            Action::ResetMember { at } => self.search(Search::Reset(Some(*at))),
             Action::Resume | Action::Reset => self.send(Purpose::Done, verb, keys, all, args, true),
             Action::Sync { pause, pauses_keys, corrections } => {
                 if *pause > 0 {
@@ -160,11 +153,8 @@ impl Task {
                 }
                 self.correct(keys, corrections);
             }
-            Action::Keys => self.send_all(Purpose::Scan, "scan", ",\"0\"", false),
-            Action::ResetMember { .. } | Action::Override { .. } | Action::Overrides => {
-                self.result =
-                    Err(StoreError::new(StoreErrorKind::Unusable, "the script lacks this operation"));
-            }
+            Action::Keys => self.search(Search::Keys),
+            Action::Overrides => self.search(Search::Overrides),
         }
     }
 
@@ -191,17 +181,18 @@ impl Task {
     }
 
     /// Only keyed limits need searching for.
-    fn reset_all(&mut self) {
-        self.is_change = true;
-        self.send_all(Purpose::Done, "resume-all", "", true);
-        let limits = &self.layout.definition.limits;
-        let keys: PerLimit<_> =
-            limits.iter().map(|limit| limit.by.is_none().then(StoreKey::default)).collect();
-        if keys.iter().any(Option::is_none) {
-            self.send_all(Purpose::Scan, "scan", ",\"0\"", false);
+    fn search(&mut self, search: Search) {
+        let layout = self.layout.clone();
+        let mask = |is_keyed| {
+            layout.mask(&|at| search.is_for(at) && layout.definition.limits[at].by.is_some() == is_keyed)
+        };
+        if mask(true).contains('1') {
+            self.send_all(Purpose::Scan(search), "scan", ",\"0\"", false);
         }
-        if keys.iter().any(Option::is_some) {
-            self.send(Purpose::Done, "wipe", keys, &|_| true, Args::default(), true);
+        if let Some(at) = mask(false).find('1').filter(|_| search != Search::Keys) {
+            let mut keys = vec![UserKey::default(); layout.record_of[at]];
+            keys.push(StoreKey::default().into());
+            self.push(Call { keys, ..search.call(mask(false)) });
         }
     }
 
@@ -217,10 +208,7 @@ impl Task {
         let Layout { record_of, records, .. } = &*self.layout;
         let shard = self.layout.shard(keys.iter().flatten().next().map_or("", |key| &key.stored));
         let is_in = |at| keys.get(at).is_some_and(Option::is_some) && is_meant(at);
-        let mut mask = String::new();
-        if !(0..record_of.len()).all(is_in) {
-            mask.extend((0..record_of.len()).map(|at| if is_in(at) { '1' } else { '0' }));
-        }
+        let mask = if (0..record_of.len()).all(is_in) { String::new() } else { self.layout.mask(&is_in) };
         let mut own = vec![UserKey::default(); records.len()];
         for (key, &record) in keys.into_iter().zip(record_of) {
             if let Some(key) = key.filter(|_| own[record].stored.is_none()) {

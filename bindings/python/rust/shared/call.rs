@@ -3,8 +3,7 @@
 use std::mem;
 use std::sync::{Mutex, OnceLock};
 
-use paceline::store::Action;
-use paceline::store::redis::Finished;
+use paceline::store::{Action, StoreReply};
 use paceline::{Heard, Nanos, StoreCall, StoreError, StoreErrorKind};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -66,7 +65,7 @@ impl Call {
     }
 
     /// Gives the engine the results of calls, and then serves whoever they let through.
-    pub fn finish_all(py: Python, results: Vec<(Py<Self>, Result<Finished, StoreError>)>) -> PyResult<()> {
+    pub fn finish_all(py: Python, results: Vec<(Py<Self>, Result<StoreReply, StoreError>)>) -> PyResult<()> {
         let (mut errors, mut runtimes) = (Errors::default(), Vec::<Py<Runtime>>::new());
         let mut links = Vec::with_capacity(results.len());
         for (call, result) in results {
@@ -90,12 +89,11 @@ impl Call {
     fn take_result(
         &self,
         py: Python,
-        result: Result<Finished, StoreError>,
+        result: Result<StoreReply, StoreError>,
         errors: &mut Errors,
     ) -> Option<Link> {
         let state = &mut *self.runtime.get().lock_to_end(py, errors);
         let (call, link) = lock(&self.progress).pending.take()?;
-        let result = result.map(|it| if let Finished::Run(reply) = it { reply } else { Default::default() });
         if self.generation == generation() {
             _ = self.heard.set(state.engine.store_reply(call, result, state.now));
         }

@@ -3,7 +3,6 @@
 use std::mem;
 use std::sync::Mutex;
 
-use paceline::store::redis::Finished;
 use paceline::store::table::sqlite::{Next, Session, Value, error_of};
 use paceline::store::table::{self, Reply};
 use paceline::{Nanos, StoreError};
@@ -112,10 +111,7 @@ impl SqliteSession {
     /// Gives the calls their results.
     fn deliver(&self, py: Python) -> PyResult<()> {
         let done = mem::take(&mut lock(&self.0).done);
-        let read = |reply| match reply {
-            Reply::Limiter(reply) => Finished::Run(reply),
-            Reply::Definition(_) => Finished::Run(Default::default()),
-        };
+        let read = |reply| if let Reply::Limiter(reply) = reply { reply } else { Default::default() };
         Call::finish_all(py, done.into_iter().map(|(call, result)| (call, result.map(read))).collect())
     }
 }

@@ -17,7 +17,7 @@ use crate::error::{Result, error};
 use crate::native::random;
 use crate::options::{OptionReader, Options};
 use crate::store::StoreReply;
-use crate::store::redis::{Driver, Finished, RedisOptions, check};
+use crate::store::redis::{Driver, RedisOptions, check};
 use crate::store_error::{StoreError, StoreErrorKind};
 
 /// A cluster's shards have a thread each, up to this many, so that a node that hangs holds up only its own.
@@ -113,10 +113,7 @@ impl Connection for Client {
             let Some(slot) = id.checked_sub(first).and_then(|at| results.get_mut(at as usize)) else {
                 continue;
             };
-            *slot = result.map(|finished| match finished {
-                Finished::Run(reply) => reply,
-                _ => unreachable!("every call is a limiter's"),
-            });
+            *slot = result;
         }
         results
     }

@@ -100,6 +100,8 @@ RULES["bucket"] = on_demand(function()
     return state.rate == 0 and MAX or scale_up(whole, state.per, state.rate, part)
   end
 
+  rule.refill_time = refill_time
+
   function rule.read(state, text, position)
     local label, size
     label, state.id, size, state.at, state.rate, state.floor, state.owed, state.part, state.top, state.top_part,
@@ -117,11 +119,11 @@ RULES["bucket"] = on_demand(function()
     state.rate, state.floor, state.owed, state.part, state.top, state.top_part = state.limit.limit, NOW, 0, 0, 0, 0
   end
 
-  -- Takes on the limit's rate, and returns whether that changed anything. Where two rates take turns, the slower
-  -- definition would spend what refilled at the faster. So a rate that was raised is remembered for a period, and if
-  -- it comes back, it holds for all until it has been away for a period.
-  function rule.retune(state)
-    local rate, stored, now, before = state.limit.limit, state.rate, state.now, state.slow_until
+  -- The rate to go by after `stored`, and whether what is remembered has changed. Where two definitions take turns, the
+  -- slower would spend what refilled at the faster. So a rate that was raised is remembered for a period, and if it
+  -- comes back, it holds for all until it has been away for a period.
+  function rule.pace(state, stored)
+    local rate, now, before = state.member.limit, state.now, state.slow_until
     if before > 0 and before <= now then
       state.slow_rate, state.slow_until, state.slow_holds = 0, 0, 0
     elseif before > 0 and rate <= state.slow_rate then
@@ -132,15 +134,16 @@ RULES["bucket"] = on_demand(function()
     elseif rate > stored and state.slow_until == 0 then
       state.slow_rate, state.slow_until, state.has_extra = stored, add(now, state.per), true
     end
-    state.rate = rate
-    return rate ~= stored or state.slow_until ~= before
+    return rate, state.slow_until ~= before
   end
 
   function rule.advance(state)
     local gained, gained_part = scale(state.now - state.at, state.rate, state.per)
     state.owed, state.part = minus(state.owed, state.part, gained, gained_part, state.per)
-    -- The state of another definition has no limit.
-    return state.limit.limit and rule.retune(state)
+  end
+
+  function rule.used(state)
+    return add(state.owed, state.part > 0 and 1 or 0)
   end
 
   function rule.remaining(state)

@@ -28,7 +28,7 @@ local function add_other_calls()
   local function change_grant(mask, grants, terms, change)
     local counts = {}
     return change_each(mask, function(state, records, at)
-      local per, segments = terms[2 * at - 1] or state.per, terms[2 * at] or state.segments
+      local per, segments = terms[2 * at - 1] or state.own_per, terms[2 * at] or state.segments
       local found = MATCHING.with_grant(state, grants[at] or grants[1], per, segments, records)
       for _, each in ipairs(found) do
         counts[each] = true
@@ -96,15 +96,46 @@ local function add_other_calls()
 
   function CALLS.adjust(mask, delta)
     if delta == 0 or (delta > 0 and not is_first_delivery()) then
-      return DONE
+      return delta == 0 and "[0]" or DONE
     end
-    return control(mask, function(state, rule, _, serial)
+    local given = delta
+    control(mask, function(state, rule, _, serial)
       if delta < 0 then
         debit(state, -delta, serial, 0)
       else
+        local used = rule.used(state)
         rule.give(state, delta, serial)
+        given = state.is_owned and min(given, used - rule.used(state)) or given
       end
     end)
+    return format("[%d]", max(given, 0))
+  end
+
+  -- Each limit's plan replaces its key's override, and none clears it. A `duration` of -1 is for ever.
+  function CALLS.override(mask, given, duration)
+    local states, records = MATCHING.open_as_stored(mask)
+    for at, state in ipairs(is_first_delivery() and states or {}) do
+      if state then
+        notes().replace_override(state.home, state.member, given[at], duration < 0 and MAX or add(NOW, duration))
+        state.home.is_changed = true
+      end
+    end
+    local reply = readings(0, 0, MATCHING.apply_plans(states))
+    save(records)
+    return reply
+  end
+
+  -- Replies with "PLACE LEFT PLAN" for each live override of one record.
+  function CALLS.overrides(mask)
+    local record, texts = nil, {}
+    for at, limit in ipairs(LIMITS) do
+      if sub(mask, at, at) ~= "0" then
+        record = record or MATCHING.read(record_base + limit.record)
+        local plan, ends = notes().override_of(record, limit)
+        texts[#texts + 1] = plan and format("%d %d ", at - 1, ends == MAX and MAX or ends - NOW) .. plan or nil
+      end
+    end
+    return texts[1] and cjson.encode(texts) or DONE
   end
 
   -- A time with no ration is a hold: the state is rationed to what remains, and not drained.
@@ -113,15 +144,16 @@ local function add_other_calls()
       return { state }
     end, function(state, rule, at, serial)
       local excess = remaining[at] < 0 and 0 or rule.remaining(state) - remaining[at]
+      local takes_ration = not state.limit.dryRun
       if rations[at] < 0 and ration_times[at] >= 0 then
-        if remaining[at] >= 0 and remaining[at] <= MAX_RATION and standing(state, -1) > remaining[at] then
+        if takes_ration and remaining[at] >= 0 and remaining[at] <= MAX_RATION and standing(state, -1) > remaining[at] then
           state.ration, state.ration_until = remaining[at], add(state.now, ration_times[at])
         end
       elseif excess > 0 then
         debit(state, excess, serial, 0)
       end
       -- A second delivery would fill the ration again.
-      if rations[at] >= 0 and rations[at] <= MAX_RATION and delivered() == "first" then
+      if takes_ration and rations[at] >= 0 and rations[at] <= MAX_RATION and delivered() == "first" then
         state.ration, state.ration_until = rations[at], max(state.ration_until, add(state.now, ration_times[at]))
       end
     end)

@@ -1,12 +1,15 @@
 
 -- The calls that read every limit. `mask` is empty, or has a 0 for each limit to leave out and a 1 for the others.
--- A cost of -1 passes a limit by.
+-- A cost of -1 passes a limit by. `given` is empty, or has each limit's plan or false.
 
-local function open(mask, is_deciding)
-  if mask == "" and open_quickly(is_deciding) then
+-- The flags of a reading. After the last two come the permits that count, and the key's limit, capacity and period.
+local PAUSED, IMPOSSIBLE, WOULD_DENY, HAS_USED, HAS_NUMBERS = 1, 2, 4, 8, 16
+
+local function open(mask, is_deciding, given)
+  if mask == "" and open_quickly(is_deciding, given) then
     return QUICK_STATES, QUICK_RECORDS
   end
-  return matching().open(mask, is_deciding)
+  return matching().open(mask, is_deciding, given)
 end
 
 local function save(records)
@@ -32,34 +35,51 @@ local function stamp(records)
   return serial
 end
 
--- The permits that a state has left within its ration, the time until it can admit a cost, and whether a pause
--- is part of that.
+-- The permits that a state has left within its ration, the time until it can admit a cost, its flags, and whether its
+-- own rule is short of permits. On a dry run, only a pause holds a request up.
 local function standing(state, cost)
-  local remaining, wait = state.rule.remaining(state), 0
+  local remaining, wait, flags, limit = state.rule.remaining(state), 0, 0, state.limit
   cost = cost == 0 and 1 or cost
-  if cost > remaining then
-    wait = cost > (state.limit.burst or state.limit.limit) and MAX or state.rule.wait(state, cost)
+  local is_short = cost > remaining
+  if is_short and not limit.dryRun then
+    if cost > (limit.burst or limit.limit) then
+      wait, flags = MAX, IMPOSSIBLE
+    else
+      wait = state.rule.wait(state, cost)
+      wait = limit.expires and min(wait, limit.expires - NOW) or wait
+    end
   end
-  if not state.has_extra then
-    return remaining, wait, false
+  if state.has_extra then
+    local is_rationed = state.ration_until > state.now and not limit.dryRun
+    local paused_for = max(state.paused_until, is_rationed and cost > state.ration and state.ration_until or 0) - state.now
+    remaining = is_rationed and min(remaining, state.ration) or remaining
+    wait, flags = max(wait, paused_for), paused_for > 0 and flags + PAUSED or flags
   end
-  local paused_until = max(state.paused_until, cost > state.ration and state.ration_until or 0)
-  remaining = state.ration_until > state.now and min(remaining, state.ration) or remaining
-  return remaining, max(wait, paused_until - state.now), paused_until > state.now
+  return remaining, wait, flags, is_short
 end
 
-local function readings(grant, delay, states, costs)
+-- `own_flags` has flags for some limits, which stand in place of those that their standing gives.
+local function readings(grant, delay, states, costs, own_flags)
   local paused = name_pause()
   local reply = grant == NOW and delay + paused == 0 and GRANTED_NOW or format("[%d,%d,%d", grant, paused, delay)
   for at = 1, #states do
     local state = states[at]
     if state then
-      local remaining, wait, is_paused = standing(state, costs and costs[at] or -1)
-      state.fresh_in = state.rule.fresh_in(state)
-      if wait == 0 then
-        reply = format("%s,%d,%d,0,0", reply, remaining, state.fresh_in)
+      local limit, used, more = state.limit, state.rule.used(state), ""
+      local remaining, wait, flags = standing(state, costs and costs[at] or -1)
+      flags, state.fresh_in = own_flags and own_flags[at] or flags, state.rule.fresh_in(state)
+      if used + remaining ~= (limit.burst or limit.limit) then
+        flags, more = flags + HAS_USED, format(",%d", used)
+      end
+      if limit.reply then
+        flags, more = flags + HAS_NUMBERS, more .. limit.reply
+      end
+      if flags > 0 then
+        reply = format("%s,%d,%d,%d,%d%s", reply, remaining, state.fresh_in, min(wait, MAX), flags, more)
+      elseif wait > 0 then
+        reply = format("%s,%d,%d,%d,0", reply, remaining, state.fresh_in, min(wait, MAX))
       else
-        reply = format("%s,%d,%d,%d,%d", reply, remaining, state.fresh_in, min(wait, MAX), is_paused and 1 or 0)
+        reply = format("%s,%d,%d,0,0", reply, remaining, state.fresh_in)
       end
     else
       reply = reply .. ",0,0,0,0"
@@ -72,9 +92,11 @@ local function can_reserve(states, costs, delay)
   for at = 1, #states do
     local state, cost = states[at], costs[at]
     if state then
-      local rule, now = state.rule, state.now
+      local rule, now, limit = state.rule, state.now, state.limit
+      cost = limit.dryRun and -1 or cost
       local is_held_up = state.paused_until > now or (cost >= 0 and (state.ration_until > now or rule.holds))
-      if is_held_up or (cost > 0 and rule.can_reserve and not rule.can_reserve(state, delay)) then
+      local has_ended = limit.expires and limit.expires <= NOW + delay
+      if is_held_up or has_ended or (cost > 0 and rule.can_reserve and not rule.can_reserve(state, delay)) then
         return false
       end
     end
@@ -82,50 +104,68 @@ local function can_reserve(states, costs, delay)
   return true
 end
 
-local function decide(states, records, costs, within)
-  local delay = 0
+-- Pauses the keys of the limits with `blockFor` that are short of permits. Their refusal does not read as a pause.
+local function block(states, costs)
+  local own_flags = {}
   for at = 1, #states do
-    if states[at] then
-      local _, wait = standing(states[at], costs[at])
-      delay = wait > delay and wait or delay
+    local state = states[at]
+    if state and state.limit.blockFor and not state.limit.dryRun and select(4, standing(state, costs[at])) then
+      state.paused_until, state.has_extra, state.record.is_changed = add(state.now, state.limit.blockFor), true, true
+      own_flags[at] = 0
     end
   end
-  if name_pause() > 0 or (delay > 0 and not (delay <= within and can_reserve(states, costs, delay))) then
-    return readings(0, 0, states, costs)
+  return own_flags
+end
+
+local function decide(states, records, costs, within, blocks)
+  local delay, is_stopped, own_flags = 0, name_pause() > 0, nil
+  for at = 1, #states do
+    if states[at] then
+      local _, wait, flags = standing(states[at], costs[at])
+      delay, is_stopped = wait > delay and wait or delay, is_stopped or flags > 0
+    end
+  end
+  -- In a slot that is moving, only one phase may charge.
+  local may_grant = not is_stopped and (not STEP or STEP.phase == "act")
+  if not may_grant or (delay > 0 and not (delay <= within and can_reserve(states, costs, delay))) then
+    return readings(0, 0, states, costs, blocks and not is_stopped and block(states, costs))
   end
   local serial = stamp(records)
   for at = 1, #states do
     local state, cost = states[at], costs[at]
-    if state and cost > 0 then
+    if state and state.limit.dryRun and select(4, standing(state, cost)) then
+      own_flags = own_flags or {}
+      own_flags[at] = WOULD_DENY
+    elseif state and cost > 0 then
       if state.ration > 0 then
         state.ration = max(state.ration - cost, 0)
       end
-      state.rule.charge(state, cost, serial, delay)
+      state.rule.charge(state, cost, serial, state.limit.dryRun and 0 or delay)
     end
   end
-  return readings(serial, delay, states, costs)
+  return readings(serial, delay, states, costs, own_flags)
 end
 
-function CALLS.decide(mask, costs, within)
-  local states, records = open(mask, true)
-  local reply = decide(states, records, costs, within or 0)
+function CALLS.decide(mask, costs, within, given, blocks)
+  local states, records = open(mask, true, given)
+  local reply = decide(states, records, costs, within or 0, blocks)
   save(records)
   return reply
 end
 
--- Usage that is converted is saved, so that a hint holds for the retry. The charge is thrown away.
-function CALLS.peek(mask, costs)
-  local states, records = open(mask, false)
+-- Usage that is converted for the definition is saved, so that a hint holds for the retry. All else is thrown away.
+function CALLS.peek(mask, costs, given)
+  local states, records = open(mask, false, given)
   for at = 1, #records do
     if records[at].is_changed then
-      save(records)
-      states, records = open(mask, false)
+      save(select(2, matching().open_as_stored(mask, false)))
+      states, records = open(mask, false, given)
       break
     end
   end
   return decide(states, records, costs, 0)
 end
 
-function CALLS.statistics(mask, costs)
-  return readings(0, 0, (open(mask)), costs)
+function CALLS.statistics(mask, given)
+  return readings(0, 0, (open(mask, nil, given)))
 end

@@ -15,7 +15,10 @@ local function grant_window(limit, text, position, cost, serial)
     end
   end
   if ends <= NOW or count == 0 then
-    ends, count, floor = limit.rule == "first-hit" and NOW + limit.per or window_end(NOW, limit.per), 0, serial
+    if limit.calendar then
+      return
+    end
+    ends, count, floor = limit.rule == "fixed" and window_end(NOW, limit.per) or NOW + limit.per, 0, serial
   end
   return limit.limit - count - cost, ends - NOW, position,
     pack(limit.layout, label, id, 0, NOW, ends, count + cost, floor)
@@ -117,16 +120,38 @@ local function grant_log(limit, text, position, cost, serial)
   end
 end
 
+local STEADY = {}
+
+-- A key whose plan stays as it is has a note that says no more than that: see notes.lua. Returns the plan's numbers,
+-- the note and where the state starts, or nothing. The offsets of a zone are those of when the window opened.
+local function steady_plan(member, plan, text, position)
+  local key = plan .. ":" .. member.at
+  local numbers = STEADY[key]
+  if not numbers then
+    numbers = numbers_under(member, plan, "")
+    local flag = (numbers.calendar or (numbers.burst and numbers.has_own_rate)) and " 1" or ""
+    numbers.note = format("=%d%s:", numbers.per, flag) .. (match(plan, "^.*,") or "")
+    numbers.kept, STEADY[key] = numbers.calendar and calendar_memory(numbers.per) or 0, numbers
+  end
+  if not text then
+    return numbers, numbers.note .. match(plan, "[^,]*$") .. ";", position
+  end
+  local stop = sub(text, position, position + #numbers.note - 1) == numbers.note and string.find(text, ";", position, true)
+  if stop and (plan ~= "" or stop == position + #numbers.note) then
+    return numbers, sub(text, position, stop), stop + 1
+  end
+end
+
 local GRANTED_NOW = format("[%d,0,0", NOW)
 
 -- Returns how many calls it has answered.
 local function grant_quickly()
   local grants = { fixed = grant_window, weighted = grant_weighted, bucket = grant_bucket, log = grant_log }
-  grants["first-hit"], grants.segmented = grant_window, grant_log
+  grants["first-hit"], grants.counter, grants.segmented = grant_window, grant_window, grant_log
   local pieces, concat = {}, table.concat
   for at = 1, #BATCH do
     local asked = BATCH[at]
-    local key, costs = NAMES[ONCE_KEY + at], asked[3]
+    local key, costs, plans = NAMES[ONCE_KEY + at], asked[3], asked[5]
     local text, position = WRITTEN[key] or FETCHED[ONCE_KEY + at], HEADER_SIZE + 1
     if asked[1] ~= "decide" or asked[2] ~= "" or (text and #text < HEADER_SIZE) then
       return at - 1
@@ -143,7 +168,15 @@ local function grant_quickly()
     local reply, count, size, longest = serial == NOW and GRANTED_NOW or format("[%d,0,0", serial), 1, HEADER_SIZE, 0
     for index = 1, #LIMITS do
       local limit, cost = LIMITS[index], costs[index]
-      local grant = grants[limit.rule]
+      local grant, plan, note = grants[limit.rule], plans and plans[index] or limit.calendar and "", nil
+      if plan then
+        limit, note, position = steady_plan(limit, plan, text, position)
+        if not limit then
+          return at - 1
+        end
+        count, size = count + 1, size + #note
+        pieces[count] = note
+      end
       if not grant or cost <= 0 or (text and position + limit.size - 1 > #text) then
         return at - 1
       end
@@ -161,7 +194,12 @@ local function grant_quickly()
         count, size = count + 1, size + ENTRY_SIZE
         pieces[count] = entry
       end
-      reply = format(index == #LIMITS and "%s,%d,%d,0,0]" or "%s,%d,%d,0,0", reply, remaining, fresh_in)
+      if plan then
+        longest = max(longest, fresh_in + limit.kept)
+        reply = format("%s,%d,%d,0,16%s%s", reply, remaining, fresh_in, limit.reply, index == #LIMITS and "]" or "")
+      else
+        reply = format(index == #LIMITS and "%s,%d,%d,0,0]" or "%s,%d,%d,0,0", reply, remaining, fresh_in)
+      end
     end
     if text and position <= #text then
       return at - 1

@@ -133,6 +133,10 @@ RULES["slots"] = on_demand(function()
     return pack(state.layout, state.label, state.id, size, state.now)
   end
 
+  function rule.used(state)
+    return state.held
+  end
+
   function rule.remaining(state)
     return max(state.limit.limit - state.held, 0)
   end
@@ -174,6 +178,10 @@ RULES["release-log"] = on_demand(function()
   function rule.advance(state)
     holds.drop_expired(state, start_window)
     log.advance(state)
+  end
+
+  function rule.used(state)
+    return add(state.held, log.live(state))
   end
 
   function rule.remaining(state)

@@ -12,7 +12,7 @@ local function lay_out(limit)
   local rule, own, size = limit.rule, "I7I7I7I7I7BI6I6I6", 54
   if rule == "bucket" then
     own, size = "I7I7I7I7I7I7I6I6I6", 60
-  elseif rule == "fixed" or rule == "first-hit" then
+  elseif rule == "fixed" or rule == "first-hit" or rule == "counter" then
     own, size = "I7I7I7", 21
   elseif rule == "weighted" then
     own, size = "I7I7I7I7I7", 35

@@ -14,16 +14,9 @@ local logs = on_demand(function()
   -- The first entry after which at most `most` permits follow.
   local function last_needed(state, most)
     local low, high = state.first, state.last
-    local middle = most > 0 and low or max(high - 1, low)
-    while low < high do
-      if total_minus(state.total, state.entries.total(state, middle)) <= most then
-        high = middle
-      else
-        low = middle + 1
-      end
-      middle = math.floor((low + high) / 2)
-    end
-    return low
+    return search(low, high, most > 0 and low or max(high - 1, low), function(index)
+      return total_minus(state.total, state.entries.total(state, index)) <= most
+    end)
   end
 
   function log.live(state)
@@ -164,7 +157,7 @@ end)
 RULES["log"] = on_demand(function()
   local log = logs()
   local rule = log.new_rule()
-  rule.advance, rule.fresh_in = log.advance, log.fresh_in
+  rule.advance, rule.fresh_in, rule.used = log.advance, log.fresh_in, log.live
 
   function rule.remaining(state)
     local room = state.limit.limit - total_minus(state.total, state.before)

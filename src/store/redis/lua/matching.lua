@@ -15,7 +15,7 @@ local matching = on_demand(function()
   end
 
   local function fits(state, limit)
-    return counts_like(state, limit) and state.per == limit.per and state.segments == limit.segments
+    return counts_like(state, limit) and state.own_per == limit.per and state.segments == limit.segments
   end
 
   local function has_name_of(state, limit)
@@ -32,12 +32,14 @@ local matching = on_demand(function()
   end
 
   local function adopt(state, limit)
-    state.limit, state.label, state.layout, state.is_owned = limit, limit.label, limit.layout, true
-    local is_changed = (state.rule.retune and state.rule.retune(state)) or state.superseded > 0
-    state.superseded, state.record.is_changed = 0, state.record.is_changed or is_changed
+    state.member, state.limit, state.label, state.layout, state.is_owned = limit, limit, limit.label, limit.layout, true
+    state.superseded, state.record.is_changed = 0, state.record.is_changed or state.superseded > 0
   end
 
   function MATCHING.forget_usage(state)
+    if state.plan then
+      notes().clear(state)
+    end
     local rate = state.rate
     state.entries.drop(state, state.last + 1)
     state.rule.clear(state)
@@ -59,13 +61,22 @@ local matching = on_demand(function()
     state.record.serial, state.record.is_changed = max(state.record.serial, other.record.serial), true
   end
 
+  -- Adds the usage of a key of version 1 that is left alone from now on, and returns until when that counts.
+  local function copy_usage(state, old)
+    absorb(state, old)
+    return live_until(old)
+  end
+
   local function save(record)
     local texts, spare = {}, #record.others - MAX_OTHERS
     record.rest_until = 0
+    if record.overrides then
+      notes().replace_override(record)
+    end
     -- The most recently used come first.
     for at = #record.others, 1, -1 do
       local state = record.others[at]
-      if state.rule.fresh_in(state) == 0 then
+      if state.rule.fresh_in(state) == 0 and not (state.plan and select(2, notes().write(state)) > NOW) then
         MATCHING.forget_usage(state)
       end
       local text, needed_until = write_state(state)
@@ -97,17 +108,26 @@ local matching = on_demand(function()
   -- A record with all its states in `others`. One that is out of reach is empty, and is never written.
   function MATCHING.read(index)
     local record = { index = index, serial = 0, others = {}, marks = "", last_id = 0, save = function() end }
+    record.copy_usage = copy_usage
     if is_within_reach(index) then
       local text, position = read_record(record, index) or "", HEADER_SIZE + 1
+      if sub(text, position, position) == "+" then
+        position = notes().read_overrides(record, text, position)
+      end
       while position <= #text and sub(text, position, position) ~= "!" do
+        local note = match(text, "^=[^;]*;", position)
+        position = position + #(note or "")
         local rule, unit, per, segments, name = match(text, "^([%l-]+)%.([^.;]*)%.(%d+)%.(%d+)%.([^.;]*);", position)
         per, segments = number(per, index), number(segments, index)
         local limit = { rule = rule, unit = unit, name = name, per = per, segments = segments }
         local state = RULES[rule] and (limit.per > 0) == (rule ~= "slots") and new_state(limit, record)
-        position = state and read_state(state, text, position) or fail("damaged", index)
+        local is_sound = state and (not note or notes().read(state, note))
+        position = is_sound and read_state(state, text, position) or fail("damaged", index)
         state.has_extra, record.others[#record.others + 1], record.last_id = true, state, max(record.last_id, state.id)
       end
       record.marks, record.save = sub(text, position), save
+    elseif STEP and STEP.overrides then
+      record.overrides = STEP.overrides[index - record_base]
     end
     return record
   end
@@ -161,7 +181,7 @@ local matching = on_demand(function()
         local is_free = (not state.is_owned and state.superseded == 0) or (fits(state, limit) and state.is_anyones)
         local is_named = has_name_of(state, limit)
         if is_free and counts_like(state, limit) and (is_live(state) or (is_named and not state.is_version_1)) then
-          local distance = is_named and 0 or (max(state.per, limit.per) + 1) / (min(state.per, limit.per) + 1)
+          local distance = is_named and 0 or (max(state.own_per, limit.per) + 1) / (min(state.own_per, limit.per) + 1)
           if distance < best_distance then
             best, best_distance = state, distance
           end
@@ -176,16 +196,33 @@ local matching = on_demand(function()
     state.born, state.origin = source.record.serial, source.id
     state.rule.clear(state)
     absorb(state, source)
-    if not fits(state, state.limit) then
-      state.rule.convert(state, state.limit)
-      state.per, state.segments = state.limit.per, state.limit.segments
+    state.rate = source.rate
+    if source.plan then
+      notes().copy(state, source)
     end
+    plans().convert(state, source)
+  end
+
+  -- A state whose numbers version 1 has no room for counts apart from that version's key. It also does so until
+  -- `apart_until`, for as long as the usage that it has copied from there counts.
+  local function is_apart(state)
+    if not state.plan or state.member.rule == "counter" then
+      return false
+    end
+    return state.apart_until > NOW or state.per ~= state.own_per or (state.carry_until or state.is_kept) > 0
   end
 
   -- Returns the state to go by: the one of version 1 while a process of that release may use it, and else `state`.
   local function join(state, old, olds)
     local limit, record = state.limit, state.record
-    if old and (state.old_until == 0 or old.serial ~= state.old_serial) then
+    if is_apart(state) then
+      if old then
+        old.is_owned = false
+      end
+      return state
+    elseif limit.rule == "counter" then
+      state.old_until = 0
+    elseif old and (state.old_until == 0 or old.serial ~= state.old_serial) then
       state.old_until = add(max(live_until(old), NOW + limit.per), OLD_GRACE)
       state.old_is_own, record.is_changed = is_own_key(old, limit) and 1 or 0, true
     elseif state.old_until > 0 and state.old_until <= NOW and not STEP then
@@ -206,10 +243,12 @@ local matching = on_demand(function()
     end
     if old then
       adopt(old, limit)
+      old.keeper = state
       if is_live(state) then
+        local plan = state.plan
         absorb(old, state)
         MATCHING.forget(state)
-        record.is_changed = true
+        state.plan, record.is_changed = plan, true
       end
     end
     state.old = old
@@ -243,6 +282,9 @@ local matching = on_demand(function()
           record.is_changed = record.is_changed or (is_deciding and limit.initial)
         end
       end
+      if STEP and STEP.plans and STEP.plans[limit.at] and not is_within_reach(index) then
+        notes().add(state).plan = STEP.plans[limit.at]
+      end
       adopt(state, limit)
       record[at], states[limit.at] = state, join(state, old, olds)
       -- The state must outlast what it could be copied from again.
@@ -260,21 +302,36 @@ local matching = on_demand(function()
     end
     records[#records + 1] = record
     for _, limit in ipairs(limits) do
-      states[limit.at].home = record
+      local state = states[limit.at]
+      state.home = record
+      if state.rate and (state.rate ~= limit.limit or state.slow_until > 0 or state.plan) then
+        states[limit.at] = plans().redefine(state)
+      end
     end
   end
 
   function MATCHING.limits_of(offset)
     local limits = {}
     for at, state in ipairs(QUICK_RECORDS[offset]) do
-      limits[at] = state.limit
+      limits[at] = state.member
     end
     return limits
   end
 
+  -- Gives each state its key's numbers. A request with no plan goes by the definition.
+  function MATCHING.apply_plans(states, given, is_request)
+    for at, state in ipairs(states) do
+      local keeper, plan = state and (state.keeper or state), given and given[at]
+      if state and (plan or keeper.plan or keeper.record.overrides or state.member.calendar) then
+        states[at] = plans().apply(state, plan or is_request and "")
+      end
+    end
+    return states
+  end
+
   -- Returns each limit's state, or false where the mask has a 0; and the records to save, in order.
   -- `is_deciding` is true for a decision, false for a peek, and nil for any other call.
-  function MATCHING.open(mask, is_deciding)
+  function MATCHING.open_as_stored(mask, is_deciding)
     local states, records, is_open = {}, {}, {}
     local function is_meant(at)
       return sub(mask, at, at) ~= "0"
@@ -289,6 +346,12 @@ local matching = on_demand(function()
       states[at] = is_meant(at) and states[at]
     end
     return states, records
+  end
+
+  -- The same, with each key's numbers.
+  function MATCHING.open(mask, is_deciding, given)
+    local states, records = MATCHING.open_as_stored(mask, is_deciding)
+    return MATCHING.apply_plans(states, given, is_deciding ~= nil), records
   end
 
   -- The states that count a grant: the one that was charged, which has these terms, and the copies made since.
@@ -326,6 +389,6 @@ local matching = on_demand(function()
     return found
   end
 
-  MATCHING.is_live = is_live
+  MATCHING.is_live, MATCHING.is_apart = is_live, is_apart
   return MATCHING
 end)

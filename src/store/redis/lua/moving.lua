@@ -8,14 +8,16 @@
 --   read    whether every limit can admit the cost, so that a refusal seldom has anything to undo
 --   act     where each limit's state is
 --   undo    the charges of a decision that a later key refused
+--   block   the keys of the limits with `blockFor` that refused it
 --
 -- cjson rounds long numbers, so a step holds them as text.
 
 local function take_step(verb, mask, first, ...)
-  local PHASES = { "look", "check", "read", "act", "undo" }
-  local GIVERS = { settle = 1, refund = 1, adjust = 1, correct = 1, resume = 1, reset = 1, wipe = 1 }
+  local PHASES = { "look", "check", "read", "act", "undo", "block" }
+  local GIVERS = { settle = 1, refund = 1, adjust = 1, correct = 1, resume = 1, reset = 1, wipe = 1, override = 1 }
   local step, here, MATCHING = STEP, STEP.here, matching()
   local is_reading = verb == "decide" or verb == "peek" or verb == "statistics"
+  local given, blocks = select(verb == "decide" and 2 or 1, ...)
 
   local function go(phase, index)
     step.phase, step.here = phase, index
@@ -35,15 +37,24 @@ local function take_step(verb, mask, first, ...)
   end
 
   local function note(reply)
-    local row = cjson.decode(reply)
+    local row, from = cjson.decode(reply), 4
     for at = 1, #LIMITS do
-      if step.places[at] == here then
-        local reading = format(",%d,%d,%d,%d", spread(row, 4 * at, 4 * at + 3))
-        local is_granted = row[1] > 0
-        step.is_refused = step.is_refused or (not is_granted and row[4 * at + 2] > 0)
-        step[is_granted and "after" or "before"][at], step.grants[at] = reading, format("%d", row[1])
-        step.serials[at] = step.grants[at]
+      local wait, flags = row[from + 2], row[from + 3]
+      local function has(flag)
+        return flags % (2 * flag) >= flag
       end
+      local size = 4 + (has(HAS_USED) and 1 or 0) + (has(HAS_NUMBERS) and 3 or 0)
+      if step.places[at] == here then
+        local is_granted = row[1] > 0
+        step[is_granted and "after" or "before"][at] = format(string.rep(",%d", size), spread(row, from, from + size - 1))
+        step.is_refused = step.is_refused or (not is_granted and wait > 0)
+        step.is_stopped = step.is_stopped or (not is_granted and (has(PAUSED) or has(IMPOSSIBLE)))
+        if step.phase == "act" then
+          step.grants[at], step.denied[at] = format("%d", row[1]), has(WOULD_DENY)
+          step.serials[at] = step.grants[at]
+        end
+      end
+      from = from + size
     end
   end
 
@@ -62,7 +73,7 @@ local function take_step(verb, mask, first, ...)
       end
     else
       delivery = "first"
-      for at, state in ipairs((MATCHING.open(mask_here()))) do
+      for at, state in ipairs((MATCHING.open_as_stored(mask_here()))) do
         delivery = state and format("%d", state.record.serial) ~= step.serials[at] and "late" or delivery
       end
     end
@@ -79,7 +90,7 @@ local function take_step(verb, mask, first, ...)
         local at = limit.at
         if owners[limit] then
           step.is_old[at], step.serials[at] = true, format("%d", owners[limit].serial)
-          step.places[at] = step.places[at] > 0 and here or 0
+          step.places[at] = step.places[at] > 0 and verb ~= "override" and here or step.places[at]
         end
         step.has_source[at] = step.has_source[at] or MATCHING.source(limit, { olds }) ~= nil
         step.has_olds = step.has_olds or step.is_old[at] or step.has_source[at]
@@ -87,19 +98,27 @@ local function take_step(verb, mask, first, ...)
     end
   end
 
+  -- It also takes along what the record knows of plans, for the steps at keys of version 1.
   local function check()
-    for at, state in ipairs((MATCHING.open(""))) do
-      local must_join = step.is_old[at] and not state.is_new and MATCHING.is_live(state)
-      local must_copy = not step.is_old[at] and state.is_new and step.has_source[at]
-      if record_base + LIMITS[at].record == here and (must_join or must_copy) then
-        fail("moving")
+    for at, state in ipairs((MATCHING.open_as_stored(""))) do
+      local offset = LIMITS[at].record
+      if record_base + offset == here then
+        if MATCHING.is_apart(state) then
+          step.is_old[at], step.places[at] = false, step.places[at] > 0 and here or 0
+        end
+        local must_join = step.is_old[at] and not state.is_new and MATCHING.is_live(state)
+        local must_copy = not step.is_old[at] and state.is_new and step.has_source[at]
+        if must_join or must_copy then
+          fail("moving")
+        end
+        step.overrides[offset], step.plans[at] = state.home.overrides or false, state.plan or false
       end
     end
   end
 
   -- A key of version 1 may have expired since the look, and a change to it would then be lost.
   local function check_still_here()
-    for _, state in ipairs(here > LAST_RECORD and MATCHING.open(mask_here()) or {}) do
+    for _, state in ipairs(here > LAST_RECORD and MATCHING.open_as_stored(mask_here()) or {}) do
       if state and not state.is_version_1 then
         fail("moving")
       end
@@ -107,10 +126,11 @@ local function take_step(verb, mask, first, ...)
   end
 
   local function is_needed(phase, index)
-    local is_place, has_others, is_charged = false, false, false
+    local is_place, has_others, is_charged, can_block = false, false, false, false
     for at, place in ipairs(step.places) do
       is_place, has_others = is_place or place == index, has_others or (place > 0 and place ~= index)
       is_charged = is_charged or (place == index and step.grants[at] ~= "0")
+      can_block = can_block or (place == index and LIMITS[at].blockFor)
     end
     if NAMES[index] == NAMES[NAME_KEY] then
       return false
@@ -122,33 +142,17 @@ local function take_step(verb, mask, first, ...)
       return is_place and is_reading and (has_others or step.is_refused or verb == "statistics")
     elseif phase == "act" then
       return is_place and not step.is_refused and verb ~= "statistics"
+    elseif phase == "block" then
+      return can_block and blocks and step.is_refused and not step.is_stopped
     end
     return is_charged and step.is_refused and verb == "decide"
   end
 
-  local function count(...)
-    if not step.phase then
-      return NAMES[old_base + 1] ~= NAMES[NAME_KEY] and go("look", old_base + 1) or go("act", record_base + 1)
-    elseif step.phase == "act" then
-      return run(verb, mask, ...)
-    elseif verb == "clear" then
-      run(verb)
-      return go("act", record_base + 1)
-    end
-    local _, counted = read_counter(here, step.phase == "look" and 1 or 2)
-    if step.phase == "look" then
-      return go(counted > 0 and "check" or "act", record_base + 1)
-    end
-    return counted > 0 and fail("moving") or go("act", old_base + 1)
-  end
-
   if verb == "scan" then
     fail("moving")
-  elseif verb == "define" or verb == "known" then
-    return step.phase and run(verb, mask, first, ...) or go("act", record_base + 1)
-  elseif verb == "count" or verb == "clear" then
-    delivery = delivery or "first"
-    return count(first, ...)
+  elseif verb == "define" or verb == "known" or verb == "overrides" then
+    local offset = verb == "overrides" and LIMITS[string.find(mask, "1", 1, true)].record or 1
+    return step.phase and run(verb, mask, first, ...) or go("act", record_base + offset)
   elseif verb == "pause-all" or verb == "resume-all" then
     delivery = delivery or "first"
     return run(verb, mask, first)
@@ -157,12 +161,16 @@ local function take_step(verb, mask, first, ...)
   if not step.phase then
     local paused = is_reading and name_pause() or 0
     step.phase, step.paused, step.is_refused = "look", format("%d", paused), paused > 0
+    step.is_stopped, step.overrides, step.plans, step.denied = paused > 0, {}, {}, {}
+    for offset = 1, RECORDS do
+      step.overrides[offset] = false
+    end
     step.places, step.is_old, step.has_source, step.serials = {}, {}, {}, {}
     step.before, step.after, step.grants = {}, {}, {}
     for at, limit in ipairs(LIMITS) do
       step.places[at] = sub(mask, at, at) ~= "0" and record_base + limit.record or 0
       step.is_old[at], step.has_source[at], step.serials[at], step.grants[at] = false, false, "0", "0"
-      step.before[at], step.after[at] = ",0,0,0,0", ",0,0,0,0"
+      step.before[at], step.after[at], step.plans[at], step.denied[at] = ",0,0,0,0", ",0,0,0,0", false, false
     end
   else
     name_paused_until = 0
@@ -170,25 +178,35 @@ local function take_step(verb, mask, first, ...)
       look()
     elseif step.phase == "check" then
       check()
-    elseif step.phase == "read" then
-      note(run("statistics", mask_here(), first))
     elseif step.phase == "undo" then
-      local grants = {}
+      local grants, charged = {}, {}
       for at, grant in ipairs(step.grants) do
-        grants[at] = tonumber(grant)
+        grants[at], charged[at] = tonumber(grant), step.denied[at] and -1 or first[at]
       end
       note_delivery()
-      run("refund", mask_here(), grants, {}, first)
+      run("refund", mask_here(), grants, {}, charged)
     elseif is_reading then
-      check_still_here()
-      note(run(verb, mask_here(), first))
+      if step.phase == "act" then
+        check_still_here()
+      end
+      if verb == "decide" then
+        note(run(verb, mask_here(), first, 0, given, step.phase == "block"))
+      else
+        note(run(verb, mask_here(), first, given))
+      end
     else
       if GIVERS[verb] then
         note_delivery()
       else
         check_still_here()
       end
-      step.is_gone = run(verb, mask_here(), first, ...) == "[0]" or step.is_gone
+      local reply = run(verb, mask_here(), first, ...)
+      if verb == "override" then
+        note(reply)
+      elseif verb == "adjust" or verb == "renew" then
+        -- The least that any key replies with; -1 if one has not said.
+        step.least = format("%d", min(tonumber(step.least or MAX), cjson.decode(reply)[1] or -1))
+      end
     end
   end
 
@@ -201,9 +219,9 @@ local function take_step(verb, mask, first, ...)
       end
     end
   end
-  if not is_reading then
-    return verb ~= "renew" and DONE or step.is_gone and "[0]" or "[1]"
-  elseif step.is_refused or verb == "statistics" then
+  if not is_reading and verb ~= "override" then
+    return step.least and step.least ~= "-1" and format("[%s]", step.least) or verb == "renew" and "[1]" or DONE
+  elseif step.is_refused or verb == "statistics" or verb == "override" then
     return format("[0,%s,0%s]", step.paused, table.concat(step.before))
   end
   return format('["%s",0,0%s]', table.concat(step.grants, ","), table.concat(step.after))

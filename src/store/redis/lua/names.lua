@@ -24,14 +24,15 @@ local function add_name_calls()
   -- One step through the records of both versions. It replies with the next cursor, and then for each its version
   -- and what follows the name.
   function CALLS.scan(_, cursor)
-    local prefix, tag = match(NAMES[NAME_KEY], "^(.*:v)1(:{.*)$")
+    local prefix, tag = match(NAMES[NAME_KEY], "^(.*:v)1(:{.*})")
     local function escaped(text)
       return (string.gsub(text, "[%[%]%*%?\\]", "\\%0"))
     end
-    local step = call("SCAN", cursor, "MATCH", escaped(prefix) .. "[12]" .. escaped(tag) .. ":*", "COUNT", "1000")
+    local pattern = escaped(prefix) .. "[12]" .. escaped(tag) .. (LIMITS[1].rule == "counter" and "#*" or ":*")
+    local step = call("SCAN", cursor, "MATCH", pattern, "COUNT", "1000")
     local reply = { step[1] }
     for at, key in ipairs(step[2]) do
-      reply[at + 1] = sub(key, #prefix + 1, #prefix + 1) .. sub(key, #prefix + #tag + 3)
+      reply[at + 1] = sub(key, #prefix + 1, #prefix + 1) .. sub(key, #prefix + #tag + 2)
     end
     return cjson.encode(reply)
   end

@@ -7,20 +7,25 @@
 
 local PAGED = {}
 
--- The first entry whose `field` (1 or 3) is above a value, in a list that is sorted by it; else one past the last.
-local function first_above(state, field, value)
-  local get, low, high = state.entries.get, state.first, state.last + 1
-  -- Most searches end at the front.
-  local middle = low
+-- The first index from `low` that passes a test, given that all later ones do; else `high`. `guess` is tried first.
+local function search(low, high, guess, passes)
   while low < high do
-    if select(field, get(state, middle)) > value then
-      high = middle
+    if passes(guess) then
+      high = guess
     else
-      low = middle + 1
+      low = guess + 1
     end
-    middle = math.floor((low + high) / 2)
+    guess = math.floor((low + high) / 2)
   end
   return low
+end
+
+-- The first entry whose `field` (1 or 3) is above a value, in a list that is sorted by it; else one past the last.
+-- Most searches end at the front.
+local function first_above(state, field, value)
+  return search(state.first, state.last + 1, state.first, function(index)
+    return select(field, state.entries.get(state, index)) > value
+  end)
 end
 
 local function page_of(index)
@@ -166,12 +171,11 @@ end
 
 -- Each rule is the core's policy of the same name, with these functions of a state:
 --   clear(state)                  makes it fresh, given that it has no entries
---   advance(state)                brings it up to `state.now`; true if that must be saved
---   remaining(state), fresh_in(state), wait(state, cost)
+--   advance(state)                brings it up to `state.now`
+--   used(state), remaining(state), fresh_in(state), wait(state, cost)
 --   charge(state, cost, serial, delay), give(state, permits, serial), refund(state, permits, grant)
 --   absorb(state, other)          adds the usage of a state with the same `per` and `segments`
 --   convert(state, limit)         changes it for another `per` or `segments`, as `reconfigure` does
 --   read(state, text, position), write(state, extra_size)    its stored form: see layouts.lua
--- and optionally retune(state), can_reserve(state, delay), debit(state, permits, serial, grant) and
--- release(state, grant).
+-- and optionally can_reserve(state, delay), debit(state, permits, serial, grant) and release(state, grant).
 local RULES = {}

@@ -7,7 +7,7 @@
 local EXTRA, EXTRA_SIZE = "<I7I7I7I7I7I7I7BBI3I7I7BI7", 76
 local NO_EXTRA = string.rep("\0", EXTRA_SIZE)
 -- A bucket with `initial` would start low again if it were forgotten, so it is kept this much longer.
-local YEAR = 365 * 86400e6
+local YEAR = 365 * DAY
 
 local function clear_extra(state)
   state.paused_until, state.ration, state.ration_until, state.kept_until, state.held = 0, 0, 0, 0, 0
@@ -16,7 +16,7 @@ local function clear_extra(state)
   state.holds, state.has_extra = "", false
 end
 
--- `limit` needs only what a label tells.
+-- `limit` needs only what a label tells. `own_per` is the label's period, and `per` may become that of a plan.
 local function new_state(limit, record)
   local rule = RULES[limit.rule]()
   if not limit.label then
@@ -25,7 +25,7 @@ local function new_state(limit, record)
   local state = {
     limit = limit, rule = rule, record = record, entries = PAGED, label = limit.label, layout = limit.layout,
     per = limit.per, segments = limit.segments, id = 0, at = NOW, now = NOW, fresh_in = false, lasts = 0,
-    first = 1, base = 0, last = 0, depth = 0, tail = "",
+    first = 1, base = 0, last = 0, depth = 0, tail = "", member = limit, own_per = limit.per,
   }
   clear_extra(state)
   return state
@@ -33,14 +33,14 @@ end
 
 -- Gives it the usage of a key that has never been seen.
 local function start(state)
-  local limit = state.limit
+  local member = state.member
   state.rule.clear(state)
-  if limit.initial then
-    state.owed = limit.burst - limit.initial
+  if member.initial then
+    state.owed = max(member.burst - member.initial, 0)
   end
 end
 
--- Returns where the next state starts and whether this one has changed, or nothing if another or none is there.
+-- Returns where the next state starts, or nothing if another or none is there.
 local function read_state(state, text, position)
   local rule = state.rule
   if position + state.limit.size - 1 > #text then
@@ -74,7 +74,8 @@ local function read_state(state, text, position)
   end
   -- A clock that steps back is held.
   state.now, state.fresh_in = state.at > NOW and state.at or NOW, false
-  return after + extra_size, rule.advance(state)
+  rule.advance(state)
+  return after + extra_size
 end
 
 -- Returns its text, and until when it is needed.
@@ -97,7 +98,14 @@ local function write_state(state)
   if state.last - state.base >= LONG_TAIL and (state.record.is_hash or not STEP) then
     fill_pages(state)
   end
-  return rule.write(state, #extra) .. state.tail .. extra, needed_until
+  local text = rule.write(state, #extra) .. state.tail .. extra
+  if state.note then
+    return state.note .. text, max(needed_until, state.limit.calendar and add(state.ends, state.limit.kept) or 0)
+  elseif state.plan then
+    local note, note_until = notes().write(state)
+    return note .. text, max(needed_until, note_until)
+  end
+  return text, needed_until
 end
 
 local HASHES = {}
@@ -131,7 +139,13 @@ local function read_record(record, index)
     version, size, record.serial, record.rest_until = unpack_from(HEADER, text)
   end
   if version ~= "2 " or size ~= #text or record.serial > MAX or record.rest_until > MAX then
-    refuse_text(text, index, 2)
+    -- A counter's record may be just the end of its window and its count.
+    local limit, ends, count = LIMITS[1], match(text, "^2 (%d+) (%d+)$")
+    if not (ends and limit.rule == "counter") then
+      refuse_text(text, index, 2)
+    end
+    record.serial, record.rest_until = 0, 0
+    return sub(text .. NO_EXTRA, 1, HEADER_SIZE) .. pack(limit.layout, limit.label, 1, 0, 0, number(ends, index), number(count, index), 0)
   end
   return text
 end
@@ -160,7 +174,7 @@ local function write_fields(record, text, expiry)
   end
   call_in_parts("HSET", key, kept, 1)
   call_in_parts("HDEL", key, deleted, 1)
-  call("PEXPIRE", key, expiry)
+  return expiry and call("PEXPIRE", key, expiry) or call("PERSIST", key)
 end
 
 -- The record lists its first states, and `rest` is the text of the others, which are needed until `rest_until`.
@@ -172,12 +186,19 @@ local function write_record(record)
     text, ends = at == 1 and own or text .. own, needed_until > ends and needed_until or ends
   end
   local rest, rest_until = record.rest, record.rest_until
+  if record.overrides then
+    text, ends = record.overrides .. text, max(ends, record.overrides_until)
+  end
   text = pack(HEADER, "2 ", HEADER_SIZE + #text + #rest, record.serial, rest_until) .. text .. rest
   ends = rest_until > ends and rest_until or ends
+  -- A key with no expiry is also safe from a server that evicts by `volatile-lru`.
+  local expiry = record.overrides_until ~= MAX and lifetime(ends - NOW)
   if record.is_hash or record.changes then
-    write_fields(record, text, lifetime(ends - NOW))
+    write_fields(record, text, expiry)
+  elseif expiry then
+    call("SET", record.key, text, "PX", expiry)
   else
-    call("SET", record.key, text, "PX", lifetime(ends - NOW))
+    call("SET", record.key, text)
   end
   WRITTEN[record.key] = text
 end
@@ -191,8 +212,9 @@ for at = 1, #LIMITS do
   QUICK_RECORDS[limit.record], record[#record + 1] = record, QUICK_STATES[at]
 end
 
--- Fills those in, unless the call is out of the ordinary and needs matching.lua.
-local function open_quickly(is_deciding)
+-- Fills those in, unless the call is out of the ordinary and needs matching.lua. Under a steady plan, a state keeps its
+-- `note` as it is.
+local function open_quickly(is_deciding, given)
   if STEP or (has_olds and call("EXISTS", spread(NAMES, old_base + 1, old_base + OLDS)) > 0) then
     return false
   end
@@ -201,10 +223,24 @@ local function open_quickly(is_deciding)
     local text, position = read_record(record, record_base + offset), HEADER_SIZE + 1
     for at = 1, #record do
       local state, is_changed = record[at], nil
-      if text then
-        position, is_changed = read_state(state, text, position)
-        if not position or state.old_until > 0 then
+      local limit = state.member
+      local plan = given and given[limit.at] or limit.calendar and ""
+      if plan then
+        limit, state.note, position = steady_plan(limit, plan, text, position)
+        if not limit or limit.initial or (limit.calendar and not text) then
           return false
+        end
+        state.limit, state.per = limit, limit.per
+      elseif state.note then
+        state.limit, state.per, state.note = limit, limit.per, nil
+      end
+      if text then
+        position = read_state(state, text, position)
+        local is_steady = (not state.rate or state.rate == limit.limit) and not (limit.calendar and state.count == 0)
+        if not (position and is_steady) or state.old_until > 0 or (plan and state.slow_until > 0) then
+          return false
+        elseif state.slow_until > 0 and state.rate then
+          is_changed = select(2, state.rule.pace(state, state.rate))
         end
       else
         state.id, state.at, state.now, state.fresh_in = at, NOW, NOW, false

@@ -15,6 +15,7 @@ local version_1 = on_demand(function()
   local FIELDS = {
     ["fixed"] = WINDOW_FIELDS,
     ["first-hit"] = WINDOW_FIELDS,
+    ["counter"] = { "ends", "count" },
     ["weighted"] = { "per", "ends", "count", "floor", "previous", "previous_floor" },
     ["slots"] = { "lasts", "held" },
     ["log"] = LOG_FIELDS,
@@ -132,7 +133,7 @@ local version_1 = on_demand(function()
   end
 
   local function field_names(state)
-    local names = { spread(COMMON_FIELDS) }
+    local names = state.limit.rule == "counter" and {} or { spread(COMMON_FIELDS) }
     for _, name in ipairs(FIELDS[state.limit.rule]) do
       names[#names + 1] = name
     end
@@ -270,6 +271,8 @@ local version_1 = on_demand(function()
       write_bucket(state, key, expiry)
     elseif state.window then
       write_window(state, { header = write_header(state), fresh_at = ends })
+    elseif state.limit.rule == "counter" and state.count == 0 then
+      OLD.delete(state)
     elseif state.rule.has_entries then
       write_list(state, key)
       call("PEXPIRE", key, expiry)
@@ -294,7 +297,7 @@ local version_1 = on_demand(function()
       local own = { rule = limit.rule, unit = limit.unit, name = name, per = limit.per, segments = 0 }
       local state = OLD.new(own, index, window)
       parse(state, text)
-      state.last = state.length or state.last
+      state.own_per, state.last = state.per, state.length or state.last
       state.is_stored, state.now, state.changed_from = true, max(NOW, state.at), state.last + 1
       if (limit.per > 0 and state.per == 0) or (state.length and read("LLEN", index) ~= state.length + 1) then
         fail("damaged", index)
@@ -305,7 +308,8 @@ local version_1 = on_demand(function()
         LISTED.get(state, state.last)
       end
       state.rule.advance(state)
-      states[#states + 1] = state
+      -- A counter's key is used in place only while its window is open.
+      states[#states + 1] = (limit.rule ~= "counter" or state.count > 0) and state or nil
     end
     local name = index == old_base + limit.bare and "" or limit.name
     if limit.window then

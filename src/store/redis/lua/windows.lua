@@ -9,6 +9,10 @@ end
 local function fixed_window(is_from_first_hit)
   local rule = {}
 
+  local function end_of_new_window(state, calendar, per)
+    return is_from_first_hit and state.now + per or select(2, window_around(calendar, per, state.now))
+  end
+
   function rule.read(state, text, position)
     local label, size
     label, state.id, size, state.at, state.ends, state.count, state.floor, position =
@@ -30,6 +34,10 @@ local function fixed_window(is_from_first_hit)
     end
   end
 
+  function rule.used(state)
+    return state.count
+  end
+
   function rule.remaining(state)
     local room = state.limit.limit - state.count
     return room > 0 and room or 0
@@ -42,14 +50,15 @@ local function fixed_window(is_from_first_hit)
   rule.wait = rule.fresh_in
 
   function rule.can_reserve(state, delay)
-    local ends = state.count > 0 and state.ends or is_from_first_hit and 0 or window_end(state.now, state.per)
-    return state.now + delay < ends
+    if state.count > 0 or is_from_first_hit then
+      return state.count > 0 and state.now + delay < state.ends
+    end
+    return state.now + delay < end_of_new_window(state, state.limit.calendar, state.per)
   end
 
   function rule.charge(state, cost, serial)
     if state.count == 0 then
-      local now, per = state.now, state.per
-      state.ends, state.floor = is_from_first_hit and now + per or window_end(now, per), serial
+      state.ends, state.floor = end_of_new_window(state, state.limit.calendar, state.per), serial
     end
     state.count = add(state.count, cost)
   end
@@ -75,7 +84,7 @@ local function fixed_window(is_from_first_hit)
   function rule.convert(state, limit)
     local now, from_start = state.now, state.ends - state.per + limit.per
     if not is_from_first_hit then
-      state.ends = window_end(now, limit.per)
+      state.ends = end_of_new_window(state, limit.calendar, limit.per)
     else
       -- If the shorter window would be over already, recent hits still deserve one.
       state.ends = from_start > now and from_start or min(state.ends, now + limit.per)
@@ -89,6 +98,8 @@ RULES["fixed"] = on_demand(fixed_window)
 RULES["first-hit"] = on_demand(function()
   return fixed_window(true)
 end)
+-- It differs only in that a new `per` leaves its open window alone: see plans.lua.
+RULES["counter"] = RULES["first-hit"]
 
 -- The sliding counter.
 RULES["weighted"] = on_demand(function()
@@ -132,6 +143,10 @@ RULES["weighted"] = on_demand(function()
       state.previous = now - state.ends < state.per and state.count or 0
       state.previous_floor, state.count, state.ends = state.floor, 0, window_end(now, state.per)
     end
+  end
+
+  function rule.used(state)
+    return add(state.count, weight(state))
   end
 
   function rule.remaining(state)
@@ -180,7 +195,7 @@ RULES["weighted"] = on_demand(function()
 
   -- The new windows lie elsewhere, so all that still counts goes into the current one.
   function rule.convert(state, limit)
-    state.floor = state.count > 0 and state.floor or state.born + 1
+    state.floor = state.count > 0 and state.floor or state.record.serial + 1
     state.count, state.previous, state.ends = add(state.count, weight(state)), 0, window_end(state.now, limit.per)
   end
 

@@ -1,0 +1,137 @@
+
+-- What a record holds as text for plans. Overrides come first in it, each as "+MEMBER:UNTIL:PLAN;". A state that has
+-- met a plan, a calendar or a change of rate has a note before it: "=NUMBERS:PLAN;", with the plan that it remembers.
+
+local notes = on_demand(function()
+  local NOTES = {}
+  -- Zeros at the end are left out. `apart_until` is explained in matching.lua.
+  local FIELDS = {
+    bucket = {
+      "per", "has_own_rate", "apart_until", "carry_until", "next_rate", "next_per", "fast_rate", "fast_until",
+      "slow_burst",
+    },
+    other = {
+      "per", "is_kept", "apart_until", "long_per", "long_used", "long_until", "is_outlasted", "last_count", "next_start",
+      "next_ends",
+    },
+  }
+  local OVERRIDE = "%+([^:;]*):(%d+):([^;]*);"
+  local rules = {}
+
+  local function check_plan(text, index)
+    local limit, per, burst, months, day = match(text, PLAN)
+    local highest = limit and max(tonumber(limit) or 0, tonumber(per) or 0, tonumber(burst) or 0)
+    local is_sound = limit and highest <= MAX and tonumber(per) ~= 0 and #months < 4 and #day < 3
+    return (text == "" or is_sound) and text or fail("damaged", index)
+  end
+
+  -- Gives a state the fields of a note, and the rule that goes by them.
+  function NOTES.add(state)
+    local name = state.member.rule
+    if not state.plan then
+      state.fields, state.plan = FIELDS[name] or FIELDS.other, ""
+      for at = 2, #state.fields do
+        state[state.fields[at]] = 0
+      end
+      rules[name] = rules[name] or name == "bucket" and carrying()
+        or with_periods(name == "fixed" and with_calendars(state.rule) or state.rule)
+      state.rule = rules[name]
+    end
+    return state
+  end
+
+  function NOTES.copy(state, source)
+    NOTES.add(state).plan = source.plan
+    for _, name in ipairs(state.fields) do
+      state[name] = source[name]
+    end
+  end
+
+  -- Forgets all but the state's period and its link to version 1.
+  function NOTES.clear(state)
+    if state.carry_until and state.carry_until > 0 then
+      state.rate, state.per = state.next_rate, state.next_per
+    end
+    state.plan, state.is_kept = "", state.is_kept and 0
+    for at = 4, #state.fields do
+      state[state.fields[at]] = 0
+    end
+  end
+
+  -- Returns false if the note is damaged.
+  function NOTES.read(state, note)
+    local digits, plan = match(note, "^=([%d ]+):(.*);$")
+    local at, index = 0, state.record.index
+    NOTES.add(state).plan = check_plan(plan or ";", index)
+    for each in string.gmatch(digits, "%d+") do
+      at = at + 1
+      state[state.fields[at] or fail("damaged", index)] = number(each, index)
+    end
+    local has_next = (state.carry_until or 0) == 0 or state.next_per > 0
+    local can_be_kept = (state.is_kept or 0) <= (state.member.rule == "fixed" and 1 or 0)
+    return (state.per > 0) == (state.own_per > 0) and has_next and can_be_kept
+  end
+
+  -- Returns the note, if it has anything to say, and until when it is needed.
+  function NOTES.write(state)
+    local digits, last, needed_until = {}, 1, state.long_until or 0
+    if state.apart_until <= NOW then
+      state.apart_until = 0
+    end
+    if state.fast_until and state.fast_until <= NOW then
+      state.fast_rate, state.fast_until, state.slow_burst = 0, 0, 0
+    elseif state.is_kept == 1 then
+      needed_until = max(needed_until, add(state.ends, calendar_memory(state.per)))
+    end
+    for at, name in ipairs(state.fields) do
+      digits[at], last = format("%d", state[name]), state[name] > 0 and at or last
+    end
+    if last == 1 and state.plan == "" and state.per == state.own_per then
+      return "", 0
+    end
+    return format("=%s:", table.concat(digits, " ", 1, last)) .. state.plan .. ";", max(needed_until, state.apart_until)
+  end
+
+  -- Overrides go by a member's name, or else by its unit. One with neither has an override only while it is alone.
+  local function key_of(member)
+    return member.name ~= "" and member.name or (member.unit ~= "" or #LIMITS == 1) and "." .. member.unit
+  end
+
+  -- Gives a record the overrides that start at a position of its text, and returns where they end.
+  function NOTES.read_overrides(record, text, position)
+    local start = position
+    while sub(text, position, position) == "+" do
+      local _, ends, plan, after = match(text, "^" .. OVERRIDE .. "()", position)
+      record.overrides_until = max(record.overrides_until or 0, number(ends, record.index))
+      position = check_plan(plan, record.index) and after
+    end
+    record.overrides = sub(text, start, position - 1)
+    return position
+  end
+
+  -- The plan of a member's live override and when that expires, or nothing.
+  function NOTES.override_of(record, member)
+    for key, ends, plan in string.gmatch(record.overrides or "", OVERRIDE) do
+      if key == key_of(member) and tonumber(ends) > NOW then
+        return plan, tonumber(ends)
+      end
+    end
+  end
+
+  -- Drops the overrides that have expired, and that of the member if one is given. A plan takes its place.
+  function NOTES.replace_override(record, member, plan, ends)
+    local own, texts = member and key_of(member), {}
+    for key, other_ends, other in string.gmatch(record.overrides or "", OVERRIDE) do
+      if key ~= own and tonumber(other_ends) > NOW then
+        texts[#texts + 1] = "+" .. key .. ":" .. other_ends .. ":" .. other .. ";"
+      end
+    end
+    if own and plan then
+      texts[#texts + 1] = "+" .. own .. format(":%d:", ends) .. plan .. ";"
+    end
+    record.overrides_until = 0
+    NOTES.read_overrides(record, table.concat(texts), 1)
+  end
+
+  return NOTES
+end)
