@@ -31,7 +31,7 @@ impl Carry {
         let clears_at = old.map_or(until, |old| old.usage(state, from, now).fresh_at);
         if owed > 0 && clears_at > until && clears_at != NEVER {
             // Two debts at two rates become one, which ends when the later would have.
-            limit = div_up(owed, clears_at - now);
+            limit = div_up(owed, round_up(clears_at, MICROSECOND) - now);
         }
         let is_faster = wide(limit, to.per) > wide(to.limit, per);
         let clears_at = now.saturating_add(div_up(owed, limit));

@@ -56,7 +56,8 @@ local carrying = on_demand(function()
     return state.rate, state.per
   end
 
-  function rule.change_rate(state, rate, per)
+  -- A slower definition is meant to slow everyone at once, so it carries only a debt above its `burst`.
+  function rule.change_rate(state, rate, per, burst)
     local old_rate, old_per = rule.target(state)
     if rate == old_rate and per == old_per then
       return
@@ -66,7 +67,8 @@ local carrying = on_demand(function()
       -- Two debts at two rates become one, which ends when the later would have.
       state.rate = scale_up(state.owed, state.per, fresh_in, state.part)
     end
-    if fresh_in > 0 and scale_up(state.rate, per, state.per) > rate then
+    local is_paid_as_usual = burst and state.carry_until == 0 and bucket.used(state) <= burst
+    if fresh_in > 0 and not is_paid_as_usual and scale_up(state.rate, per, state.per) > rate then
       state.carry_until, state.next_rate, state.next_per = add(state.now, bucket.fresh_in(state)), rate, per
     else
       take_rate(state, rate, per)
@@ -104,7 +106,7 @@ local carrying = on_demand(function()
     if is_hurried(state) then
       hurry(state)
     else
-      rule.change_rate(state, rate, member.per)
+      rule.change_rate(state, rate, member.per, state.plan == "" and member.burst)
     end
     return is_changed or rate ~= before
   end

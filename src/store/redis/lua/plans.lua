@@ -12,7 +12,7 @@ local plans = on_demand(function()
         state.slow_rate, state.slow_until, state.slow_holds = 0, 0, 0
       end
       if state.slow_holds == 0 then
-        state.rule.change_rate(state, numbers.limit, numbers.per)
+        state.rule.change_rate(state, numbers.limit, numbers.per, is_redefined and numbers.burst)
       end
       state.has_own_rate = numbers.has_own_rate and 1 or 0
     elseif rule == "counter" then
@@ -50,7 +50,7 @@ local plans = on_demand(function()
       return false
     end
     local is_downgrade = old.rate and numbers.limit < old.rate and old.rule.used(old) > 0
-    return not (is_downgrade and (numbers.has_own_rate or old.keeper.has_own_rate == 1 or old.owed > numbers.burst))
+    return not (is_downgrade and (numbers.has_own_rate or old.keeper.has_own_rate == 1 or old.rule.used(old) > numbers.burst))
   end
 
   -- Returns the state to go by: the one of version 1 with these numbers, or else its keeper with a copy of its usage.
