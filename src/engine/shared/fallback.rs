@@ -201,7 +201,20 @@ impl Engine {
             self.copy_slots((index, row), demand, news.map(|_| left), stamp);
         } else if let Some(last) = news.filter(|last| last.fresh_at > now) {
             let excess = copy.meter.usage(row, stamp.now).remaining.saturating_sub(left);
-            if copy.profile.rule != "token-bucket" {
+            let rule = self.links[link].definition.limits[at].rule;
+            if matches!(rule, Rule::Counter | Rule::FixedWindow { from_first_hit: true }) {
+                let used = (copy.meter.usage(row, stamp.now).used + excess).max(scale(last.used, share));
+                // Only the counter's open window can have another length than its plan gives.
+                let rest = Period { length: last.fresh_at - now, months: 0 };
+                let opening =
+                    MemberPlan { per: (rule == Rule::Counter).then_some(rest).or(plan.per), ..plan.clone() };
+                copy.meter.forget(row);
+                copy.follow_plan(row, &opening, &self.zones, now, serial);
+                let opened = last.fresh_at.saturating_sub(copy.profile_of(row).period.unwrap_or(0));
+                // The count itself, as a ration would hold only under this plan.
+                copy.meter.debit(row, used, 0, Stamp { now: opened, ..stamp });
+                copy.follow_plan(row, &plan, &self.zones, now, serial);
+            } else if copy.profile.rule != "token-bucket" {
                 // A charge made now would outlast the store's own.
                 copy.pauses.tighten_ration(row, left, now, last.fresh_at - now);
             } else if excess > 0 {

@@ -8,7 +8,7 @@ use crate::codec::Writer;
 use crate::keys::{ABSENT, Row};
 use crate::plan::Numbers;
 use crate::policy::bucket::{Bucket, State};
-use crate::policy::fixed_window::FixedWindow;
+use crate::policy::fixed_window::{COUNTER, FixedWindow};
 use crate::policy::{HeldMeter, Meter, Profile, Stamp, Usage};
 use crate::units::Nanos;
 
@@ -31,7 +31,9 @@ pub(super) struct View<'a> {
 impl Planned {
     /// How the key would stand in this tier.
     pub fn preview(&self, row: Row, tier: Arc<Tier>, stamp: Stamp) -> Preview {
-        let is_converted = self.is_bucket() || !tier.numbers.have_windows_of(&self.tier(row).numbers);
+        let keeps_window =
+            self.profile.rule == COUNTER || tier.numbers.have_windows_of(&self.tier(row).numbers);
+        let is_converted = self.is_bucket() || !keeps_window;
         let blank = self.inner.borrow().blank().filter(|_| row != ABSENT && is_converted);
         let copy = blank.map(|mut blank| {
             let mut saved = Writer::new();
