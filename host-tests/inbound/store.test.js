@@ -12,8 +12,9 @@ import {
   StoreError,
   slidingLog,
 } from "paceline";
-import { counter, Limit } from "paceline/http";
+import { counter, fetchMiddleware, Limit } from "paceline/http";
 import { redisStore } from "paceline/redis";
+import { released } from "../redis/support/released.js";
 import { startValkey } from "../redis/support/valkey.js";
 import { frameworks, passedAtOnce, startApp } from "./frameworks.js";
 
@@ -145,6 +146,25 @@ test("on a store, odd keys and a maximum for each request cause no error and los
   assert.deepEqual(await app.statuses(...odd, ...odd), [...keys.map(() => 200), ...keys.map(() => 429)]);
   const rising = Array.from({ length: 1100 }, (_, n) => ({ max: n + 1 }));
   assert.deepEqual(await app.statuses(...rising, { max: 1100 }, { max: 1 }), [...rising.map(() => 200), 429, 429]);
+});
+
+test("what release 0.1 counted for a named limiter or a counter still counts", async (t) => {
+  const options = await sharing(t);
+  const old = { ...options, store: released("paceline/redis").redisStore(await valkey.connect()) };
+  const sender = (http, shared) => {
+    const api = (_request, _client, max) => [http.Limit.perHour(max).by("team"), http.Limit.perDay(100)];
+    const throttle = http.fetchMiddleware({ ...shared, user: () => "ann", limiters: { api }, headers: { ietf: true } });
+    const serve = throttle("api", () => new Response());
+    return async (max) => (await serve(new Request("http://localhost/"), max)).headers.get("ratelimit").match(/r=\d+/g);
+  };
+  const [before, now] = [sender(released("paceline/http"), old), sender({ fetchMiddleware, Limit }, options)];
+  const left = [await before(5), await before(9), await now(5), await now(9)];
+  assert.deepEqual(left.map(String), ["r=4,r=99", "r=7,r=98", "r=2,r=97", "r=5,r=96"]);
+
+  await released("paceline/http").counter(old).hit("ann", "1h", 3);
+  const hits = counter(options);
+  assert.deepEqual([await hits.attempts("ann"), await hits.hit("ann", "1s")], [3, 4]);
+  assert.ok((await hits.availableIn("ann")) > 3000);
 });
 
 test("a partition cannot be shared, and the error says what to do", async (t) => {

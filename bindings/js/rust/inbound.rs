@@ -1,8 +1,9 @@
 //! Client keys and response headers.
 
-use paceline::{HeaderFamilies, Standing};
+use paceline::{HeaderFamilies, MemberId, Standing};
 use wasm_bindgen::prelude::*;
 
+use crate::Engine;
 use crate::convert::{self, JsResult, nanos};
 
 #[wasm_bindgen(js_name = ipKey)]
@@ -34,8 +35,17 @@ impl ClientKeys {
     }
 }
 
-/// Takes a name, and a limit, period, remaining and reset, for each limit; an empty name or a time of NaN
-/// is absent. Gives each header's name and value, all on lines of their own.
+#[wasm_bindgen]
+impl Engine {
+    /// It is asked each time, since any limiter that has the member can reconfigure it.
+    #[wasm_bindgen(js_name = isDryRun)]
+    pub fn is_dry_run(&self, member: u64) -> bool {
+        self.core.describe(MemberId::from_bits(member)).is_some_and(|member| !member.is_enforced)
+    }
+}
+
+/// Takes a name, and a limit, period, remaining, reset and 1 if it is a dry run, for each limit; an empty name or a
+/// time of NaN is absent. Gives each header's name and value, all on lines of their own.
 #[wasm_bindgen(js_name = rateLimitHeaders)]
 pub fn rate_limit_headers(
     names: Vec<String>,
@@ -48,9 +58,9 @@ pub fn rate_limit_headers(
 ) -> String {
     let time = |millis: f64| (!millis.is_nan()).then(|| nanos(millis));
     let mut limits = Vec::new();
-    for (name, &[limit, period, remaining, reset]) in names.iter().zip(figures.as_chunks().0) {
+    for (name, &[limit, period, remaining, reset, dry_run]) in names.iter().zip(figures.as_chunks().0) {
         let standing = Standing::new(limit as u64, remaining as u64).period(time(period)).reset(time(reset));
-        limits.push(standing.name((!name.is_empty()).then_some(name)));
+        limits.push(standing.name((!name.is_empty()).then_some(name)).dry_run(dry_run == 1.0));
     }
     let families = HeaderFamilies::default().legacy(legacy).ietf(ietf);
     let mut lines = String::new();

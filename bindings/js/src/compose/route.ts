@@ -156,7 +156,7 @@ function readLocalLease(routed: Routed, code: number, own: readonly OwnAnswer[])
     limits: [...(builtIn?.limits ?? []), ...own.flatMap(({ lease }) => lease.limits ?? [])],
     ...({ name, limit, remaining, used, resetMs } as Partial<Lease>),
   };
-  if (code !== 0) return new CombinedLease(fields);
+  if (code !== 0) return new CombinedLease(fields, builtIn && [builtIn]);
   const leases = own.map(({ lease }) => lease).reverse();
   // The core cannot see what an own lease holds, so its partition is kept until it is released.
   const pin = leases.some(mayHoldSomething) ? [{ release: pinPartitions(route) }] : [];

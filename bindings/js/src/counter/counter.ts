@@ -1,4 +1,3 @@
-// @ts-nocheck
 import { checkOptions, refuseUnknown } from "../input/options.js";
 import { fixedWindow } from "../policies/factories.js";
 import { StoreCounter, StoreWindows } from "./shared-counter.js";

@@ -1,4 +1,3 @@
-// @ts-nocheck
 // The counter on a store. Its answers have no `degraded`, so a failure that `onError` does not answer is thrown.
 
 import { plainName } from "../compose/record.js";
@@ -73,33 +72,32 @@ export class StoreCounter extends WindowCounter {
     this.#limiter = windows.limiter;
   }
 
-  override async hit(key: string | number, window?: string, hits?: number): Promise<number> {
-    return super.hit(key, window, hits);
+  override async hit(...args: Parameters<WindowCounter["hit"]>): Promise<number> {
+    return super.hit(...args);
   }
 
-  override async attempt(
-    key: string | number,
-    max: number,
-    callback: () => unknown,
-    window?: string,
-  ): Promise<unknown> {
-    return super.attempt(key, max, callback, window);
+  override async attempt(...args: Parameters<WindowCounter["attempt"]>): Promise<unknown> {
+    return super.attempt(...args);
   }
 
-  override async attempts(key: string | number): Promise<number> {
-    return super.attempts(key);
+  override async attempts(...args: Parameters<WindowCounter["attempts"]>): Promise<number> {
+    return super.attempts(...args);
   }
 
-  override async remaining(key: string | number, max: number): Promise<number> {
-    return super.remaining(key, max);
+  override async remaining(...args: Parameters<WindowCounter["remaining"]>): Promise<number> {
+    return super.remaining(...args);
   }
 
-  override async availableIn(key: string | number): Promise<number> {
-    return super.availableIn(key);
+  override async tooManyAttempts(...args: Parameters<WindowCounter["tooManyAttempts"]>): Promise<boolean> {
+    return super.tooManyAttempts(...args);
   }
 
-  override async clear(key: string | number): Promise<void> {
-    return super.clear(key);
+  override async availableIn(...args: Parameters<WindowCounter["availableIn"]>): Promise<number> {
+    return super.availableIn(...args);
+  }
+
+  override async clear(...args: Parameters<WindowCounter["clear"]>): Promise<void> {
+    return super.clear(...args);
   }
 
   on(type: "store-error", listener: (event: SharedEvents["store-error"]) => void): () => void {

@@ -1,8 +1,8 @@
-// @ts-nocheck
 // The counter's calls, as requests to a first-hit window. The maximum and the window are the request's plan.
 
 import { CoreLimiter } from "../engine/limiter.js";
 import { badInput } from "../errors/bad-input.js";
+import { refuseExtra } from "../input/arguments.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
 import { checkCount, checkFunction, counterKey, windowMs } from "./checks.js";
@@ -37,6 +37,7 @@ export class WindowCounter {
   }
 
   hit(key: string | number, window?: string, hits = 1): Answer<number> {
+    refuseExtra(arguments, 3, "hit(key, window, hits)");
     const request = {
       key: counterKey(key),
       cost: checkCount(hits, "the number of hits"),
@@ -51,6 +52,7 @@ export class WindowCounter {
   }
 
   attempt(key: string | number, max: number, callback: () => unknown, window?: string): unknown {
+    refuseExtra(arguments, 4, "attempt(key, max, callback, window)");
     checkFunction(callback, "the callback");
     const request = { key: counterKey(key), plan: { limit: checkCount(max, "the maximum"), per: windowMs(window) } };
     return map(this.#windows.attempt(request), ({ reason }) => {
@@ -60,23 +62,28 @@ export class WindowCounter {
   }
 
   attempts(key: string | number): Answer<number> {
+    refuseExtra(arguments, 1, "attempts(key)");
     return map(this.#read(key), ({ used }) => used);
   }
 
   remaining(key: string | number, max: number): Answer<number> {
+    refuseExtra(arguments, 2, "remaining(key, max)");
     const most = checkCount(max, "the maximum");
     return map(this.attempts(key), (used) => Math.max(most - used, 0));
   }
 
   tooManyAttempts(key: string | number, max: number): Answer<boolean> {
+    refuseExtra(arguments, 2, "tooManyAttempts(key, max)");
     return map(this.remaining(key, max), (left) => left === 0);
   }
 
   availableIn(key: string | number): Answer<number> {
+    refuseExtra(arguments, 1, "availableIn(key)");
     return map(this.#read(key), ({ used, resetMs = 0 }) => (used === 0 ? 0 : Math.ceil(resetMs / 1000)));
   }
 
   clear(key: string | number): Answer<void> {
+    refuseExtra(arguments, 1, "clear(key)");
     return this.#windows.reset({ key: counterKey(key) });
   }
 

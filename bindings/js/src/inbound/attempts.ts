@@ -7,7 +7,6 @@ import { hold } from "../engine/hold.js";
 import { CoreLimiter } from "../engine/limiter.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
-import type { HeaderContext } from "./headers.js";
 import type { RouteDecision } from "./route.js";
 
 /** Any limiter: built in, partitioned, shared or the user's own. */
@@ -21,7 +20,6 @@ export interface Traits {
   /** Whether it has a part that takes a key whether or not it reads it, and does not tell what it holds. */
   readonly isOpaque: boolean;
   readonly holds: boolean;
-  readonly headerContext: HeaderContext | undefined;
 }
 
 export function traitsOf(limiter: Attempter): Traits {
@@ -29,13 +27,10 @@ export function traitsOf(limiter: Attempter): Traits {
   const handles = known.filter((part) => part instanceof CoreLimiter).map(CoreLimiter.handleOf);
   const members = handles.flatMap((handle) => handle.members);
   const isOpaque = handles.length < known.length || handles.some((handle) => handle.hasPartitions);
-  const clock = handles[0]?.runtime.clock;
-  const isPlain = known.length === 1 && handles[0]?.links.length === 0;
   return {
     keyNames: members.flatMap(({ by }) => by ?? []),
     isOpaque,
     holds: isOpaque || members.some(({ holds }) => holds),
-    headerContext: clock === undefined || isPlain || isOpaque ? undefined : { clock, members },
   };
 }
 

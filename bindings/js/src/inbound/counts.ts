@@ -1,4 +1,3 @@
-// @ts-nocheck
 // A named limiter's counts. Each list of limits is a chain of first-hit windows, and the maxima are its plan.
 
 import { chain } from "../compose/chain.js";

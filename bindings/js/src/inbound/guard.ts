@@ -92,10 +92,10 @@ export class Guard<Req, Rest extends unknown[]> {
     this.#framework = framework;
     this.#addresses = new Addresses(options);
     this.#headers = checkHeaderOptions(options.headers ?? {}, "headers.");
-    const clock = readClock(options.clock);
+    readClock(options.clock);
     for (const [name, resolver] of Object.entries(options.limiters ?? {})) {
       checkFunction(resolver, `the limiter ${describe(name)}`);
-      this.#named.set(name, namedRoute(name, resolver, countsFor(name, options), clock));
+      this.#named.set(name, namedRoute(name, resolver, countsFor(name, options)));
     }
   }
 
@@ -115,9 +115,9 @@ export class Guard<Req, Rest extends unknown[]> {
         decision = await route.decide(request, await this.#clientOf(request, rest), rest);
         if (decision?.lease.granted !== true) await end();
         if (decision === undefined) return undefined;
-        const { lease, headerContext } = decision;
+        const { lease } = decision;
         this.#options.onLease?.(lease, request, ...rest);
-        const admission = { ...decision, holds, end, headers: headersOf(lease, this.#headers, headerContext) };
+        const admission = { ...decision, holds, end, headers: headersOf(lease, this.#headers) };
         if (lease.reason === "store-error") return { ...admission, status: 503, headers: {}, respond: undefined };
         return { ...admission, status: 429 };
       } catch (error) {

@@ -2,6 +2,7 @@ import { sourceOfLease } from "../engine/lease.js";
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
 import { parseFlag } from "../input/values.js";
+import { StoreLease } from "../shared/lease.js";
 import { wallTime } from "../time/clock.js";
 import { systemClock } from "../time/system-clock.js";
 import type { Clock } from "../types/clock.js";
@@ -17,10 +18,10 @@ export interface HeaderOptions {
 }
 
 /** What the headers say that a lease does not. */
-export interface HeaderContext {
+interface HeaderContext {
   readonly clock: Clock;
-  /** The period of each of the lease's limits. */
-  readonly members: readonly { readonly periodMs: number | undefined }[];
+  /** For each of the lease's limits. */
+  readonly members: readonly { readonly periodMs: number | undefined; readonly isDryRun: boolean }[];
 }
 
 export function checkHeaderOptions(options: unknown, prefix = ""): HeaderOptions {
@@ -51,25 +52,22 @@ export function decisiveIndex({ name, limit, remaining, resetMs, limits = [] }: 
   );
 }
 
-export function headersOf(
-  lease: Lease,
-  { legacy = true, ietf = false }: HeaderOptions,
-  { clock, members }: HeaderContext = backgroundOf(lease),
-): Record<string, string> {
+export function headersOf(lease: Lease, { legacy = true, ietf = false }: HeaderOptions): Record<string, string> {
+  const { clock, members } = contextOf(lease);
   const names: string[] = [];
   const figures: number[] = [];
-  for (const [at, { name = "", limit, remaining, resetMs = NaN }] of (ietf
-    ? (lease.limits ?? [])
-    : [lease]
-  ).entries()) {
+  // Listing the limits costs more than the rest, and most responses need only the lease's own figures.
+  const isListed = ietf || members.some(({ isDryRun }) => isDryRun);
+  const limits = isListed ? (lease.limits ?? []) : [lease];
+  for (const [at, { name = "", limit, remaining, resetMs = NaN }] of limits.entries()) {
     names.push(name);
-    figures.push(limit, members[at]?.periodMs ?? NaN, remaining, resetMs);
+    figures.push(limit, members[at]?.periodMs ?? NaN, remaining, resetMs, members[at]?.isDryRun ? 1 : 0);
   }
   const lines = wasm()
     .rateLimitHeaders(
       names,
       new Float64Array(figures),
-      ietf ? decisiveIndex(lease) : 0,
+      isListed ? decisiveIndex(lease) : 0,
       lease.retryAfterMs ?? NaN,
       // A limiter of the user's own has no figures.
       legacy && Number.isFinite(lease.limit),
@@ -82,9 +80,11 @@ export function headersOf(
   return headers;
 }
 
-function backgroundOf(lease: Lease): HeaderContext {
-  const source = sourceOfLease(lease);
-  return { clock: source?.runtime.clock ?? systemClock, members: source?.members ?? [] };
+function contextOf(lease: Lease): HeaderContext {
+  const source = sourceOfLease(StoreLease.builtInOf(lease) as Lease);
+  if (source === undefined) return { clock: systemClock, members: [] };
+  const { clock, engine } = source.runtime;
+  return { clock, members: source.members.map(({ id, periodMs }) => ({ periodMs, isDryRun: engine.isDryRun(id) })) };
 }
 
 export interface HeaderTarget {

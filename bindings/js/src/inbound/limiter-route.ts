@@ -3,7 +3,9 @@ import { coreOf } from "../compose/shared-core.js";
 import { checkFunction } from "../counter/checks.js";
 import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
+import { checkPlan, planCode } from "../input/plan.js";
 import { checkCost } from "../input/request.js";
+import type { Plan } from "../types/plan.js";
 import type { Cost, Key } from "../types/request.js";
 import { type Attempter, attempt, traitsOf } from "./attempts.js";
 import { type Client, keyOr, keyText } from "./keys.js";
@@ -20,6 +22,8 @@ export interface RouteOptions<Req, Rest extends unknown[]> {
   /** Reads the key or named keys, or has a reader for each `by` name. By default, and where it finds none: the user, else the address. */
   key?: Reader<Req, Rest, unknown> | Readonly<Record<string, Reader<Req, Rest, unknown>>> | undefined;
   cost?: Cost | Reader<Req, Rest, Cost> | undefined;
+  /** Numbers for the request, in place of the limiter's. */
+  plan?: Plan | Reader<Req, Rest, Plan | null | undefined> | undefined;
   /** Replaces the whole response to a refusal. */
   response?: ((refused: Refused, request: Req, ...rest: Rest) => unknown) | undefined;
   /** Undoes the grant if the response passes the test. Until then it counts. */
@@ -43,8 +47,8 @@ export function limiterRoute<Req, Rest extends unknown[]>(
     );
   }
   checkRouteOptions(options);
-  const { key, cost, response, refundWhen } = options;
-  const { keyNames, isOpaque, holds, headerContext } = traitsOf(limiter);
+  const { key, cost, plan, response, refundWhen } = options;
+  const { keyNames, isOpaque, holds } = traitsOf(limiter);
   const readsKey = isOpaque || keyNames.length > 0;
 
   /** Those of an object's keys that may be read, and the client's for each name that it lacks. */
@@ -61,7 +65,9 @@ export function limiterRoute<Req, Rest extends unknown[]>(
 
   const ask = async (request: Req, client: Client, rest: Rest): ReturnType<typeof attempt> => {
     const price = typeof cost === "function" ? await cost(request, client, ...rest) : cost;
-    const attemptWith = (key: Key | undefined) => attempt(limiter, { key, cost: price });
+    const numbers = typeof plan === "function" ? await plan(request, client, ...rest) : plan;
+    const attemptWith = (key: Key | undefined) =>
+      attempt(limiter, numbers === undefined ? { key, cost: price } : { key, cost: price, plan: numbers });
     if (key === undefined) return attemptWith(readsKey ? keyOr(undefined, client) : undefined);
     if (typeof key !== "function") {
       const named: Record<string, string> = {};
@@ -88,7 +94,6 @@ export function limiterRoute<Req, Rest extends unknown[]>(
       return {
         lease,
         letGo,
-        headerContext,
         respond: response && ((refused) => response(refused, request, ...rest)),
         review: refundWhen && review,
       };
@@ -98,11 +103,12 @@ export function limiterRoute<Req, Rest extends unknown[]>(
 
 function checkRouteOptions(options: unknown): void {
   checkOptions(options);
-  refuseUnknown(options, ["key", "cost", "response", "refundWhen"]);
-  const { key, cost, response, refundWhen } = options;
+  refuseUnknown(options, ["key", "cost", "plan", "response", "refundWhen"]);
+  const { key, cost, plan, response, refundWhen } = options;
   if (isRecord(key)) for (const [by, reader] of Object.entries(key)) checkFunction(reader, `"key.${by}"`);
   else if (key !== undefined) checkFunction(key, '"key"');
   if (cost !== undefined && typeof cost !== "function") checkCost(cost);
+  if (typeof plan !== "function") planCode(checkPlan(plan));
   if (response !== undefined) checkFunction(response, '"response"');
   if (refundWhen !== undefined) checkFunction(refundWhen, '"refundWhen"');
 }

@@ -1,5 +1,4 @@
 import { badInput, describe, mustBe } from "../errors/bad-input.js";
-import type { Clock } from "../types/clock.js";
 import type { Counts } from "./counts.js";
 import { decisiveIndex } from "./headers.js";
 import type { Client } from "./keys.js";
@@ -25,7 +24,6 @@ export function namedRoute<Req, Rest extends unknown[]>(
   name: string,
   resolver: Resolver<Req, Rest>,
   counts: Counts,
-  clock: Clock,
 ): Route<Req, Rest> {
   const decide: Route<Req, Rest>["decide"] = async (request, client, rest) => {
     const settings = readLimits(name, await resolver(request, client, ...rest));
@@ -41,7 +39,6 @@ export function namedRoute<Req, Rest extends unknown[]>(
     const respond = lease.granted ? undefined : settings[decisiveIndex(lease)]?.response;
     return {
       lease,
-      headerContext: { clock, members: settings.map(({ windowMs }) => ({ periodMs: windowMs })) },
       respond: respond && ((refused) => respond(refused, request, ...rest)),
       review: settings.some(({ refundWhen }) => refundWhen) ? review : undefined,
     };

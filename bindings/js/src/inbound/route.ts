@@ -1,13 +1,10 @@
 import type { Lease } from "../types/lease.js";
-import type { HeaderContext } from "./headers.js";
 import type { Client } from "./keys.js";
 import type { Refused, ResponseHead } from "./limit.js";
 
 /** What a limiter made of one request. */
 export interface RouteDecision {
   readonly lease: Lease;
-  /** `undefined` if the lease itself tells. */
-  readonly headerContext: HeaderContext | undefined;
   /** Makes the response to a refusal, in place of the default one. */
   readonly respond: ((refused: Refused) => unknown) | undefined;
   /** Refunds whatever this response earns back. */
