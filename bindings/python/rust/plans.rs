@@ -28,6 +28,7 @@ pub fn read(given: &Bound<PyAny>) -> PyResult<Plan> {
     contents.and_then(|contents| cached(&contents)).map_or_else(|| read_anew(given), Ok)
 }
 
+#[inline]
 fn cached(contents: &[u8]) -> Option<Plan> {
     lock(&CACHE).get(contents).cloned()
 }
@@ -93,7 +94,10 @@ const END: u8 = 0xff;
 
 fn write_dict(out: &mut Vec<u8>, dict: &Bound<PyDict>, is_whole: bool) -> Option<()> {
     let py = dict.py();
-    for (name, value) in dict {
+    // Asking for the entry after the last would be two more calls into Python.
+    let entries = dict.iter();
+    let count = entries.len();
+    for (name, value) in entries.take(count) {
         write_text(out, b'n', &name)?;
         if value.is_exact_instance_of::<PyInt>() {
             write_number(out, b'i', &value)?;
@@ -121,7 +125,7 @@ fn write_dict(out: &mut Vec<u8>, dict: &Bound<PyDict>, is_whole: bool) -> Option
     Some(())
 }
 
-#[inline]
+#[inline(always)]
 fn write_text(out: &mut Vec<u8>, tag: u8, text: &Bound<PyAny>) -> Option<()> {
     out.push(tag);
     out.extend_from_slice(text.cast_exact::<PyString>().ok()?.to_str().ok()?.as_bytes());
@@ -129,7 +133,7 @@ fn write_text(out: &mut Vec<u8>, tag: u8, text: &Bound<PyAny>) -> Option<()> {
     Some(())
 }
 
-#[inline]
+#[inline(always)]
 fn write_number(out: &mut Vec<u8>, tag: u8, number: &Bound<PyAny>) -> Option<()> {
     out.push(tag);
     out.extend_from_slice(&number.extract::<i64>().ok()?.to_ne_bytes());

@@ -64,25 +64,35 @@ pub fn ask<'py>(
     owner: Owner,
 ) -> PyResult<Turn<'py>> {
     let py = limiter.py();
-    let (runtime, outcome) = partitions::call(limiter, &request, |state, id, request| {
-        Ok(match state.engine.request(id, request, mode, state.now)? {
-            Acquired::Ready(lease) => Ok(Answered::new(state, id, lease, (mode, owner), request.key)),
-            Acquired::Waiting(ticket) => {
-                let place = (ticket.id(), state.now);
-                state.waiters.insert(ticket, id, owner);
-                Err(place)
+    // It is large, and as the call's result it would be copied at each return.
+    let mut answered = None;
+    let (runtime, (place, is_quiet), supplies) =
+        partitions::call_keeping_supplies(limiter, &request, |state, id, request| {
+            let mut place = None;
+            match state.engine.request(id, request, mode, state.now)? {
+                Acquired::Ready(lease) => {
+                    answered = Some(Answered::new(state, id, lease, (mode, owner), request.key));
+                }
+                Acquired::Waiting(ticket) => {
+                    place = Some((ticket.id(), state.now));
+                    state.waiters.insert(ticket, id, owner);
+                }
             }
-        })
-    })?;
-    let turn = match outcome {
-        Ok(answered) => Turn::Ready(Bound::new(py, Lease::of(answered, &runtime, limiter, Vec::new()))?),
-        Err((id, now)) => {
-            let deadline = request.timeout.map(|timeout| now.saturating_add(timeout));
-            let progress = Progress { id: Some(id), is_peek: mode == Mode::Peek, ..Progress::default() };
+            Ok((place, state.is_quiet()))
+        })?;
+    // Clearing the supplies may have dropped a partition since.
+    let is_quiet = is_quiet && supplies.is_empty();
+    drop(supplies);
+    let turn = match answered {
+        Some(answered) => Turn::Ready(Bound::new(py, Lease::of(answered, &runtime, limiter, Vec::new()))?),
+        None => {
+            let (id, now) = place.unzip();
+            let deadline = request.timeout.zip(now).map(|(timeout, now)| now.saturating_add(timeout));
+            let progress = Progress { id, is_peek: mode == Mode::Peek, ..Progress::default() };
             Turn::Waiting(Bound::new(py, Ticket::new(limiter, request, deadline, progress))?)
         }
     };
-    if let Err(error) = runtime::serve(&runtime) {
+    if !is_quiet && let Err(error) = runtime::serve(&runtime) {
         // The caller will never see the grant.
         let mut errors = Errors::default();
         errors.note::<()>(py, Err(error));
