@@ -267,8 +267,8 @@ class Run:
                 heard, self.heard = self.heard, []
                 return sorted(heard)
             case "release" | "refund" | "success" | "failure" | "settle":
-                for entry in group:
-                    getattr(entry.lease, action)(*[argument] if action == "settle" else [])
+                for lease in [entry.lease for entry in group if entry.lease is not None]:
+                    getattr(lease, action)(*[argument] if action == "settle" else [])
             case "abort":
                 for entry in group:
                     entry.task.cancel()

@@ -107,3 +107,16 @@ def test_a_slot_that_an_update_adds_is_given_back(clock):
     with limiter.attempt():
         assert not limiter.attempt()
     assert limiter.attempt()
+
+
+async def test_a_grant_that_its_task_has_yet_to_see_keeps_its_members(clock):
+    slots = paceline.concurrency(name="slots", limit=1, clock=clock)
+    limiter = chain([slots])
+    first = limiter.attempt()
+    waiter = asyncio.create_task(limiter.wait())
+    await clock.advance_async(0)
+    first.release()
+    limiter.update(API)
+    with await waiter as lease:
+        assert ([it.name for it in lease.limits], slots.statistics().available) == (["slots"], 0)
+    assert slots.statistics().available == 1

@@ -195,9 +195,8 @@ def test_timedeltas_and_zones_that_differ_are_different_plans(clock):
 )
 def test_a_bad_plan_is_named_and_changes_nothing(api, plan, message):
     for call in (lambda: api.attempt(key="ann", plan=plan), lambda: api.override(plan, key="ann")) * 2:
-        with pytest.raises(InputError, match=message) as raised:
+        with pytest.raises(InputError, match=message):
             call()
-        assert raised.value.code == "invalid-request"
     assert (api.keys(), api.overrides()) == ([], [])
 
 

@@ -16,6 +16,13 @@ limiter.reconfigure(limit=count)
 Limit.per_minute(count)
 paceline.concurrency(limit=[1])  # type: ignore[arg-type]
 
+paid = {"rate": 100, "monthly": {"limit": 50_000, "start_day": 31}}
+assert_type(limiter.attempt(key="ann", plan=paid).used, int)
+limiter.override(limiter.overrides()[0].plan, key="ann", expire_after="2d")
+limiter.attempt(plan="paid")  # type: ignore[arg-type]
+limiter.reconfigure(limit=500, key="ann")  # type: ignore[call-arg]
+assert_type(paceline.from_definition(limiter.definition()).adjust(5, member="rate"), int)
+
 limiter.attempt().failure("throttled")
 limiter.attempt().failure("slow")  # type: ignore[arg-type]
 

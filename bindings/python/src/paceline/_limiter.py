@@ -42,7 +42,7 @@ def refuse_key(changes: Mapping[str, object]) -> None:
     """Even `key=None`, which as an option would be left out, and so change every key."""
     if "key" in changes:
         message = "reconfigure changes the numbers of every key; for one key, use override(plan, key=...)"
-        raise InputError("invalid-request", message)
+        raise InputError("invalid-option", message, "key")
 
 
 class Limiter(BaseLimiter):

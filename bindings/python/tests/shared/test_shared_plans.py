@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 import redis
+from servers import until
 
 import paceline
 from paceline import InputError, Override, Request, StoreError, chain, fixed_window, token_bucket
@@ -137,8 +138,8 @@ async def test_control_calls_act_on_one_member(api):
     assert limiter.resume(key="ann", member="rate") is True
     assert limiter.attempt(key="ann").reason == "paused"
     assert await limiter.member("monthly").resume_async(key="ann") is True
-    assert limiter.sync({"x-ratelimit-remaining": "100"}, key="ann", member="monthly") is True
-    assert figures(limiter.attempt(key="ann")) == [(2, 1), (1000, 901)]
+    assert limiter.sync({"x-ratelimit-remaining": "1"}, key="ann", member="rate") is True
+    assert figures(limiter.attempt(key="ann")) == [(2, 2), (1000, 2)]
     with pytest.raises(InputError, match="montly"):
         limiter.reset(key="ann", member="montly")
     with pytest.raises(InputError, match="override"):
@@ -152,6 +153,33 @@ def test_a_stream_settles_each_unit_once(share, clock):
         lease.settle(real)
     lease.refund()
     assert figures(limiter.peek(0)) == [(100, 10), (100, 20)]
+
+
+def test_an_update_keeps_usage_overrides_and_the_name(api, name):
+    limiter = api()
+    limiter.override({"monthly": 7}, key="ann")
+    limiter.attempt(2, key="ann")
+    _, monthly = limiter.definition()["chain"]
+    changed = {"chain": [{"policy": "sliding-log", "name": "new", "limit": 3, "per": "1h"}, monthly]}
+    limiter.update(changed)
+    assert figures(limiter.attempt(key="ann")) == [(3, 1), (7, 3)]
+    assert (limiter.name, limiter.member("rate")) == (name, None)
+    assert limiter.member("new").adjust(5) == 1
+    with pytest.raises(InputError):
+        limiter.update({"chain": [monthly, {"policy": "adaptive-concurrency"}]})
+    assert limiter.definition()["chain"] == changed["chain"]
+
+
+def test_a_slot_that_an_update_adds_is_renewed(share, clock):
+    rate = {"policy": "token-bucket", "name": "rate", "limit": 9, "per": "1s"}
+    limiter = share(paceline.from_definition({"chain": [rate]}, clock=clock))
+    limiter.update({"chain": [rate, {"policy": "concurrency", "limit": 1}]})
+    with limiter.attempt():
+        for _ in range(40):
+            clock.advance("10s")
+            until(lambda: not limiter._link.unheard)
+        assert not limiter.attempt()
+    assert limiter.attempt()
 
 
 async def test_a_store_that_fails_confirms_nothing():
