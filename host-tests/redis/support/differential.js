@@ -103,8 +103,11 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     assert.deepEqual(figures(pair[1]), figures(pair[0]));
     if (pair[0].granted || members.length === 1) assert.equal(pair[1].name, pair[0].name);
     hint = pair[0].retryAfterMs ?? hint;
+    history[history.length - 1] += ` -> ${pair[0].reason ?? "granted"}, used ${pair[0].limits.map(({ used }) => used)}`;
     if (call === "attempt" && pair[0].granted) leases.push({ pair, step: history.length });
   };
+  // In memory any call starts them, and a store does not hear of one that changes nothing.
+  const startLowBuckets = () => ask("attempt", { cost: 0, ...drawKey() });
   const act = async (call, ...args) => {
     const { pair = [], step } = random.pick(leases.slice(-12)) ?? {};
     history.push(`${call} of ${step} ${JSON.stringify(args)}`);
@@ -154,9 +157,10 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     assert.deepEqual(sorted(actual), sorted(expected));
   };
   // The store orders grants by its clock, which never stands still outside a test.
-  const reset = (options) => {
+  const reset = async (options) => {
     clock.advance(1);
-    return both("reset", options);
+    await both("reset", options);
+    await startLowBuckets();
   };
   const planSteps = [
     override,
@@ -195,7 +199,7 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
   ];
 
   try {
-    await ask("attempt", { cost: 0, ...drawKey() });
+    await startLowBuckets();
     for (let step = 0; step < STEPS; step++) await random.pick(steps)();
   } catch (error) {
     assert.fail(`${history.map((line, at) => `${at + 1}: ${line}`).join("\n")}\n${error.stack}`);

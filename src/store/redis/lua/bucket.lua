@@ -220,7 +220,7 @@ RULES["bucket"] = on_demand(function()
 
   function rule.convert(state, limit)
     local marks, per = history(state), state.per
-    state.per, state.rate = limit.per, limit.limit
+    state.per, state.rate, state.top_part = limit.per, limit.limit, 0
     for index = 1, #marks - 1 do
       mark(state, marks[index][1], (scale(marks[index][2], limit.per, per)), marks[index][3])
     end
