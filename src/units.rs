@@ -15,6 +15,7 @@ pub const MAX_TIME: Nanos = i64::MAX as Nanos;
 /// An instant that time alone never reaches.
 pub(crate) const NEVER: Nanos = Nanos::MAX;
 
+pub(crate) const MICROSECOND: Nanos = 1_000;
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
 pub(crate) const SECOND: Nanos = 1_000 * MILLISECOND;
 pub(crate) const MINUTE: Nanos = 60 * SECOND;

@@ -84,7 +84,7 @@ test("whatever byte of a record with plans is spoiled, the call is answered, and
   }
 });
 
-test("another process's override counts at once, in one round trip", async () => {
+test("another process's override counts at once, with one round trip a decision", async () => {
   const clock = new ManualClock(START);
   let sent = 0;
   const send = (command) => (script, keys, args) => {
@@ -96,8 +96,8 @@ test("another process's override counts at once, in one round trip", async () =>
     distributed(tiers(clock), { ...OPTIONS, store: redisStore(each, { clock }) }),
   );
   await admin.override({ rate: 500 }, { key });
-  const lease = await api.attempt({ key, cost: 400 });
-  assert.deepEqual([lease.granted, lease.limits[0].limit, lease.wouldDeny, sent], [true, 500, true, 1]);
+  const [small, large] = [await api.attempt({ key }), await api.attempt({ key, cost: 400 })];
+  assert.deepEqual([small.limits[0].limit, large.granted, large.wouldDeny, sent], [500, true, true, 2]);
 });
 
 test("a record lasts as long as its override, through a reset too, and beyond a calendar's window", async () => {

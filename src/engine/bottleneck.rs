@@ -29,7 +29,7 @@ impl Engine {
             let limit = self.limits.live(demand.limit);
             let obstacle = match limit.link {
                 Some(link) => self.shared_obstacle(demand, link, rank, now),
-                None if !demand.applies => None,
+                None if !demand.applies => limit.lock_out(demand.row, now).map(|it| (it, it.until)),
                 None if demand.is_full => {
                     Some((Obstacle { reason: Reason::KeysFull, until: NEVER, behind: None }, NEVER))
                 }

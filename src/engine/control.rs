@@ -198,8 +198,8 @@ impl Engine {
         };
         let (action, targets) = match chain.members() {
             &[member] if chain.is_stored_member && key.is_none() => match action {
-                _ if !self.limits[member].is_keyed() => (action, self.meant_members(parts)?),
                 Action::Reset => (Action::ResetMember { at: self.place_in(link, member) }, Vec::new()),
+                _ if !self.limits[member].is_keyed() => (action, self.meant_members(parts)?),
                 // Every request meets it, so its pause is the whole limiter's.
                 _ => (action, Vec::new()),
             },

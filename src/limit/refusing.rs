@@ -1,7 +1,8 @@
 //! What a limit does in place of a plain refusal: a lock-out, or on a dry run nothing.
 
-use super::{Demand, Limit};
-use crate::keys::ABSENT;
+use super::{Demand, Limit, Obstacle};
+use crate::answer::Reason;
+use crate::keys::{ABSENT, Row};
 use crate::units::Nanos;
 
 impl Limit {
@@ -21,6 +22,12 @@ impl Limit {
         };
         self.pauses.pause_key(demand.row, now + span);
         true
+    }
+
+    /// A key that is locked out is refused even where the request has no cost in this limit's unit.
+    pub fn lock_out(&self, row: Row, now: Nanos) -> Option<Obstacle> {
+        let until = self.definition.block_for.map_or(0, |_| self.pauses.until(row));
+        (until > now).then_some(Obstacle { reason: Reason::Paused, until, behind: None })
     }
 
     fn would_refuse(&self, demand: &Demand, now: Nanos) -> bool {

@@ -9,7 +9,7 @@ use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::options::OptionReader;
 use crate::plan::Numbers;
-use crate::units::{MAX_COUNT, MILLISECOND, Nanos, div_up, wide};
+use crate::units::{MAX_COUNT, MICROSECOND, MILLISECOND, Nanos, div_up, wide};
 
 /// A full bucket loses its refill while a waiter's timer is late. Up to this much is made good, which covers
 /// a timer's tick. Anything longer is a stall, and none of that is.
@@ -55,10 +55,12 @@ impl Bucket {
         Self { limit, per, burst, is_burst_stated: true, depth, withheld: 0, low_water }
     }
 
-    /// The same permits in the ticks of another period.
+    /// The same permits in the ticks of another period. It rounds as a store that counts in microseconds must, since a
+    /// later change to a longer period would magnify the difference.
     pub fn rescale(&self, ticks: u128, per: Nanos, rounds_up: bool) -> u128 {
         let (old, new) = (u128::from(self.per), u128::from(per));
-        let fraction = (ticks % old * new + if rounds_up { old - 1 } else { 0 }) / old;
+        let step = if per != self.per && per.is_multiple_of(MICROSECOND) { MICROSECOND.into() } else { 1 };
+        let fraction = (ticks % old * (new / step) + if rounds_up { old - 1 } else { 0 }) / old * step;
         (ticks / old).saturating_mul(new).saturating_add(fraction)
     }
 

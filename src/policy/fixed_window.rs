@@ -162,8 +162,8 @@ impl Policy for FixedWindow {
         self.fresh_at(&State { count: state.count.saturating_add(cost), ..*state }, now)
     }
 
-    fn refund(&mut self, state: &mut State, permits: u64, grant: u64, _now: Nanos) {
-        if grant >= state.first_serial {
+    fn refund(&mut self, state: &mut State, permits: u64, grant: u64, now: Nanos) {
+        if grant >= state.first_serial && now < state.ends {
             state.count = state.count.saturating_sub(permits);
         }
     }

@@ -88,7 +88,10 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     member: options.name,
     ...(options.by && { key: random.pick(["a", "b"]) }),
   });
-  const drawTarget = (...others) => (hasPlans && random.next() < 0.5 ? drawMemberKey() : random.pick(others));
+  // A store has one pause for each member and key, where memory also has the chain's own. So a history pauses either
+  // members, of which no request then passes one by, or the whole.
+  const actsOnMembers = hasPlans && members.every(({ options }) => !options.unit) && random.next() < 0.5;
+  const drawTarget = (...others) => (actsOnMembers ? drawMemberKey() : random.pick(others));
   const drawHeaders = () => ({
     "ratelimit-limit": 1 + random.upTo(4),
     "ratelimit-remaining": random.pick([0, amount()]),
@@ -168,10 +171,10 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
       random.pick([
         () => both("clearOverride", drawKey()),
         () => both("clearOverride", members.every(({ options }) => options.by) ? drawKey() : {}),
-        () => both("resume", drawKey()),
+        () => both("resume", drawTarget(drawKey())),
         adjust,
         () => canScan && listOverrides(),
-        () => canScan && reset({ member: random.pick(members).options.name }),
+        () => canScan && actsOnMembers && reset({ member: random.pick(members).options.name }),
       ])(),
   ];
   const steps = [

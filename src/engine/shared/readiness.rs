@@ -218,9 +218,10 @@ impl Link {
     }
 }
 
-/// A probe needs one permit. A limit that the request passes by holds it up only with a pause, whose cost is 0.
+/// A probe needs one permit. A dry run, or a limit that the request passes by, holds it up only with a pause, whose
+/// cost is 0.
 pub(super) fn cost_to_pass(demand: &Demand) -> u64 {
-    if demand.applies { demand.cost.max(1) } else { 0 }
+    if demand.applies && !demand.is_dry { demand.cost.max(1) } else { 0 }
 }
 
 /// How long so many permits take at the limit's average rate.

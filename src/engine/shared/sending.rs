@@ -1,6 +1,6 @@
 //! Taking a request through its stores. Its built-in permits are reserved meanwhile, and charged at the end.
 
-use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use alloc::{boxed::Box, sync::Arc, vec, vec::Vec};
 use core::mem;
 
 use super::{Purpose, StoreAct, StoreCall, costs_of};
@@ -100,7 +100,12 @@ impl Engine {
         let within = self.links[link].reach(now).min(waiter.deadline.saturating_sub(now));
         let mut plans = self.store_plans(&own, waiter.plan.as_ref(), now);
         let blocks = self.links[link].definition.limits.iter().any(|limit| limit.block_for.is_some());
+        let has_plans = own.iter().any(|demand| self.limits[demand.limit].has_known_plans);
         let action = match self.sending(index) {
+            // It charges nothing, but makes the request's plan the key's, as any refusal does.
+            Sending { is_impossible: true, is_peek: false, .. } if has_plans => {
+                Action::Decide { costs: vec![None; costs.len()], within: 0, blocks: false }
+            }
             Sending { is_impossible: true, .. } => {
                 // Without a plan the store would go by the one that the key remembers.
                 plans.resize(own.len(), None);

@@ -3,12 +3,10 @@
 use crate::plan::Numbers;
 use crate::policy::bucket::{Bucket, State};
 use crate::policy::{Policy, Usage};
-use crate::units::{NEVER, Nanos, div_up, round_up, wide};
+use crate::units::{MICROSECOND, NEVER, Nanos, div_up, round_up, wide};
 
-/// Stores count in whole microseconds, and a slow rate would magnify any difference from them.
-const MICROSECOND: Nanos = 1_000;
-
-/// Until `until`, the key's state is in the ticks of this rate, and refills at it.
+/// Until `until`, the key's state is in the ticks of this rate, and refills at it. That is a whole
+/// microsecond: stores count in those, and a slow rate would magnify any difference from them.
 #[derive(Clone, Copy)]
 pub(super) struct Carry {
     pub limit: u64,

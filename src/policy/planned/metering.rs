@@ -8,6 +8,7 @@ use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
 use crate::plan::Numbers;
+use crate::policy::fixed_window::FixedWindow;
 use crate::policy::{Meter, Observation, Profile, Running, Stamp, Usage};
 use crate::units::Nanos;
 
@@ -160,9 +161,13 @@ impl Meter for Planned {
     }
 
     fn refund(&mut self, row: Row, permits: u64, grant: u64, now: Nanos) {
-        // A window that opens here must not take the grant for one of its own.
-        let stamp = Stamp { now, serial: grant + 1 };
-        self.give_back(row, None, stamp, &|meter| meter.refund(row, permits, grant, now));
+        // The window after a moved one has no grant until it is opened, and that takes a serial above them all.
+        let ends = self.inner.borrow().state_of::<FixedWindow>(row).map_or(0, |state| state.last_end());
+        if !self.past(row).is_moved || now < ends {
+            self.give_back(row, None, Stamp { now, serial: grant }, &|meter| {
+                meter.refund(row, permits, grant, now)
+            });
+        }
     }
 
     fn give(&mut self, row: Row, permits: u64, stamp: Stamp) {

@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use super::plans::write_plan;
 use crate::store::{MemberPlan, StoreKey, ToJson};
-use crate::units::{MAX_COUNT, Nanos};
+use crate::units::{MAX_COUNT, MICROSECOND, Nanos};
 
 /// What a call's reply is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -171,5 +171,5 @@ impl Args {
 }
 
 pub(super) fn micros_up(time: Nanos) -> u64 {
-    time.div_ceil(super::check::MICROSECOND)
+    time.div_ceil(MICROSECOND)
 }

@@ -4,9 +4,8 @@ use alloc::{format, string::String};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{MemberPlan, Millis, Rule, SharedDefinition, SharedLimit};
-use crate::units::Nanos;
+use crate::units::{MICROSECOND, Nanos};
 
-pub(super) const MICROSECOND: Nanos = 1000;
 const CENTURY: u128 = 36_525 * 86_400 * 1_000_000_000;
 
 /// Refuses a definition whose numbers the script could not keep exact.

@@ -3,9 +3,10 @@
 use alloc::{string::String, sync::Arc};
 use core::fmt::Write;
 
-use super::check::{MICROSECOND, micros};
+use super::check::micros;
 use crate::store::definition::unescape;
 use crate::store::{Calendar, MemberPlan, Period, ToJson, Zone, escape_name};
+use crate::units::MICROSECOND;
 
 /// It needs no escapes in JSON.
 pub(super) fn write_plan(plan: &MemberPlan, out: &mut String) {

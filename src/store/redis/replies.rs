@@ -3,14 +3,13 @@
 use alloc::{collections::BTreeSet, format, string::String, vec, vec::Vec};
 
 use super::call::{Args, Call, Purpose, Search, UserKey};
-use super::check::MICROSECOND;
 use super::layout::{Layout, capacity};
 use super::plans::read_plan;
 use super::task::Task;
 use crate::answer::Reason;
 use crate::store::{Json, PerLimit, StoreKey, StoreNumbers, StoreOverride, StoreReading, StoreReply, ToJson};
 use crate::store_error::{StoreError, StoreErrorKind};
-use crate::units::{MAX_COUNT, Nanos};
+use crate::units::{MAX_COUNT, MICROSECOND, Nanos};
 
 /// The flags of a reading. The last two say that more numbers follow.
 const PAUSED: u64 = 1;

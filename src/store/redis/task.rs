@@ -3,12 +3,12 @@
 use alloc::{format, string::String, sync::Arc, vec, vec::Vec};
 
 use super::call::{Args, Call, Purpose, Search, UserKey, micros_up};
-use super::check::{MICROSECOND, check_limit};
+use super::check::check_limit;
 use super::layout::Layout;
 use super::layouts::Layouts;
 use crate::store::{Action, Operation, PerLimit, StoreCorrection, StoreKey, StoreReply, ToJson};
 use crate::store_error::{StoreError, StoreErrorKind};
-use crate::units::{MAX_COUNT, Nanos};
+use crate::units::{MAX_COUNT, MICROSECOND, Nanos};
 
 pub(super) struct Task {
     pub id: u64,

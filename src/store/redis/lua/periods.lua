@@ -121,14 +121,9 @@ local function with_calendars(base)
     state.last_count, state.is_kept = 0, state.limit.calendar and 1 or state.is_kept
   end
 
-  for _, name in ipairs({ "give", "refund" }) do
-    rule[name] = function(state, ...)
-      local field = state.last_count > 0 and "last_count" or "count"
-      state.count = state[field]
-      base[name](state, ...)
-      local count = state.count
-      state.count, state[field] = field == "count" and count or 0, count
-    end
+  function rule.give(state, permits, serial)
+    base.give(state, permits, serial)
+    state.last_count = max(state.last_count - permits, 0)
   end
 
   function rule.convert(state, numbers)
