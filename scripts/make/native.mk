@@ -15,6 +15,7 @@ lint-native: setup
 test: test-native test-crate
 test-native: setup
 	cargo test --locked -p paceline --all-features --lib --test native
+	cargo test --locked -p paceline --features std --lib native::zones
 	cargo test --locked -p paceline --all-features --doc
 	cargo run --locked -p paceline --all-features --example paced_client
 

@@ -127,10 +127,10 @@ impl Limiter {
         let (requested, now) = self.0.call(request.key, |locked, id| {
             let fills_cache = mode != Mode::Peek && cache.wants(locked, id, request.key);
             let (backend, now) = locked.at_now();
-            let mut requested = backend.request(id, &request, mode, now)?;
-            if let Requested::Ready(decision) = &mut requested {
-                locked.name_members(id, decision);
-            }
+            let requested = match backend.request(id, &request, mode, now)? {
+                Requested::Ready(decision) => Requested::Ready(self.0.named(locked, decision)),
+                waiting => waiting,
+            };
             if fills_cache {
                 cache.fill(locked, id, &request);
             }

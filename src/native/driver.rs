@@ -12,7 +12,6 @@ use std::sync::{Arc, Weak};
 use std::vec::Vec;
 
 use super::backend::{Backend, Output};
-use super::decision::{Decision, Names};
 use super::idle::Idlers;
 use super::limiter::{Callback, Limiter};
 use super::listeners::{Listener, Listeners};
@@ -42,8 +41,8 @@ pub(super) struct State {
     pub callbacks: Map<MemberId, Callback>,
     /// What the factories built, by the backend's id for each partition.
     pub partitions: Map<LimiterId, Limiter>,
-    /// The members' names of each limiter that an update has left with others than its handle has.
-    pub updated_names: Map<LimiterId, Names>,
+    #[cfg(feature = "json")]
+    pub updates: super::definitions::Updates,
     timer: DeadlineTimer,
     /// One thread may fire every timer of the process, so a timer leaves this to the waiters that it woke.
     /// So does a store's thread.
@@ -81,7 +80,8 @@ impl Driver {
             listeners: Listeners::default(),
             callbacks: Map::default(),
             partitions: Map::default(),
-            updated_names: Map::default(),
+            #[cfg(feature = "json")]
+            updates: Default::default(),
             timer: DeadlineTimer::default(),
             left_by_timer: UserCode::default(),
         };
@@ -216,14 +216,6 @@ impl Drop for Locked<'_> {
 }
 
 impl State {
-    /// Gives a decision the names that its limiter's members have now. It keeps them through later updates.
-    #[inline]
-    pub fn name_members(&self, limiter: LimiterId, decision: &mut Decision) {
-        if !self.updated_names.is_empty() && decision.names.is_none() {
-            decision.names = self.updated_names.get(&limiter).cloned();
-        }
-    }
-
     pub fn own_limiter(&self, member: MemberId) -> Arc<dyn OwnLimiter> {
         match self.callbacks.get(&member) {
             Some(Callback::Own(limiter)) => limiter.clone(),

@@ -36,7 +36,7 @@ pub(super) struct Shared {
     has_system_clock: bool,
     /// Whether any member that it has had cares when or how a lease ends. It is set under the lock, and so before
     /// any such lease.
-    follows_leases: AtomicBool,
+    pub follows_leases: AtomicBool,
     /// Whether a call can reach the user's code: its own callback, or a member's.
     pub has_callbacks: bool,
     /// The member whose callback goes with this handle.
@@ -172,21 +172,11 @@ impl Shared {
         self.follows_leases.load(Relaxed)
     }
 
-    /// Reads again what the handle knows of its members.
-    #[cfg(feature = "json")]
-    pub fn follow_update(&self, locked: &mut Locked) -> Result<()> {
-        let members = locked.backend.members(self.id)?;
-        self.follows_leases.fetch_or(members.iter().any(follows_leases), Relaxed);
-        let names: super::decision::Names = members.into_iter().map(|member| member.name).collect();
-        let is_renamed = *names != *self.member_names;
-        if is_renamed || !locked.backend.engine().is_some_and(|engine| self.cache.fits(engine, self.id)) {
-            self.cache.disable(locked, self.id);
-        }
-        match is_renamed {
-            true => locked.updated_names.insert(self.id, names),
-            false => locked.updated_names.remove(&self.id),
-        };
-        Ok(())
+    /// Without definitions, no member is ever renamed.
+    #[cfg(not(feature = "json"))]
+    #[inline]
+    pub fn named<T>(&self, _: &mut Locked, decision: T) -> T {
+        decision
     }
 
     /// Saves the cache the way to the driver's clock, since reading the time waits for every earlier load.
@@ -244,7 +234,7 @@ impl Shared {
     }
 }
 
-fn follows_leases(member: &Member) -> bool {
+pub(super) fn follows_leases(member: &Member) -> bool {
     member.holds || member.kind != MemberKind::BuiltIn
 }
 
@@ -280,7 +270,8 @@ impl Drop for Shared {
             links.let_go(engine, *member, now);
         }
         let callback = self.callback_of.and_then(|member| locked.callbacks.remove(&member));
-        locked.updated_names.remove(&self.id);
+        #[cfg(feature = "json")]
+        locked.updates.forget(self.id);
         let listeners = locked.listeners.remove_all(self.id);
         drop((locked, listeners));
         // A partition ends in another key's call, whose grant a panic would lose.

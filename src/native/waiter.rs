@@ -63,8 +63,8 @@ impl<'a> Waiter<'a> {
             match backend.next_step(ticket) {
                 Step::Done => {
                     self.ticket = None;
-                    let (mut decision, waker) = (backend.collect(ticket, now), locked.wakers.remove(&ticket));
-                    decision.iter_mut().for_each(|decision| locked.name_members(self.limiter.id, decision));
+                    let decision = backend.collect(ticket, now).map(|it| self.limiter.named(&mut locked, it));
+                    let waker = locked.wakers.remove(&ticket);
                     drop((locked, waker));
                     return Poll::Ready(decision);
                 }

@@ -48,3 +48,27 @@ fn look_up(need: &ZoneNeed) -> Result<Option<Vec<(i64, i32)>>> {
         Quoted(&need.name)
     ))
 }
+
+#[cfg(all(test, not(feature = "time-zones")))]
+mod tests {
+    use crate::native::Runtime;
+    use crate::{ErrorKind, Kind, Options};
+
+    #[test]
+    fn without_the_feature_only_utc_is_known_and_the_error_names_the_feature() {
+        // In this module's tests, a runtime's lock is loom's.
+        let check = || {
+            let month = |zone| Options::new().with("limit", 1).with("per", "1mo").with("timeZone", zone);
+            let runtime = Runtime::with_clock(crate::clock::ManualClock::new());
+            assert!(
+                runtime.create(Kind::FixedWindow, month("utc")).unwrap().attempt(()).unwrap().is_granted()
+            );
+            let error = runtime.create(Kind::FixedWindow, month("Europe/Berlin")).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidOption);
+            assert!(error.message().contains("\"time-zones\""), "{error}");
+        };
+        loom::model(move || {
+            loom::thread::Builder::new().stack_size(1 << 16).spawn(check).unwrap().join().unwrap()
+        });
+    }
+}

@@ -1,6 +1,6 @@
 //! What a handle and its leases see across an update.
 
-use super::{SECOND, available, manual, poll, waiting};
+use super::{SECOND, available, chain, manual, poll, waiting};
 use crate::{Lease, into_owned};
 
 const RATE: &str = r#"{ "name": "rate", "policy": "sliding-log", "limit": 2, "per": "1s" }"#;
@@ -26,6 +26,20 @@ fn each_lease_names_the_members_that_it_was_decided_by() {
     assert_eq!([limits(&first), limits(&third)], [[("rate", 2)]; 2]);
     assert_eq!(limits(&second), [("daily", 50), ("rate", 2)]);
     assert_eq!((second.name(), third.is_granted()), (Some("rate"), false));
+}
+
+#[test]
+fn a_member_that_an_update_renames_has_its_new_name_in_every_limiter() {
+    let rate = manual().1.from_definition(RATE).unwrap();
+    let api = chain([&rate]);
+    let earlier = api.attempt(()).unwrap();
+    for name in ["burst", "spike"] {
+        rate.update(&RATE.replace("rate", name)).unwrap();
+        for limiter in [&api, &rate] {
+            assert_eq!(limiter.attempt(0).unwrap().name(), Some(name));
+        }
+    }
+    assert_eq!((earlier.name(), available(&api)), (Some("rate"), 1));
 }
 
 #[test]

@@ -166,7 +166,8 @@ fn an_update_keeps_the_usage_of_members_that_stay(connect: Connect) {
     let (_, ours, _) = pair(connect, &chain_of(&[RATE]));
     let earlier = ours.wait_blocking("ann").unwrap();
     let slots = r#"{ "name": "slots", "policy": "concurrency", "limit": 1 }"#;
-    ours.update(&chain_of(&[slots, &RATE.replace('2', "5")])).unwrap();
+    let updated = chain_of(&[slots, &RATE.replace('2', "5")]);
+    ours.update(&updated).unwrap();
     assert!(ours.definition().unwrap().contains("slots"));
 
     let lease = ours.wait_blocking("ann").unwrap();
@@ -177,6 +178,13 @@ fn an_update_keeps_the_usage_of_members_that_stay(connect: Connect) {
     drop(lease);
     ours.flush_blocking();
     assert_eq!(remaining(&ours, "ann"), [1, 4]);
+
+    // The new member's slot goes back also after a close.
+    let lease = ours.wait_blocking("ann").unwrap();
+    ours.close();
+    drop(lease);
+    ours.flush_blocking();
+    assert_eq!(remaining(&pair(connect, &updated).1, "ann"), [1, 3]);
 }
 
 #[test]
