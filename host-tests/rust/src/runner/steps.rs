@@ -226,7 +226,7 @@ impl Run<'_> {
             }
             "abort" => group.for_each(|entry| (entry.wait, entry.ended_at) = (None, Some(now))),
             act => {
-                for lease in group.map(|entry| entry.lease.as_ref().unwrap()) {
+                for lease in group.filter_map(|entry| entry.lease.as_ref()) {
                     match act {
                         "release" => lease.release(),
                         "refund" => lease.refund(),
