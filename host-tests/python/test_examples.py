@@ -72,11 +72,12 @@ def test_a_git_url_installs_and_paces_real_calls(tmp_path, source_env):
     install_and_pace(f"git+{repository.as_uri()}#subdirectory=bindings/python", tmp_path, source_env)
 
 
-def test_the_wheel_is_typed_and_licensed_and_needs_nothing_else(wheel):
+def test_the_wheel_is_typed_and_licensed_and_needs_only_time_zones(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {Path(name).name for name in archive.namelist()}
     assert {"py.typed", "_native.pyi", "LICENSE-MIT", "LICENSE-APACHE"} <= names
-    assert all("extra ==" in requirement for requirement in importlib.metadata.requires("paceline"))
+    needed = [requirement for requirement in importlib.metadata.requires("paceline") if "extra ==" not in requirement]
+    assert [requirement.replace(" ", "") for requirement in needed] == ["tzdata;sys_platform=='win32'"]
     assert f'\nversion = "{wheel.name.split("-")[1]}"' in (ROOT / "Cargo.toml").read_text()
 
 

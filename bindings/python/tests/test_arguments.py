@@ -40,7 +40,7 @@ def calls_of(owner, names=None):
 async def check_refuses_a_stray_keyword(call, **values):
     parameters = inspect.signature(call).parameters.values()
     needed = [it.name for it in parameters if it.default is it.empty and it.kind is not it.VAR_KEYWORD]
-    with pytest.raises((TypeError, InputError), match="stray|no keyword arguments"):
+    with pytest.raises((TypeError, InputError), match=r"stray|no keyword arguments"):
         result = call(**{name: (VALUES | values)[name] for name in needed}, stray=1)
         await result if inspect.isawaitable(result) else None
 
