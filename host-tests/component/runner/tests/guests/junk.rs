@@ -132,6 +132,13 @@ impl Junk {
                 bytes.get_mut(at).into_iter().for_each(|byte| *byte = Val::U8(at as u8));
                 Val::List(bytes)
             }
+            Type::List(list) if is_member_plan(&list.ty()) && self.below(4) > 0 => {
+                let Val::Record(mut fields) = self.value(&list.ty())? else { unreachable!() };
+                // An empty name fits any lone limiter, and a plan needs at least one number.
+                fields[0].1 = Val::String(String::new());
+                fields[1].1 = Val::Option(Some(Box::new(Val::U64(self.number()?))));
+                Val::List(vec![Val::Record(fields)])
+            }
             Type::List(list) => {
                 let length = self.pick([0, 0, 1, 1, 2, 3])?;
                 Val::List((0..length).map(|_| self.value(&list.ty())).collect::<Option<_>>()?)
@@ -182,6 +189,10 @@ impl Junk {
             _ => {}
         }
     }
+}
+
+fn is_member_plan(kind: &Type) -> bool {
+    matches!(kind, Type::Record(record) if record.fields().any(|field| field.name == "start-day"))
 }
 
 fn is_need<'a>(fields: impl Iterator<Item = &'a str>) -> bool {
