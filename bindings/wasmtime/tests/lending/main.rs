@@ -43,7 +43,7 @@ fn spent(limit: u64, per: &str, queue: &str) -> (Limiter, ManualClock) {
     let (limiter, clock) = chain(&[&format!("tokenBucket limit={limit} per={per} by=tenant")], queue);
     ["guest", "earlier", "later"]
         .into_iter()
-        .for_each(|key| limiter.adjust(-limit.cast_signed(), key).unwrap());
+        .for_each(|key| _ = limiter.adjust(-limit.cast_signed(), key).unwrap());
     (limiter, clock)
 }
 
