@@ -147,6 +147,11 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     // The store converts a key when it is next asked about it; the core converts all at once.
     for (const key of ["a", "b"]) await ask("attempt", { cost: 0, ...(bys.length > 0 && { key }) });
   };
+  const sync = async () => {
+    // A process reads the headers by the numbers that it last heard of for the key, which a peek can change.
+    for (const key of hasPlans ? ["a", "b"] : []) await ask("attempt", { cost: 0, plan: tier, ...(bys.length > 0 && { key }) });
+    await both("sync", drawHeaders(), { ...drawTarget({}, drawKey()), maxPause: random.pick(["5m", "1s"]) });
+  };
   const override = async () => {
     const expireAfter = random.pick([undefined, Math.ceil(random.pick(members).per * random.pick([0.1, 0.6, 3]))]);
     // An override is for members with a key, or for those with none.
@@ -194,7 +199,7 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
         adjust,
         adjust,
         reconfigure,
-        () => both("sync", drawHeaders(), { ...drawTarget({}, drawKey()), maxPause: random.pick(["5m", "1s"]) }),
+        sync,
         () => both("pause", random.upTo(Math.ceil(members[0].per)), drawTarget({}, drawKey())),
         () => both("resume", drawTarget({}, drawKey())),
         () => reset(drawTarget(drawKey())),

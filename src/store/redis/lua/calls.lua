@@ -7,9 +7,16 @@ local function add_other_calls()
   -- The core ignores a larger ration too.
   local MAX_RATION = 2 ^ 32 - 1
 
-  -- `kin` lists the states that a limit's state stands for.
-  local function change_each(mask, kin, change)
-    local states, records = MATCHING.open(mask)
+  local function every()
+    return true
+  end
+
+  -- `kin` lists the states that a limit's state stands for. Those that `needs_numbers` first take on their keys' numbers.
+  local function change_each(mask, kin, change, needs_numbers)
+    local states, records = MATCHING.open_as_stored(mask)
+    for at, state in ipairs(needs_numbers and states or {}) do
+      states[at] = state and needs_numbers(at) and MATCHING.with_numbers(state) or state
+    end
     local lists = {}
     for at, state in ipairs(states) do
       lists[at] = state and kin(state, records, at) or {}
@@ -25,7 +32,7 @@ local function add_other_calls()
   end
 
   -- A limit's present state is changed even if it does not count the grant, which `change` is then told.
-  local function change_grant(mask, grants, terms, change)
+  local function change_grant(mask, grants, terms, change, needs_numbers)
     local counts = {}
     return change_each(mask, function(state, records, at)
       local per, segments = terms[2 * at - 1] or state.own_per, terms[2 * at] or state.segments
@@ -37,11 +44,11 @@ local function add_other_calls()
       return found
     end, function(state, rule, at, serial)
       change(state, rule, at, grants[at] or grants[1], counts[state], serial)
-    end)
+    end, needs_numbers)
   end
 
-  local function control(mask, change)
-    return change_each(mask, MATCHING.with_namesakes, change)
+  local function control(mask, change, needs_numbers)
+    return change_each(mask, MATCHING.with_namesakes, change, needs_numbers)
   end
 
   local function debit(state, permits, serial, grant)
@@ -60,6 +67,8 @@ local function add_other_calls()
       elseif excess < 0 and is_counted and delivered() == "first" then
         rule.refund(state, -excess, grant)
       end
+    end, function(at)
+      return real[at] > max(charged[at], 0)
     end)
   end
 
@@ -83,7 +92,7 @@ local function add_other_calls()
   end
 
   function CALLS.renew(mask, grants, terms)
-    for at, state in ipairs((MATCHING.open(mask))) do
+    for at, state in ipairs((MATCHING.open_as_stored(mask))) do
       if state and not (state.rule.holds and state.rule.holds.find(state, grants[at] or grants[1])) then
         return "[0]"
       end
@@ -107,20 +116,21 @@ local function add_other_calls()
         rule.give(state, delta, serial)
         given = state.is_owned and min(given, used - rule.used(state)) or given
       end
-    end)
+    end, every)
     return format("[%d]", max(given, 0))
   end
 
   -- Each limit's plan replaces its key's override, and none clears it. A `duration` of -1 is for ever.
   function CALLS.override(mask, given, duration)
     local states, records = MATCHING.open_as_stored(mask)
-    for at, state in ipairs(is_first_delivery() and states or {}) do
-      if state then
+    for at, state in ipairs(states) do
+      if state and is_first_delivery() then
         notes().replace_override(state.home, state.member, given[at], duration < 0 and MAX or add(NOW, duration))
         state.home.is_changed = true
       end
+      states[at] = state and MATCHING.with_numbers(state)
     end
-    local reply = readings(0, 0, MATCHING.apply_plans(states))
+    local reply = readings(0, 0, states)
     save(records)
     return reply
   end
@@ -156,7 +166,7 @@ local function add_other_calls()
       if takes_ration and rations[at] >= 0 and rations[at] <= MAX_RATION and delivered() == "first" then
         state.ration, state.ration_until = rations[at], max(state.ration_until, add(state.now, ration_times[at]))
       end
-    end)
+    end, every)
   end
 
   function CALLS.pause(mask, duration)

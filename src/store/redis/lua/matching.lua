@@ -24,7 +24,8 @@ local matching = on_demand(function()
 
   local function live_until(state)
     local fresh_in = state.rule.fresh_in(state)
-    return max(fresh_in > 0 and add(state.now, fresh_in) or 0, state.paused_until, state.ration_until)
+    local noted_until = state.plan and notes().usage_until(state) or 0
+    return max(fresh_in > 0 and add(state.now, fresh_in) or 0, state.paused_until, state.ration_until, noted_until)
   end
 
   local function is_live(state)
@@ -76,7 +77,7 @@ local matching = on_demand(function()
     -- The most recently used come first.
     for at = #record.others, 1, -1 do
       local state = record.others[at]
-      if state.rule.fresh_in(state) == 0 and not (state.plan and select(2, notes().write(state)) > NOW) then
+      if state.rule.fresh_in(state) == 0 and not (state.plan and notes().usage_until(state) > NOW) then
         MATCHING.forget_usage(state)
       end
       local text, needed_until = write_state(state)
@@ -318,15 +319,11 @@ local matching = on_demand(function()
     return limits
   end
 
-  -- Gives each state its key's numbers. A request with no plan goes by the definition.
-  function MATCHING.apply_plans(states, given, is_request)
-    for at, state in ipairs(states) do
-      local keeper, plan = state and (state.keeper or state), given and given[at]
-      if state and (plan or keeper.plan or keeper.record.overrides or state.member.calendar) then
-        states[at] = plans().apply(state, plan or is_request and "")
-      end
-    end
-    return states
+  -- The state to go by, with its key's numbers under a plan, or else under the one that it remembers.
+  function MATCHING.with_numbers(state, plan)
+    local keeper = state.keeper or state
+    local is_plain = (plan or "") == "" and not (keeper.plan or keeper.record.overrides or state.member.calendar)
+    return is_plain and state or plans().apply(state, plan)
   end
 
   -- Returns each limit's state, or false where the mask has a 0; and the records to save, in order.
@@ -348,10 +345,13 @@ local matching = on_demand(function()
     return states, records
   end
 
-  -- The same, with each key's numbers.
+  -- The same, with each key's numbers. A request with no plan goes by the definition.
   function MATCHING.open(mask, is_deciding, given)
     local states, records = MATCHING.open_as_stored(mask, is_deciding)
-    return MATCHING.apply_plans(states, given, is_deciding ~= nil), records
+    for at, state in ipairs(states) do
+      states[at] = state and MATCHING.with_numbers(state, given and given[at] or is_deciding ~= nil and "")
+    end
+    return states, records
   end
 
   -- The states that count a grant: the one that was charged, which has these terms, and the copies made since.

@@ -47,15 +47,14 @@ local notes = on_demand(function()
     end
   end
 
-  -- Forgets all but the state's period and its link to version 1.
+  -- Forgets all but the state's link to version 1. The caller forgets its usage.
   function NOTES.clear(state)
-    if state.carry_until and state.carry_until > 0 then
-      state.rate, state.per = state.next_rate, state.next_per
-    end
-    state.plan, state.is_kept = "", state.is_kept and 0
-    for at = 4, #state.fields do
+    local apart_until = state.apart_until
+    state.rate, state.per, state.plan = state.rate and (state.member.limit or state.rule.target(state)), state.own_per, ""
+    for at = 2, #state.fields do
       state[state.fields[at]] = 0
     end
+    state.apart_until = apart_until
   end
 
   -- Returns false if the note is damaged.
@@ -72,16 +71,19 @@ local notes = on_demand(function()
     return (state.per > 0) == (state.own_per > 0) and has_next and can_be_kept
   end
 
+  -- Until when it remembers usage that other numbers could make count again.
+  function NOTES.usage_until(state)
+    return max(state.long_until or 0, state.is_kept == 1 and add(state.ends, calendar_memory(state.per)) or 0)
+  end
+
   -- Returns the note, if it has anything to say, and until when it is needed.
   function NOTES.write(state)
-    local digits, last, needed_until = {}, 1, state.long_until or 0
+    local digits, last = {}, 1
     if state.apart_until <= NOW then
       state.apart_until = 0
     end
     if state.fast_until and state.fast_until <= NOW then
       state.fast_rate, state.fast_until, state.slow_burst = 0, 0, 0
-    elseif state.is_kept == 1 then
-      needed_until = max(needed_until, add(state.ends, calendar_memory(state.per)))
     end
     for at, name in ipairs(state.fields) do
       digits[at], last = format("%d", state[name]), state[name] > 0 and at or last
@@ -89,7 +91,8 @@ local notes = on_demand(function()
     if last == 1 and state.plan == "" and state.per == state.own_per then
       return "", 0
     end
-    return format("=%s:", table.concat(digits, " ", 1, last)) .. state.plan .. ";", max(needed_until, state.apart_until)
+    local note = "=" .. table.concat(digits, " ", 1, last) .. ":" .. state.plan .. ";"
+    return note, max(NOTES.usage_until(state), state.apart_until)
   end
 
   -- Overrides go by a member's name, or else by its unit. One with neither has an override only while it is alone.
