@@ -148,8 +148,8 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     for (const key of ["a", "b"]) await ask("attempt", { cost: 0, ...(bys.length > 0 && { key }) });
   };
   const sync = async () => {
-    // A process reads the headers by the numbers that it last heard of for the key, which a peek can change.
-    for (const key of hasPlans ? ["a", "b"] : []) await ask("attempt", { cost: 0, plan: tier, ...(bys.length > 0 && { key }) });
+    // A process reads the headers by the numbers that it last heard of for the key, which the store may not go by.
+    for (const key of hasPlans ? ["a", "b"] : []) await ask("attempt", { cost: 0, ...(bys.length > 0 && { key }) });
     await both("sync", drawHeaders(), { ...drawTarget({}, drawKey()), maxPause: random.pick(["5m", "1s"]) });
   };
   const override = async () => {

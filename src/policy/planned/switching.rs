@@ -62,6 +62,8 @@ impl Planned {
         }
         self.convert(row, past, &tier.numbers, None, stamp);
         self.key_mut(row).tier = Some(tier).filter(|tier| !Arc::ptr_eq(tier, &self.default));
+        // If the moved window has ended already, the next one opens now.
+        self.catch_up(row, stamp);
     }
 
     /// Keeps a tier for other keys to share.

@@ -222,7 +222,10 @@ RULES["bucket"] = on_demand(function()
     local marks, per = history(state), state.per
     state.per, state.rate, state.top_part = limit.per, limit.limit, 0
     for index = 1, #marks - 1 do
-      mark(state, marks[index][1], (scale(marks[index][2], limit.per, per)), marks[index][3])
+      -- One that is as high as the debt would be rounded to below it, and hold back a refund.
+      if index == 1 or is_less(marks[index][1], marks[index][2], state.owed, state.part) then
+        mark(state, marks[index][1], (scale(marks[index][2], limit.per, per)), marks[index][3])
+      end
     end
     state.owed, state.part = carry(state.owed, 0, scale_up(state.part, limit.per, per), limit.per)
   end
