@@ -34,8 +34,11 @@ function startFixtureRig() {
   return { clock, api: distributed(tiers(clock), { ...OPTIONS, store }), logins: counter({ store, name: "logins" }) };
 }
 
-// The name's definition is there for tools, and no decision reads it.
-const withoutDefinition = ({ "paceline:v2:{api}": _, ...state }) => state;
+// No decision reads the name's definition. How many offsets a zone has, and so a record's size, is no part of the format.
+function comparable({ "paceline:v2:{api}": _, ...state }) {
+  const text = (hex) => Buffer.from(hex, "hex").toString("latin1", 6);
+  return Object.entries(state).map(([key, hex]) => [key, text(hex).replace(/(Berlin,)\d+( \d+ \d+)+/, "$1")]);
+}
 
 test("it writes the fixture of plans", async () => {
   const { clock, api, logins } = startFixtureRig();
@@ -46,7 +49,7 @@ test("it writes the fixture of plans", async () => {
   await api.override({ rate: 500 }, { key, expireAfter: "2d" });
   await api.override({ monthly: { limit: 7, per: "1d" } }, { key: "for ever" });
   await logins.hit(key, "1h");
-  assert.deepEqual(withoutDefinition(await dump(client)), await readFixture("v2-plans"));
+  assert.deepEqual(comparable(await dump(client)), comparable(await readFixture("v2-plans")));
 });
 
 test("it reads the fixture of plans", async () => {

@@ -156,7 +156,10 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     const expireAfter = random.pick([undefined, Math.ceil(random.pick(members).per * random.pick([0.1, 0.6, 3]))]);
     // An override is for members with a key, or for those with none.
     const { by } = random.pick(members).options;
-    const plan = drawPlan(random, members.filter(({ options }) => !options.by === !by));
+    const plan = drawPlan(
+      random,
+      members.filter(({ options }) => !options.by === !by),
+    );
     await both("override", plan, { ...(by && drawKey()), expireAfter });
   };
   const listOverrides = async () => {
@@ -191,7 +194,10 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     ...Array(2).fill(() => act("release")),
     () => act("refund"),
     async () => {
-      const [expected, actual] = await both("statistics", { ...drawKey(), ...(hasPlans && { plan: random.pick(tiers) }) });
+      const [expected, actual] = await both("statistics", {
+        ...drawKey(),
+        ...(hasPlans && { plan: random.pick(tiers) }),
+      });
       assert.equal(actual.available, expected.available);
     },
     () =>

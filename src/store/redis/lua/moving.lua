@@ -47,7 +47,7 @@ local function take_step(verb, mask, first, ...)
       if step.places[at] == here then
         local is_granted = row[1] > 0
         step[is_granted and "after" or "before"][at] = format(string.rep(",%d", size), spread(row, from, from + size - 1))
-        step.is_refused = step.is_refused or (not is_granted and wait > 0)
+        step.is_refused = step.is_refused or (is_reading and not is_granted and wait > 0)
         step.is_stopped = step.is_stopped or (not is_granted and (has(PAUSED) or has(IMPOSSIBLE)))
         if step.phase == "act" then
           step.grants[at], step.denied[at] = format("%d", row[1]), has(WOULD_DENY)

@@ -14,11 +14,11 @@ local function numbers_under(member, plan, override)
   for layer, text in ipairs({ member.calendar or "", plan, override }) do
     if text ~= "" then
       local own_limit, own_per, own_burst, own_months, own_day, zone, own_offsets = match(text, PLAN)
-      numbers.limit, burst, day = tonumber(own_limit) or numbers.limit, tonumber(own_burst) or burst, tonumber(own_day) or day
+      numbers.limit, burst = tonumber(own_limit) or numbers.limit, tonumber(own_burst) or burst
       if own_per ~= "" and member.per > 0 then
         numbers.per, months = tonumber(own_per), tonumber(own_months) or 0
       end
-      offsets = zone ~= "" and own_offsets or offsets
+      day, offsets = tonumber(own_day) or day, zone ~= "" and own_offsets or offsets
       numbers.has_own_rate = numbers.has_own_rate or (layer > 1 and own_limit .. own_per ~= "")
     end
   end
