@@ -25,13 +25,9 @@ test("keys that differ stay apart, are listed as given, and survive a snapshot",
 test("a store gets a different well-formed key for each, and its list is given back as it was meant", async () => {
   const [limited, counted] = [new Set(), new Set()];
   const store = {
-    async run(_, operation) {
+    async run({ limits }, operation) {
       if (operation.type === "keys") return { keys: [...limited] };
-      limited.add(operation.keys[0]);
-      return down();
-    },
-    count(_, { key }) {
-      counted.add(key);
+      (limits[0].isCounter ? counted : limited).add(operation.keys[0]);
       return down();
     },
   };

@@ -135,7 +135,7 @@ test("wherever a duration is read, one with two meanings is refused with a spell
     (text) => new ManualClock().advance(text),
   ];
   for (const read of readers) {
-    await assert.rejects(async () => read("1M"), /"1m" for minutes, or "30d"/, String(read));
+    await assert.rejects(async () => read("1M"), /"1m" for minutes, "30d"/, String(read));
     await assert.rejects(async () => read("60.000 ms"), /"60000ms" or "60ms"/, String(read));
   }
 });

@@ -4,6 +4,7 @@
 import assert from "node:assert/strict";
 import { inspect } from "node:util";
 import { chain, concurrency, distributed, slidingLog, tokenBucket } from "paceline";
+import { counter } from "paceline/http";
 import { redisStore } from "paceline/redis";
 
 const ODD_KEYS = ["", "{x}", "a:b", "*", "\0\r\n", "'); redis.call('FLUSHALL') --", "ключ 🔑", '["1"]', "007", "7"];
@@ -60,16 +61,13 @@ export const checks = {
   },
 
   async "counts hits with no race"(client, name) {
-    const store = redisStore(client);
-    const count = (operation) => store.count(name, { key: "a", ...operation });
-    const hit = { type: "hit", amount: 1, windowMs: 3_600_000 };
-    const tries = await Promise.all(Array.from({ length: 40 }, () => count({ ...hit, max: 5 })));
-    assert.equal(tries.filter(({ counted }) => counted).length, 5);
-    const { counted, count: total, resetMs } = await count({ ...hit, windowMs: 1 });
-    assert.deepEqual([counted, total, resetMs > 3_000_000], [true, 6, true]);
-    assert.equal((await count({ type: "read" })).count, 6);
-    await count({ type: "clear" });
-    assert.deepEqual(await count({ type: "read" }), { counted: false, count: 0, resetMs: 0 });
+    const hits = counter({ store: redisStore(client), name, timeout: "1m" });
+    const tries = await Promise.all(Array.from({ length: 40 }, () => hits.attempt("a", 5, () => {}, "1h")));
+    assert.equal(tries.filter(Boolean).length, 5);
+    assert.deepEqual([await hits.hit("a", "1ms"), await hits.attempts("a")], [6, 6]);
+    assert.ok((await hits.availableIn("a")) > 3000);
+    await hits.clear("a");
+    assert.deepEqual([await hits.attempts("a"), await hits.availableIn("a")], [0, 0]);
   },
 
   async "passes on the server's errors, without the command"(client, name, admins) {

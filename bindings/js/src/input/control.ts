@@ -44,6 +44,6 @@ export function checkOverride(given: unknown, options: OverrideOptions | undefin
 /** `reconfigure` changes every key, which a caller who gives one cannot mean. */
 export function refuseKey(...given: unknown[]): void {
   if (given.some((options) => isPlain(options) && "key" in options)) {
-    throw badInput("invalid-request", "reconfigure changes every key; to change one, use override(plan, { key })");
+    throw badInput("invalid-option", "reconfigure changes every key; to change one, use override(plan, { key })");
   }
 }
