@@ -42,7 +42,10 @@ async function takeTurns(workers, taken) {
         Array(4).fill(19 - taken - at),
       );
       await counter.hit(key, "1h");
-      assert.equal(await counter.attempts(key), taken + at + 1);
+      assert.equal(await counter.attempt(key, taken + at + 1, () => "ran"), false);
+      assert.deepEqual([await counter.attempts(key), await counter.availableIn(key)], [taken + at + 1, 3600]);
+      assert.equal(await counter.attempt("once", 1, () => "ran"), "ran");
+      await counter.clear("once");
     }
   }
 }
@@ -61,6 +64,12 @@ test("both releases share one count before and after the objects are upgraded", 
   await workers[1].limiter.pause("1m", { key: "paused" });
   await workers[0].limiter.sync({ "ratelimit-remaining": 3, "ratelimit-reset": 60 }, { key: "synced" });
   const synced = (await workers[0].limiter.peek({ key: "synced" })).remaining;
+  // An old object would take these for other calls.
+  const refusals = [];
+  workers[1].limiter.on("store-error", ({ error }) => refusals.push(error.code));
+  await workers[1].limiter.attempt({ key: "planned", plan: { "Bucket é": 5 } });
+  await workers[1].limiter.reset({ member: "Bucket é" });
+  assert.deepEqual(refusals, ["store-newer", "store-newer"]);
   assert.match((await before.dump("limiter/0/all")).join(), /INSERT INTO format VALUES \(1\)/);
   await before.worker.stop();
 

@@ -4,15 +4,18 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { assertFilled, everyPolicy, fill } from "./support/fixture-limits.js";
+import { assertPlansFilled, fillPlans } from "./support/fixture-plans.js";
 import { START, startObjects } from "./support/objects.js";
 
 const objects = await startObjects();
 after(() => objects.worker.stop());
 
-const [first, second] = [1, 2].map((version) =>
+const [first, second, planned] = [1, 2, "2-plans"].map((version) =>
   JSON.parse(readFileSync(new URL(`fixtures/object-v${version}.json`, import.meta.url), "utf8")),
 );
 const dumpOf = async (object) => (await objects.dump(object)).join("\n");
+// The name's row has the definition as JSON, which can gain fields.
+const keyRows = (statements) => statements.filter((statement) => !/'\/(name|counter)'/.test(statement));
 const OLD_TABLE_OR_KEY = /records|'u1'|027531/;
 
 async function load(fixture, name, change = "") {
@@ -30,16 +33,17 @@ async function resumed(...loading) {
 }
 
 test("the fixture of format 2 is read, and is what this release writes", async () => {
-  await fill(objects.named("written", { shards: 16 }), "written");
-  const actual = {};
-  for (const prefix of Object.keys(first.objects)) actual[prefix] = await objects.dump(`${prefix}written`);
-  // The name's row has the definition as JSON, which can gain fields.
-  const states = (dumps) =>
-    Object.values(dumps)
-      .flat()
-      .filter((statement) => !statement.includes("'/name'"));
-  assert.deepEqual(states(actual), states(second.objects));
+  await fill(objects.named("written", { shards: 16 }));
+  assert.deepEqual(keyRows(await objects.dump("limiter/3/written")), keyRows(second.objects["limiter/3/"]));
   await assertFilled(await load(second, "second"), "second", first);
+});
+
+test("the fixture with plans is read, and is what this release writes", async () => {
+  await fillPlans(objects.named("with plans", { shards: 16 }), "with plans");
+  for (const [prefix, statements] of Object.entries(planned.objects)) {
+    assert.deepEqual(keyRows(await objects.dump(`${prefix}with plans`)), keyRows(statements));
+  }
+  await assertPlansFilled(await load(planned, "planned"), "planned");
 });
 
 test("the fixture of format 1 is carried over whole, and leaves no key in clear", async () => {

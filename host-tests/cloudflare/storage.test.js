@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { chain, concurrency, fixedWindow, ManualClock, slidingLog, tokenBucket } from "paceline";
+import { chain, concurrency, fixedWindow, slidingLog, tokenBucket } from "paceline";
+import { counter } from "paceline/http";
 import { START, startObjects } from "./support/objects.js";
 
 const objects = await startObjects();
@@ -188,12 +189,13 @@ test("state that is damaged or newer is a store error that names the cause, unti
   }
 });
 
-test("a damaged count is a store error", async () => {
-  const store = objects.store(new ManualClock(START), { shards: 1 });
-  await store.count("bad", { type: "hit", key: "a", amount: 1, windowMs: 1000 });
-  await sql("counter/0/bad", "UPDATE states SET state = 'many'");
-  await assert.rejects(store.count("bad", { type: "read", key: "a" }), {
-    code: "store-damaged",
-    message: /a stored row/,
-  });
+test("a damaged count is a store error, until it is cleared", async () => {
+  const { clock, store } = objects.named("bad");
+  const hits = counter({ store, name: "bad", clock, timeout: "1d" });
+  hits.on("store-error", () => {});
+  await hits.hit("a");
+  await sql("counter/0/bad", "UPDATE states SET state = 'many' WHERE id LIKE '/count/%'");
+  await assert.rejects(hits.attempts("a"), { code: "store-damaged", message: /a stored row/ });
+  await hits.clear("a");
+  assert.equal(await hits.hit("a"), 1);
 });

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { chain, concurrency, distributed, fixedWindow, segmentedWindow, slidingLog, tokenBucket } from "paceline";
 import { durableObjectStore } from "paceline/cloudflare";
+import { counter } from "paceline/http";
 import { START, startObjects } from "./support/objects.js";
 
 const objects = await startObjects();
@@ -114,20 +115,23 @@ test("a release from before a reset frees nothing, though no time has passed", a
   assert.equal((await limiter.attempt()).reason, "limited");
 });
 
-test("a counter is a fixed window from each key's first hit", async () => {
-  const { clock, store } = objects.named("unused", { shards: 4 });
-  const count = async (type, more) => Object.values(await store.count("logins", { type, key: "a", ...more }));
-  assert.deepEqual(await count("read"), [false, 0, 0]);
-  assert.deepEqual(await count("hit", { amount: 2, windowMs: 1000 }), [true, 2, 1000]);
-  clock.advance(400);
-  const racing = await Promise.all(users.map(() => count("hit", { amount: 1, windowMs: 9000, max: 5 })));
-  assert.equal(racing.filter(([counted]) => counted).length, 3);
-  assert.deepEqual(await count("hit", { amount: 1, windowMs: 9000 }), [true, 6, 600]);
-  assert.deepEqual(await count("read", { key: "b" }), [false, 0, 0]);
-  clock.advance(600);
-  assert.deepEqual(await count("hit", { amount: 1, windowMs: 9000 }), [true, 1, 9000]);
-  await count("clear");
-  assert.deepEqual(await count("read"), [false, 0, 0]);
+test("a counter is a fixed window from each key's first hit, apart from a limiter of its name", async () => {
+  const { clock, store, share } = objects.named("logins", { shards: 4 });
+  const hits = counter({ store, name: "logins", clock, timeout: "1d" });
+  const read = async (key) => [await hits.attempts(key), await hits.availableIn(key)];
+  await share(fixedWindow({ name: "hits", limit: 5, per: "1m", align: "first-hit", by: "key", clock })).attempt({ key: "a" });
+  assert.deepEqual(await read("a"), [0, 0]);
+  assert.equal(await hits.hit("a", "10s", 2), 2);
+  clock.advance(4000);
+  const racing = await Promise.all(users.map(() => hits.attempt("a", 5, () => true, "90s")));
+  assert.equal(racing.filter(Boolean).length, 3);
+  await hits.hit("a", "90s");
+  assert.deepEqual([...(await read("a")), ...(await read("b"))], [6, 6, 0, 0]);
+  clock.advance(6000);
+  await hits.hit("a", "90s");
+  assert.deepEqual(await read("a"), [1, 90]);
+  await hits.clear("a");
+  assert.deepEqual(await read("a"), [0, 0]);
 });
 
 test("bad options, and definitions whose records could outgrow a row, are refused at once", () => {
@@ -151,7 +155,7 @@ test("bad options, and definitions whose records could outgrow a row, are refuse
 
 test("an object refuses messages that it cannot read", async () => {
   const errorOf = async (body) => (await (await objects.post("/call", "any", START, body)).json()).error;
-  assert.equal((await errorOf('{ "version": 2 }')).code, "store-newer");
+  assert.equal((await errorOf('{ "version": 3 }')).code, "store-newer");
   assert.equal((await errorOf('{ "version": 1, "limits": [], "operation": {} }')).code, "store-unusable");
   assert.match((await errorOf("null")).message, /must be one that durableObjectStore sent/);
 });

@@ -5,22 +5,48 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { fixedWindow, tokenBucket } from "paceline";
 import { assertFilled, fill } from "../cloudflare/support/fixture-limits.js";
-import { newFile, open, START, sql } from "./support/files.js";
+import { assertPlansFilled, fillPlans } from "../cloudflare/support/fixture-plans.js";
+import { hit, newFile, open, read, START, sql } from "./support/files.js";
 
 const fixture = (path) => readFileSync(new URL(path, import.meta.url));
 const keyRows = (file) => sql(file, "SELECT count(*) FROM states WHERE id LIKE '%/key/%'")[0][0];
 
 test("the fixture of format 1 is read, and is what this release writes", async () => {
   const written = open();
-  await fill(written, "api");
+  await fill(written);
   await written.store.close();
   const file = newFile();
   writeFileSync(file, fixture("fixtures/store-v1.db"));
   // The name's row has the definition as JSON, which can gain fields.
-  const states = "SELECT * FROM states WHERE id != 'api/name'";
+  const states = "SELECT * FROM states WHERE id LIKE 'api/key/%'";
   const queries = ["PRAGMA application_id", "PRAGMA user_version", "SELECT sql FROM sqlite_master", states];
   for (const query of queries) assert.deepEqual(sql(written.file, query), sql(file, query));
   await assertFilled(open(file), "api", JSON.parse(fixture("../cloudflare/fixtures/object-v1.json")));
+});
+
+test("the fixture with plans is read, and is what this release writes", async () => {
+  const written = open();
+  await fillPlans(written, "api");
+  await written.store.close();
+  const file = newFile();
+  writeFileSync(file, fixture("fixtures/store-v1-plans.db"));
+  const states = "SELECT * FROM states WHERE id LIKE '%/digest:%'";
+  assert.deepEqual(sql(written.file, states), sql(file, states));
+  await assertPlansFilled(open(file), "api");
+});
+
+test("the row of an override outlasts sweeps, and goes once that is cleared", async () => {
+  const { file, clock, share, store } = open();
+  const limiter = share(tokenBucket({ limit: 10, per: "10m", by: "user", clock }));
+  await limiter.override({ limit: 20 }, { key: "a" });
+  const rowsLater = async () => {
+    clock.advance("400d");
+    await read(store);
+    return keyRows(file);
+  };
+  assert.equal(await rowsLater(), 1);
+  await limiter.clearOverride({ key: "a" });
+  assert.equal(await rowsLater(), 0);
 });
 
 test("the file holds a key's text only with readableKeys", async () => {
@@ -59,7 +85,7 @@ test("expired rows are removed by later calls, a few at a time", async () => {
   await Promise.all(Array.from({ length: 1000 }, (_, at) => limiter.attempt({ key: `user ${at}` })));
   await limiter.attempt({ key: "user 0", cost: 8 });
   clock.advance("2m");
-  const anyCall = () => store.count("other", { type: "read", key: "a" });
+  const anyCall = () => read(store);
   await anyCall();
   assert.ok(keyRows(file) >= 900 && keyRows(file) < 1000);
   for (let call = 0; call < 9; call++) await anyCall();
@@ -118,10 +144,9 @@ test("a file that is no store of this release is refused by name, and left as it
 
 test("a file that a later release takes over is refused from then on", async () => {
   const { file, store } = open();
-  const hit = () => store.count("hits", { type: "hit", key: "a", amount: 1, windowMs: 1000 });
-  await hit();
+  await hit(store);
   sql(file, "PRAGMA user_version = 2");
-  await assert.rejects(hit(), { code: "store-newer" });
+  await assert.rejects(hit(store), { code: "store-newer" });
   sql(file, "PRAGMA user_version = 1");
-  assert.equal((await hit()).count, 2);
+  assert.equal(await hit(store), 2);
 });

@@ -9,7 +9,7 @@ import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chain, tokenBucket } from "paceline";
-import { newFile, open, sql } from "./support/files.js";
+import { newFile, open, read, sql } from "./support/files.js";
 
 async function start(job, file) {
   const child = fork(new URL("support/process.js", import.meta.url), [job, file], { stdio: [0, "pipe", 2, "ipc"] });
@@ -73,15 +73,14 @@ test("a locked file is waited for while the event loop runs, and not for ever", 
   other.exec("COMMIT");
   assert.equal((await waiting).remaining, 3);
   other.exec("BEGIN IMMEDIATE");
-  const read = () => store.count("hits", { type: "read", key: "a" });
-  await assert.rejects(read(), { code: "store-overloaded", message: /stays locked/ });
+  await assert.rejects(read(store), { code: "store-overloaded", message: /stays locked/ });
   other.close();
-  assert.equal((await read()).count, 0);
+  assert.equal(await read(store), 0);
 });
 
 test("a file or a folder that cannot be written is unusable", async (t) => {
   const { file, store } = open();
-  await store.count("hits", { type: "read", key: "a" });
+  await read(store);
   await store.close();
   t.after(() => chmodSync(dirname(file), 0o700));
   chmodSync(file, 0o444);

@@ -7,9 +7,7 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { sqliteStore } from "paceline/sqlite";
 import { run, toolPath } from "../runtimes/support/tools.js";
-import { newFile, open, START, sql } from "./support/files.js";
-
-const hit = (store, key = "a") => store.count("hits", { type: "hit", key, amount: 1, windowMs: 60_000 });
+import { hit, newFile, open, START, sql } from "./support/files.js";
 
 test("bad arguments are refused at once", () => {
   for (const path of [undefined, "", 7, "a\0b", "redis://:secret@host", "file:x.db", new URL("https://a.invalid")]) {
@@ -24,26 +22,26 @@ test("a path can be a URL, and a folder that is missing can come later", async (
   const store = sqliteStore(pathToFileURL(file));
   await assert.rejects(hit(store), { code: "store-unusable", message: /its folder must exist/ });
   mkdirSync(dirname(file));
-  assert.equal((await hit(store)).count, 1);
+  assert.equal(await hit(store), 1);
 });
 
 test("closing finishes the calls that were made, and refuses later ones", async () => {
   const { file, store } = open();
   const pending = hit(store);
   await Promise.all([store.close(), store.close()]);
-  assert.equal((await pending).count, 1);
+  assert.equal(await pending, 1);
   assert.equal(existsSync(`${file}-wal`), false);
   await assert.rejects(hit(store), { code: "store-unusable", message: /closed/ });
-  assert.equal((await hit(open(file).store)).count, 2);
+  assert.equal(await hit(open(file).store), 2);
 });
 
 test("calls that are made together keep their order, and a damaged row fails only its own", async () => {
   const { file, store } = open();
   await hit(store, "bad");
-  sql(file, "UPDATE states SET state = x'00'");
+  sql(file, "UPDATE states SET state = x'00' WHERE id LIKE '%/key/%'");
   const results = await Promise.allSettled(Array.from({ length: 400 }, (_, at) => hit(store, at % 2 ? "a" : "bad")));
   for (const [at, { value, reason }] of results.entries()) {
-    assert.equal(value?.count ?? reason.code, at % 2 ? (at + 1) / 2 : "store-damaged");
+    assert.equal(value ?? reason.code, at % 2 ? (at + 1) / 2 : "store-damaged");
   }
 });
 
@@ -58,8 +56,8 @@ test("a failure within a transaction undoes its calls, and frees the file", asyn
     results.map(({ reason }) => reason.code),
     Array(3).fill("store-failed"),
   );
-  assert.equal((await hit(open(file).store)).count, 2);
-  assert.equal((await hit(store)).count, 3);
+  assert.equal(await hit(open(file).store), 2);
+  assert.equal(await hit(store), 3);
 });
 
 test("a runtime without node:sqlite can import the module, and is told what is missing", async () => {

@@ -4,6 +4,8 @@ mod batches;
 mod outages;
 mod pacing;
 mod parity;
+mod planned_parity;
+mod plans;
 mod simulation;
 #[cfg(feature = "json")]
 mod updates;

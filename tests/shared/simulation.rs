@@ -2,7 +2,7 @@
 
 use paceline::{Cost, Key, Kind, Mode, Nanos, Options, Request};
 
-use crate::world::{MS, Network, SECOND, World, rate};
+use crate::world::{MS, Network, SECOND, World, plan, rate};
 
 const SLOTS: u64 = 5;
 const MOST_PER_KEY: u64 = 12;
@@ -11,25 +11,33 @@ const KEYS: [&str; 3] = ["a", "b", "c"];
 
 /// What a history draws from, by its seed.
 #[derive(Clone, Copy, Debug)]
-struct Plan {
+struct Setting {
     kind: Kind,
     has_slots: bool,
     has_batches: bool,
+    /// Whether there are plans, overrides, lock-outs and dry runs.
+    has_plans: bool,
     /// Whether messages are lost and repeated, and processes crash.
     has_faults: bool,
     on_error: &'static str,
     queue: (&'static str, &'static str),
 }
 
-impl Plan {
+impl Setting {
     /// Each deployment has other numbers, names and members. None allows a key more than the most.
     fn deploy(self, world: &mut World) -> usize {
         let random = &mut world.random;
         let mut per_key = rate(MOST_PER_KEY - random.below(4), "1s").with("by", "user");
-        if random.percent(30) {
+        if random.percent(30) || self.has_plans {
             per_key = per_key.with("name", "rate");
         }
+        if self.has_plans && random.percent(30) {
+            per_key = per_key.with("blockFor", "200ms");
+        }
         let mut members = vec![(self.kind, per_key)];
+        if self.has_plans && random.percent(30) {
+            members.push((Kind::FixedWindow, rate(2, "2s").with("by", "user").with("enforce", false)));
+        }
         if self.has_slots {
             members.push((Kind::Concurrency, Options::new().with("limit", SLOTS - random.below(2))));
         }
@@ -73,10 +81,11 @@ fn run(seed: u64, on_errors: &[&'static str]) -> usize {
     let kinds =
         [Kind::TokenBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SegmentedWindow, Kind::SlidingCounter];
     let (kind, has_slots) = (random.pick(&kinds), random.percent(50));
-    let plan = Plan {
+    let setting = Setting {
         kind,
         has_slots,
         has_batches: !has_slots && kinds[..2].contains(&kind) && random.percent(70),
+        has_plans: seed % 3 == 2,
         has_faults: random.percent(60),
         on_error: random.pick(on_errors),
         queue: random.pick(&[
@@ -86,22 +95,33 @@ fn run(seed: u64, on_errors: &[&'static str]) -> usize {
             ("queue.limit", "4"),
         ]),
     };
-    let faults = if plan.has_faults { 4 } else { 0 };
+    let faults = if setting.has_faults { 4 } else { 0 };
     // With the longest jitter, some replies come after their timeout.
     let (delay, jitter) = (random.pick(&[0, MS, 40 * MS]), random.pick(&[0, 5 * MS, 60 * MS, 200 * MS]));
     world.network = Network { delay, jitter, losses: faults, repeats: faults, failure: None };
-    let mut history = History { plan, seed, running: Vec::new(), admitted: Vec::new() };
-    let mut live: Vec<usize> = (0..2 + world.random.below(4)).map(|_| plan.deploy(&mut world)).collect();
+    let mut history = History { setting, seed, running: Vec::new(), admitted: Vec::new() };
+    let mut live: Vec<usize> = (0..2 + world.random.below(4)).map(|_| setting.deploy(&mut world)).collect();
 
+    // None allows a key more than the most.
+    let plans = ["3", "7", "12"].map(|limit| plan(&[("rate", limit)]));
     for _ in 0..500 {
         let at = world.random.below(live.len() as u64) as usize;
         match world.random.below(100) {
-            0 if plan.has_faults => {
+            0 if setting.has_faults => {
                 world.processes[live[at]] = None;
-                live[at] = plan.deploy(&mut world);
+                live[at] = setting.deploy(&mut world);
             }
-            0 => live[at] = plan.deploy(&mut world),
+            0 => live[at] = setting.deploy(&mut world),
             1 => world.control(live[at], |engine, id, now| engine.pause(id, 150 * MS, Key::None, now)),
+            2 if setting.has_plans => {
+                let random = &mut world.random;
+                let (key, plan) = (Key::One(random.pick(&KEYS)), plans.get(random.below(4) as usize));
+                let lasts = random.pick(&[None, Some(300 * MS)]);
+                world.control(live[at], |engine, id, now| match plan {
+                    Some(plan) => engine.set_override(id, plan, key, lasts, now),
+                    None => engine.clear_override(id, key, now),
+                });
+            }
             2..=6 => {
                 let recent = world.asked.len().saturating_sub(1 + world.random.below(20) as usize);
                 (!world.asked.is_empty()).then(|| world.cancel(recent));
@@ -116,6 +136,9 @@ fn run(seed: u64, on_errors: &[&'static str]) -> usize {
                     Request::new().key(random.pick(&KEYS)).cost(random.pick(&[1, 1, 1, 2, 0, 20]));
                 (request.priority, request.timeout) =
                     (random.below(2) as i32, random.pick(&[None, None, Some(0), Some(400 * MS)]));
+                if setting.has_plans {
+                    request.plan = plans.get(random.pick(&[0, 1, 2, 2, 2, 2, 2, 3]));
+                }
                 let mode = random.pick(&[Mode::Acquire, Mode::Acquire, Mode::Attempt, Mode::Peek]);
                 world.ask(live[at], mode, request);
             }
@@ -136,16 +159,16 @@ fn run(seed: u64, on_errors: &[&'static str]) -> usize {
         }
     }
     // Only a lost message or a crash may leave a slot to expire.
-    world.pass(if plan.has_faults { 61 * SECOND } else { 3 * SECOND });
+    world.pass(if setting.has_faults { 61 * SECOND } else { 3 * SECOND });
     history.check_rest(&mut world);
-    if !matches!(plan.on_error, "local" | "allow") {
+    if !matches!(setting.on_error, "local" | "allow") {
         history.check_rate(delay + jitter);
     }
     history.admitted.len()
 }
 
 struct History {
-    plan: Plan,
+    setting: Setting,
     seed: u64,
     /// The grants whose work is under way, and when each ends.
     running: Vec<(usize, Nanos)>,
@@ -155,7 +178,7 @@ struct History {
 
 impl std::fmt::Debug for History {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "seed {}, {:?}", self.seed, self.plan)
+        write!(f, "seed {}, {:?}", self.seed, self.setting)
     }
 }
 
@@ -189,20 +212,20 @@ impl History {
         }
         self.running.retain(|&(index, _)| world.processes[world.asked[index].process].is_some());
         let held: u64 = self.running.iter().map(|&(index, _)| world.asked[index].cost).sum();
-        let is_exact = self.plan.has_slots && !matches!(self.plan.on_error, "local" | "allow");
+        let is_exact = self.setting.has_slots && !matches!(self.setting.on_error, "local" | "allow");
         assert!(!is_exact || held <= SLOTS, "{held} slots are in use: {self:?}");
     }
 
     /// A grant is acted on up to `lateness` after the instant for which the store made it.
     fn check_rate(&self, lateness: Nanos) {
-        let slack = lateness + if self.plan.has_batches { KEEP } else { 0 };
+        let slack = lateness + if self.setting.has_batches { KEEP } else { 0 };
         for (start, key, _) in &self.admitted {
             let within = |span: Nanos| -> u64 {
                 let is_in = |at: &Nanos| (*start..start + span.saturating_sub(slack)).contains(at);
                 self.admitted.iter().filter(|it| it.1 == *key && is_in(&it.0)).map(|it| it.2).sum()
             };
             for seconds in 1..=4 {
-                let (span, most) = match self.plan.kind {
+                let (span, most) = match self.setting.kind {
                     Kind::SlidingLog => (seconds * SECOND, seconds * MOST_PER_KEY),
                     Kind::SegmentedWindow => (seconds * 900 * MS, seconds * MOST_PER_KEY),
                     _ => (seconds * SECOND, (seconds + 1) * MOST_PER_KEY),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use paceline::store::table::{Call, MemoryTable, Reply};
 use paceline::store::{Action, StoreReply};
 use paceline::{
-    Acquired, Engine, Kind, Lease, LimiterId, Mode, Nanos, Options, Request, Step, StoreCall, StoreError,
-    Ticket, TicketId,
+    Acquired, Engine, Heard, Kind, Lease, LimiterId, Mode, Nanos, Options, Plan, Request, Step, StoreCall,
+    StoreError, Ticket, TicketId,
 };
 
 pub const MS: Nanos = 1_000_000;
@@ -80,6 +80,8 @@ pub struct World {
     pub answered: Vec<usize>,
     /// The type of every call so far.
     pub calls: Vec<&'static str>,
+    /// What the latest reply meant to its process.
+    pub heard: Heard,
     table: MemoryTable,
     messages: BTreeMap<(Nanos, u64), Message>,
     serial: u64,
@@ -89,9 +91,20 @@ pub fn rate(limit: u64, per: &str) -> Options {
     Options::new().with("limit", limit).with("per", per)
 }
 
+pub fn plan(numbers: &[(&str, &str)]) -> Plan {
+    Plan::new(&numbers.iter().fold(Options::new(), |all, &(name, value)| all.with(name, value))).unwrap()
+}
+
+/// Makes a call as a host does. Every zone's clocks change each 40 days, and its name sets how far east it is.
+pub fn zoned<T>(engine: &mut Engine, call: impl FnMut(&mut Engine) -> paceline::Result<T>) -> T {
+    let mut offset =
+        |name: &str, second: i64| Some(name.len() as i32 * 1800 + (second / 3_456_000 % 2) as i32 * 3600);
+    engine.with_zones(&mut offset, call).unwrap()
+}
+
 pub fn build(engine: &mut Engine, members: &[(Kind, Options)]) -> LimiterId {
     let members: Vec<_> =
-        members.iter().map(|(kind, it)| engine.create(*kind, it.clone()).unwrap()).collect();
+        members.iter().map(|(kind, it)| zoned(engine, |engine| engine.create(*kind, it.clone()))).collect();
     if let [lone] = members[..] { lone } else { engine.chain(&members, Options::new()).unwrap() }
 }
 
@@ -105,6 +118,7 @@ impl World {
             asked: Vec::new(),
             answered: Vec::new(),
             calls: Vec::new(),
+            heard: Heard::default(),
             table: MemoryTable::default(),
             messages: BTreeMap::new(),
             serial: 0,
@@ -137,7 +151,7 @@ impl World {
         let cost = if let paceline::Cost::Permits(cost) = request.cost { cost } else { 1 };
         self.asked.push(Asked { process, key, cost, answer: None });
         let Process { engine, limiter, tickets, .. } = self.process(process);
-        match engine.request(*limiter, &request, mode, now).unwrap() {
+        match zoned(engine, |engine| engine.request(*limiter, &request, mode, now)) {
             Acquired::Ready(lease) => self.answer(index, lease),
             Acquired::Waiting(ticket) => _ = tickets.insert(ticket.id(), (ticket, index)),
         }
@@ -186,14 +200,14 @@ impl World {
         self.serve(self.asked[index].process);
     }
 
-    pub fn control(
+    pub fn control<T>(
         &mut self,
         process: usize,
-        act: impl FnOnce(&mut Engine, LimiterId, Nanos) -> paceline::Result<()>,
+        mut act: impl FnMut(&mut Engine, LimiterId, Nanos) -> paceline::Result<T>,
     ) {
         let now = self.now;
         let Process { engine, shared, .. } = self.process(process);
-        act(engine, *shared, now).unwrap();
+        zoned(engine, |engine| act(engine, *shared, now));
         self.serve(process);
     }
 
@@ -303,7 +317,10 @@ impl World {
         };
         let Some(Process { engine, calls, .. }) = &mut self.processes[process] else { return };
         match result {
-            Some(result) => _ = calls.remove(&id).map(|call| engine.store_reply(call, result, now)),
+            Some(result) => {
+                self.heard =
+                    calls.remove(&id).map(|call| engine.store_reply(call, result, now)).unwrap_or_default();
+            }
             None => _ = calls.get_mut(&id).map(|call| engine.store_timeout(call, now)),
         }
         self.serve(process);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as paceline from "paceline";
+import { counter } from "paceline/http";
 
 /** The limiter whose state is in the fixtures of Durable Objects and of SQLite. */
 export function everyPolicy(clock) {
@@ -25,16 +26,12 @@ async function play(limiter, clock) {
   return held;
 }
 
-const MINUTE = 60_000;
-const HIT = { type: "hit", key: "u1", amount: 4, windowMs: MINUTE };
-
-/** Does all that led to a fixture, under the name that `share` gives. */
-export async function fill({ clock, share, store }, name) {
+/** Does all that led to a fixture's limiter, under the name that `share` gives. */
+export async function fill({ clock, share }) {
   const limiter = share(everyPolicy(clock));
   await play(limiter, clock);
   await limiter.pause("2s", { key: "u1" });
   await limiter.pause("1s");
-  await store.count(name, HIT);
 }
 
 /** Checks a store that holds a fixture against the same history in memory. `neighbour` is a key of the same shard. */
@@ -50,7 +47,8 @@ export async function assertFilled({ clock, share, store }, name, { neighbour, d
   };
   await assertSame();
   assert.equal((await limiter.peek({ key: neighbour })).retryAfterMs, 1000);
-  assert.deepEqual(await store.count(name, { type: "read", key: "u1" }), { counted: false, count: 4, resetMs: MINUTE });
+  const hits = counter({ store, name, clock, timeout: "1d" });
+  assert.deepEqual([await hits.attempts("u1"), await hits.hit("u1", "1h"), await hits.availableIn("u1")], [4, 5, 60]);
   clock.advance(2000);
   held.refund();
   await store.run({ ...definition, name }, refund);

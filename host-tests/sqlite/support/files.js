@@ -35,3 +35,17 @@ export function sql(file, ...statements) {
     database.close();
   }
 }
+
+const HITS = {
+  name: "hits",
+  limits: [{ id: "sliding-log.key..", policy: "slidingLog", options: { limit: 1000, per: 60_000, by: "key" } }],
+};
+
+/** Charges a key by a call to the store itself, and gives its count. */
+export async function hit(store, key = "a") {
+  const { readings } = await store.run(HITS, { type: "decide", keys: [key], costs: [1] });
+  return 1000 - readings[0].remaining;
+}
+
+/** A call that writes nothing. */
+export const read = async (store) => 1000 - (await store.run(HITS, { type: "statistics", keys: ["a"] })).readings[0].remaining;

@@ -1,7 +1,7 @@
 //! Definitions that take turns on one name.
 
 use paceline::Nanos;
-use paceline::store::{Action, Rule, SharedLimit};
+use paceline::store::{Action, MemberPlan, Rule, SharedLimit};
 
 use super::rig::*;
 
@@ -141,6 +141,39 @@ fn a_slower_bucket_does_not_refill_at_the_rate_of_a_faster_one_that_takes_turns_
     store.take(&fast, 1000).unwrap();
     store.now += SECOND;
     assert_eq!(store.remaining(&fast), [100]);
+}
+
+#[test]
+fn a_rolling_downgrade_leaves_no_longer_a_wait_than_the_faster_rate_would() {
+    let [slow, fast] = [10, 1_000_000].map(|permits| [bucket(permits, DAY, permits)]);
+    let mut store = Store::default();
+    for limits in [&slow, &fast, &slow] {
+        store.take(limits, 1).unwrap();
+    }
+    store.take(&fast, 499_997).unwrap();
+    // Half a day for the excess, and then a tenth for one permit.
+    let reading = store.decide(&slow, 1, DAY).readings[0].unwrap();
+    assert_eq!((reading.wait, reading.reset, reading.used), (DAY * 6 / 10, DAY * 3 / 2, Some(500_000)));
+    store.now = DAY / 2;
+    assert_eq!(store.take(&slow, 1), None);
+    store.now = reading.wait;
+    assert!(store.take(&slow, 1).is_some());
+    assert_eq!(store.take(&slow, 1), None);
+    store.table.sweep(5 * DAY);
+    assert!(store.table.rows.is_empty());
+}
+
+#[test]
+fn a_plan_has_its_own_rate_and_burst_while_the_slower_definition_holds() {
+    let [slow, fast] = [10, 100].map(|permits| [bucket(permits, MINUTE, permits)]);
+    let mut store = Store::default();
+    for limits in [&slow, &fast, &slow] {
+        store.take(limits, 1).unwrap();
+    }
+    let decide = Action::Decide { costs: vec![Some(597)], within: 0, blocks: false };
+    let plan = MemberPlan { limit: Some(600), ..MemberPlan::NONE };
+    let reply = store.call_with(&fast, decide, Some("u1"), vec![Some(plan)]).unwrap();
+    assert_eq!((reply.grant.is_some(), reply.readings[0].unwrap().reset), (true, MINUTE));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod control;
 mod definitions;
+mod overrides;
 mod records;
 mod rig;
 mod turns;

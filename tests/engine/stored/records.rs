@@ -1,5 +1,5 @@
 use paceline::store::table::{Call, OldRow, OldState};
-use paceline::store::{Action, StoreKey};
+use paceline::store::{Action, Rule, SharedLimit, StoreKey};
 use paceline::{Request, StoreErrorKind};
 
 use super::rig::*;
@@ -103,6 +103,22 @@ fn an_operation_that_does_not_fit_its_definition_is_refused() {
         assert_eq!(store.call(limits, action, key).unwrap_err().kind, StoreErrorKind::Unusable);
     }
     assert!(store.table.rows.is_empty());
+}
+
+#[test]
+fn a_counter_goes_on_from_a_count_of_version_1_and_apart_from_a_limiter_of_its_name() {
+    let hits = |rule| [SharedLimit { by: Some("key".into()), ..named("hits", limit(rule, 10, DAY)) }];
+    let (counter, window) = (hits(Rule::Counter), hits(Rule::FixedWindow { from_first_hit: true }));
+    let mut store = Store { now: SECOND, ..Store::default() };
+    let row = OldRow { id: "count".into(), state: OldState::Count(4), expires_ms: 60_000 };
+    store.table.run(Call::carry("api", StoreKey::new("u1", false), vec![row], false), store.now).unwrap();
+    store.take(&window, 1).unwrap();
+    let reading = store.decide(&counter, 1, 0).readings[0].unwrap();
+    assert_eq!((reading.remaining, reading.reset), (5, 59 * SECOND));
+    store.call(&window, Action::Pause { duration: DAY }, None).unwrap();
+    assert!(store.take(&counter, 1).is_some());
+    store.call(&window, Action::Reset, None).unwrap();
+    assert_eq!([store.remaining(&counter), store.remaining(&window)], [[4], [10]]);
 }
 
 #[test]

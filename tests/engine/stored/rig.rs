@@ -1,5 +1,7 @@
 use paceline::store::table::{Call, MemoryTable, Reply};
-use paceline::store::{Action, Operation, Rule, SharedDefinition, SharedLimit, StoreKey, StoreReply};
+use paceline::store::{
+    Action, MemberPlan, Operation, Rule, SharedDefinition, SharedLimit, StoreKey, StoreReply,
+};
 use paceline::{Engine, LimiterId, Nanos, StoreError};
 
 pub const SECOND: Nanos = 1_000_000_000;
@@ -61,10 +63,20 @@ impl Store {
         action: Action,
         key: Option<&str>,
     ) -> Result<StoreReply, StoreError> {
+        self.call_with(limits, action, key, vec![])
+    }
+
+    pub fn call_with(
+        &mut self,
+        limits: &[SharedLimit],
+        action: Action,
+        key: Option<&str>,
+        plans: Vec<Option<MemberPlan>>,
+    ) -> Result<StoreReply, StoreError> {
         let definition = SharedDefinition { name: "api".into(), limits: limits.into() };
         let keys = key.map_or(vec![], |key| vec![Some(StoreKey::new(key, false)); limits.len()]);
         self.table.sweep(self.now);
-        match self.table.run(Call::limiter(&definition, Operation::new(action, keys)), self.now)? {
+        match self.table.run(Call::limiter(&definition, Operation { action, keys, plans }), self.now)? {
             Reply::Limiter(reply) => Ok(reply),
             other => panic!("{other:?}"),
         }
