@@ -119,7 +119,9 @@ test("a counter is a fixed window from each key's first hit, apart from a limite
   const { clock, store, share } = objects.named("logins", { shards: 4 });
   const hits = counter({ store, name: "logins", clock, timeout: "1d" });
   const read = async (key) => [await hits.attempts(key), await hits.availableIn(key)];
-  await share(fixedWindow({ name: "hits", limit: 5, per: "1m", align: "first-hit", by: "key", clock })).attempt({ key: "a" });
+  await share(fixedWindow({ name: "hits", limit: 5, per: "1m", align: "first-hit", by: "key", clock })).attempt({
+    key: "a",
+  });
   assert.deepEqual(await read("a"), [0, 0]);
   assert.equal(await hits.hit("a", "10s", 2), 2);
   clock.advance(4000);

@@ -16,8 +16,7 @@ pub use json::Json;
 pub use json::ToJson;
 pub use key::{StoreKey, shard_of};
 pub use operation::{
-    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, StoreCorrection, StoreNumbers,
-    StoreOverride, StoreReading, StoreReply,
+    Action, Operation, PerLimit, StoreCorrection, StoreNumbers, StoreOverride, StoreReading, StoreReply,
 };
 
 pub use crate::calendar::{Calendar, Period, Zone};

@@ -169,40 +169,6 @@ pub struct StoreReading {
     pub would_deny: bool,
 }
 
-/// One atomic call on a counter, which is a fixed window from each key's first hit.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CountOperation {
-    /// What to do.
-    pub action: CountAction,
-    /// Whose count it is.
-    pub key: StoreKey,
-}
-
-/// What to do with a key's count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum CountAction {
-    /// Adds `amount` unless the count would pass `max`, and starts a window if none is open.
-    Hit {
-        amount: u64,
-        window: Nanos,
-        max: Option<u64>,
-    },
-    Read,
-    Clear,
-}
-
-/// Where a key's count stands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CountReply {
-    /// Whether a hit was added.
-    pub counted: bool,
-    /// The hits in the open window.
-    pub count: u64,
-    /// Until that ends; 0 if none is open.
-    pub reset: Nanos,
-}
-
 impl Action {
     /// Its `type` in JSON.
     pub const fn as_str(&self) -> &'static str {

@@ -21,7 +21,10 @@ function plannedChain(clock) {
 async function play(limiter) {
   await limiter.attempt({ key: "u1", cost: 500, plan: PAID });
   await limiter.attempt({ key: "u1", plan: FREE });
-  await limiter.override({ rate: 40, monthly: { limit: 90, timeZone: "Asia/Kolkata" } }, { key: "u2", expireAfter: "2d" });
+  await limiter.override(
+    { rate: 40, monthly: { limit: 90, timeZone: "Asia/Kolkata" } },
+    { key: "u2", expireAfter: "2d" },
+  );
   await limiter.override({ log: 7 }, { key: "u3" });
   await limiter.attempt({ key: "u2", cost: 6 });
 }

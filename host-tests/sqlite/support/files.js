@@ -48,4 +48,5 @@ export async function hit(store, key = "a") {
 }
 
 /** A call that writes nothing. */
-export const read = async (store) => 1000 - (await store.run(HITS, { type: "statistics", keys: ["a"] })).readings[0].remaining;
+export const read = async (store) =>
+  1000 - (await store.run(HITS, { type: "statistics", keys: ["a"] })).readings[0].remaining;

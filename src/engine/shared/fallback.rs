@@ -169,7 +169,7 @@ impl Engine {
             charge_chain(&mut Inlined(&mut self.limits), &copied, (serial, 0), now, &mut self.answer);
             readings = read(self);
         } else if blocks && paused == 0 && readings.iter().flatten().all(|it| it.reason.is_none()) {
-            copied.iter().for_each(|demand| _ = self.limits[demand.limit].block(demand, now));
+            copied.iter().for_each(|demand| block_copy(&mut self.limits[demand.limit], demand, now));
             readings = read(self).into_iter().map(|it| Some(StoreReading { reason: None, ..it? })).collect();
         }
         readings
@@ -302,6 +302,17 @@ impl Engine {
             self.limits[copy].reconfigure(change, now, serial);
         }
         Ok(())
+    }
+}
+
+/// Starts a copy's lock-out. Its ration stands for what the key has used in the store, so the end of that counts too.
+fn block_copy(copy: &mut Limit, demand: &Demand, now: Nanos) {
+    let is_spent = demand.applies && copy.pauses.rationed_until(demand.row, demand.cost.max(1)) > now;
+    match copy.definition.block_for {
+        Some(span) if is_spent && copy.definition.is_enforced => {
+            copy.pauses.pause_key(demand.row, now + span)
+        }
+        _ => _ = copy.block(demand, now),
     }
 }
 

@@ -8,8 +8,8 @@ use crate::answer::Reason;
 use crate::parse::Decimal;
 use crate::store::definition::unescape;
 use crate::store::{
-    Action, CountAction, CountOperation, CountReply, Operation, PerLimit, Rule, SharedDefinition,
-    SharedLimit, StoreCorrection, StoreKey, StoreReading, StoreReply,
+    Action, Operation, PerLimit, Rule, SharedDefinition, SharedLimit, StoreCorrection, StoreKey,
+    StoreReading, StoreReply,
 };
 use crate::units::{MAX_COUNT, MILLISECOND, Nanos, saturate};
 
@@ -149,30 +149,6 @@ impl<'a> Json<'a> {
         }
         let plans = self.get("plans").optional(|plans| plans.per_limit(Self::plan))?.unwrap_or_default();
         Some(Operation { action, keys, plans })
-    }
-
-    /// A [`CountOperation`], given its key's text if that is known.
-    pub fn count_operation(self, text: Self) -> Option<CountOperation> {
-        let action = match self.get("type").text()? {
-            "hit" => CountAction::Hit {
-                amount: self.get("amount").count()?,
-                window: self.get("windowMs").time()?,
-                max: self.get("max").optional(Self::count)?,
-            },
-            "read" => CountAction::Read,
-            "clear" => CountAction::Clear,
-            _ => return None,
-        };
-        Some(CountOperation { action, key: StoreKey { text: text.string(), ..self.get("key").key()? } })
-    }
-
-    /// A [`CountReply`].
-    pub fn count_reply(self) -> Option<CountReply> {
-        Some(CountReply {
-            counted: matches!(self.get("counted").0, Some(Value::Bool(true))),
-            count: self.get("count").count()?,
-            reset: self.get("resetMs").optional(Self::time)?.unwrap_or(0),
-        })
     }
 
     /// A [`StoreReply`].

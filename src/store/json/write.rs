@@ -5,8 +5,8 @@ use core::fmt::Write;
 
 use crate::store::definition::Millis;
 use crate::store::{
-    Action, CountAction, CountOperation, CountReply, Operation, Rule, SharedDefinition, SharedLimit,
-    StoreCorrection, StoreKey, StoreReading, StoreReply,
+    Action, Operation, Rule, SharedDefinition, SharedLimit, StoreCorrection, StoreKey, StoreReading,
+    StoreReply,
 };
 use crate::store_error::StoreError;
 use crate::units::{MILLISECOND, Nanos};
@@ -287,32 +287,6 @@ impl ToJson for StoreReading {
             object.optional("reason", self.reason.map(|reason| reason.as_str()));
             object.optional("used", self.used).optional("numbers", self.numbers);
             object.flag("wouldDeny", self.would_deny);
-        });
-    }
-}
-
-impl ToJson for CountOperation {
-    fn write_json(&self, out: &mut String) {
-        Object::write(out, &|object| {
-            object.field("key", &self.key);
-            match self.action {
-                CountAction::Hit { amount, window, max } => object
-                    .field("type", &"hit")
-                    .field("amount", &amount)
-                    .field("windowMs", &Millis(window))
-                    .optional("max", max),
-                CountAction::Read => object.field("type", &"read"),
-                CountAction::Clear => object.field("type", &"clear"),
-            };
-        });
-    }
-}
-
-impl ToJson for CountReply {
-    fn write_json(&self, out: &mut String) {
-        Object::write(out, &|object| {
-            object.field("counted", &self.counted).field("count", &self.count);
-            object.field("resetMs", &whole_millis(self.reset));
         });
     }
 }
