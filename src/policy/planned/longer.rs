@@ -41,9 +41,9 @@ impl Longer {
         if self.used.saturating_add(cost) > own.limit { self.until } else { 0 }
     }
 
-    /// The state's own usage, where it has been charged `cost` more than this.
-    pub fn bound(self, usage: Usage, cost: u64) -> Usage {
-        let used = usage.used.max(self.used.saturating_add(cost));
+    /// The state's own usage, with this taken into account.
+    pub fn bound(self, usage: Usage) -> Usage {
+        let used = usage.used.max(self.used);
         let remaining = usage.remaining.min(usage.limit.saturating_sub(used));
         Usage { used, remaining, fresh_at: usage.fresh_at.max(self.until), ..usage }
     }

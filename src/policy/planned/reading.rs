@@ -116,7 +116,7 @@ impl<'a> View<'a> {
             Some(carry) => carry.usage(&self.bucket_state(), self.numbers, now),
             None => self.meter().usage(self.row, now),
         };
-        self.longer(now).map_or(usage, |longer| longer.bound(usage, 0))
+        self.longer(now).map_or(usage, |longer| longer.bound(usage))
     }
 
     pub fn usage_after(&self, cost: u64, now: Nanos) -> Usage {
@@ -124,7 +124,9 @@ impl<'a> View<'a> {
             Some(carry) => carry.usage_after(&self.bucket_state(), self.numbers, cost, now),
             None => self.meter().usage_after(self.row, cost, now),
         };
-        self.longer(now).map_or(usage, |longer| longer.bound(usage, cost))
+        // One that a gift has emptied binds again with this charge.
+        let charged = self.past.longer.map(|it| Longer { used: it.used.saturating_add(cost), ..it });
+        charged.filter(|it| it.binds(self.numbers, now)).map_or(usage, |longer| longer.bound(usage))
     }
 
     pub fn is_holding(&self, now: Nanos) -> bool {
