@@ -44,8 +44,8 @@ async function takeTurns(workers, taken) {
       await counter.hit(key, "1h");
       assert.equal(await counter.attempt(key, taken + at + 1, () => "ran"), false);
       assert.deepEqual([await counter.attempts(key), await counter.availableIn(key)], [taken + at + 1, 3600]);
-      assert.equal(await counter.attempt("once", 1, () => "ran"), "ran");
       await counter.clear("once");
+      assert.equal(await counter.attempt("once", 1, () => "ran"), "ran");
     }
   }
 }
