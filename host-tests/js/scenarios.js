@@ -198,7 +198,7 @@ export class Run {
       case "success":
       case "failure":
       case "settle":
-        return void (await Promise.all(group.map(({ lease }) => lease[step.do](step.with))));
+        return void (await Promise.all(group.map(({ lease }) => lease?.[step.do](step.with))));
       case "abort":
         for (const { controller } of group) controller.abort();
         return;
