@@ -77,6 +77,15 @@ fn an_error_starts_with_the_path_at_fault() {
 #[test]
 fn bad_json_is_located() {
     assert!(error_of("{\n  \"né\": 1,\n  \"é\" 2\n}").ends_with("at line 3, column 7"));
+    for (json, cause) in [
+        (" \n", "it is empty"),
+        (r#"{"chain":[{"limit":1}"#, "it ends too soon"),
+        ("{\"limit\":1, // a minute\n}", "there is a comment at line 1, column 13"),
+        ("{\"limit\":1,\n}", "a comma has nothing after it at line 2"),
+        (r#"{"chain":[{},]}"#, "a comma has nothing after it"),
+    ] {
+        assert!(error_of(json).contains(cause), "{json}: {}", error_of(json));
+    }
     for json in ["", " ", "{", "{} {}", "{\"policy\":\"gcra\",}", "{'policy':1}", "{\"a\":\"\\ud800\"}"] {
         assert!(error_of(json).starts_with("the definition is not JSON"), "{json}");
     }

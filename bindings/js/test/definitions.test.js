@@ -88,3 +88,15 @@ test("a shared limiter is updated only if its store accepts that, and an older l
   assert.deepEqual(await used(), ["b 2", "a 3"]);
   assert.deepEqual(shared.definition(), { chain: [bucket("b"), bucket("a")] });
 });
+
+test("a slot that an update adds to a shared limiter speaks for its attempts, and is released", async () => {
+  const clock = new ManualClock(1e12);
+  const store = sqliteStore(":memory:", { clock });
+  const shared = distributed(fromDefinition(bucket("a"), { clock }), { store, name: "api" });
+  shared.update({ chain: [bucket("a"), { policy: "concurrency", name: "slots", limit: 1 }] });
+  const lease = await shared.attempt();
+  assert.deepEqual([lease.name, lease.remaining], ["slots", 0]);
+  await lease.release();
+  assert.equal((await shared.attempt()).granted, true);
+  shared.close();
+});

@@ -1,6 +1,7 @@
 //! Reading a limiter's definition from JSON. The options themselves are checked when it is built.
 
 use alloc::{borrow::Cow, format, string::String};
+use core::fmt::Display;
 
 use hifijson::{SliceLexer, token::Lex, value};
 
@@ -28,15 +29,7 @@ impl Node {
             Err(hifijson::Error::Depth) => {
                 Err(error!(InvalidOption, "a definition may nest objects and lists {MAX_DEPTH} deep"))
             }
-            Err(cause) => {
-                let before = &text[..text.floor_char_boundary(text.len() - lexer.as_slice().len())];
-                let line = before.split('\n').count();
-                let column = before.chars().rev().take_while(|&letter| letter != '\n').count() + 1;
-                Err(error!(
-                    InvalidOption,
-                    "the definition is not JSON: {cause} at line {line}, column {column}"
-                ))
-            }
+            Err(cause) => Err(not_json(text, text.len() - lexer.as_slice().len(), &cause)),
         }
     }
 
@@ -106,6 +99,20 @@ impl Options {
     pub(crate) fn has_custom_strategy(&self) -> bool {
         self.get("strategy").and_then(Value::text).is_some_and(|it| same_name(it, "custom"))
     }
+}
+
+fn not_json(text: &str, stopped_at: usize, cause: &hifijson::Error) -> Error {
+    let (before, rest) = text.split_at(text.floor_char_boundary(stopped_at));
+    let line = before.split('\n').count();
+    let column = before.chars().rev().take_while(|&letter| letter != '\n').count() + 1;
+    let cause: &dyn Display = match rest.as_bytes() {
+        [] if before.trim_ascii().is_empty() => &"it is empty",
+        [] => &"it ends too soon",
+        [b'/', b'/' | b'*', ..] | [b'#', ..] => &"there is a comment",
+        [b'}' | b']', ..] if before.trim_ascii_end().ends_with(',') => &"a comma has nothing after it",
+        _ => cause,
+    };
+    error!(InvalidOption, "the definition is not JSON: {cause} at line {line}, column {column}")
 }
 
 fn find_preset(options: &Options) -> Result<&'static Preset> {

@@ -69,6 +69,8 @@ export class LimiterHandle implements LeaseSource {
   hasPartitions = false;
   /** What ties its shared members to their stores. */
   links: readonly object[] = NONE;
+  /** A shared limiter's other id, whose members an update changes too. */
+  declare alias?: LimiterHandle;
   waiting = 0;
   isClosed = false;
   isMovable: boolean;
@@ -160,6 +162,7 @@ export class LimiterHandle implements LeaseSource {
   updated(): void {
     if (madeByFactory?.delete(this) || this.owner !== undefined) this.#disown();
     this.#readMembers();
+    this.alias?.updated();
   }
 
   listen(listeners: Listeners | undefined): void {
