@@ -22,8 +22,7 @@ pub(crate) struct Chain {
     pub bucket_units: Box<[&'static str]>,
     #[cfg(feature = "json")]
     pub nested: Box<[super::definitions::Nested]>,
-    #[cfg(feature = "json")]
-    pub former_costs: Option<Box<super::definitions::FormerCosts>>,
+    pub former_costs: Option<Box<super::former_costs::FormerCosts>>,
     /// Whether it has partitioned or outside members, so that each request has a route of its own.
     pub is_routed: bool,
     /// Whether it has members whose usage is in a store.

@@ -15,6 +15,7 @@ mod definitions;
 mod events;
 mod fast_path;
 mod feedback;
+mod former_costs;
 mod idle;
 mod lease_table;
 mod leases;

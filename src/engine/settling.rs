@@ -89,21 +89,19 @@ impl Engine {
 
     /// The same, for a grant that went through these partitions.
     pub fn check_cost_through(&self, limiter: LimiterId, partitions: &[LimiterId], cost: Cost) -> Result<()> {
-        let mut indices = Vec::new();
+        let (mut indices, mut former) = (Vec::new(), None);
         for &id in partitions.iter().chain([&limiter]) {
             let Ok(chain) = self.chain_of(id) else {
                 return if let Cost::Permits(permits) = cost { check_size(permits) } else { Ok(()) };
             };
-            #[cfg(feature = "json")]
-            if let Some(former) = chain.former_costs.as_ref().filter(|_| partitions.is_empty()) {
-                return self.check_former_cost(chain, former, cost);
-            }
-            if partitions.is_empty() {
+            former = former.or(chain.former_costs.as_deref());
+            if partitions.is_empty() && former.is_none() {
                 return chain.check_cost(&self.limits, cost);
             }
             indices.extend_from_slice(chain.members());
         }
-        Readers { limits: &self.limits, indices: &indices }.check_cost(cost)
+        let readers = Readers { limits: &self.limits, indices: &indices };
+        former.map_or_else(|| readers.check_cost(cost), |former| former.check(&readers, cost))
     }
 
     /// Hands back what the grant holds of one member.

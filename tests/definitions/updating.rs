@@ -171,6 +171,40 @@ fn pauses_follow_the_limiter_through_every_shape() {
 }
 
 #[test]
+fn a_pause_moves_to_the_new_chain_while_requests_wait() {
+    let mut rig = Rig::new(&log(5, "1s"));
+    rig.engine.pause(rig.id, 9 * SECOND, Key::None, 0).unwrap();
+    let ticket = rig.wait(ONE);
+    rig.update(&chain([log(5, "1s")]));
+    rig.engine.resume(rig.id, Key::None).unwrap();
+    assert_eq!(rig.grants([ticket]), [Some(0)]);
+}
+
+#[test]
+fn a_partition_is_updated_with_its_limiter_and_so_are_the_waiters_of_its_table() {
+    let tokens = with(log(99, "1h"), "unit", "tokens");
+    let mut rig = Rig::new(&chain([log(1, "1s"), tokens]));
+    let (own, table) = (rig.id, rig.engine.partitioned(Options::new()).unwrap());
+    let everyone = rig.engine.from_definition(&log(9, "1h").to_string()).unwrap();
+    rig.id = rig.engine.chain(&[table, everyone], Options::new()).unwrap();
+    rig.engine.supply_partition(rig.engine.members(table).unwrap()[0].id, "ann", own).unwrap();
+    let request = ONE.key("ann").units(&[("tokens", 5)]);
+    let mut lease = rig.attempt(request);
+    rig.engine.clear_supplies();
+    let tickets = [rig.wait(request), rig.wait(ONE.key("ann")), rig.wait(request)];
+    let slow = by("user", log(1, "10s"));
+    rig.engine.update(own, &chain([slow, log(1, "1s")]).to_string(), 0).unwrap();
+    lease.settle(&mut rig.engine, Cost::Units(&[("tokens", 1)]), 0).unwrap();
+    assert_eq!(rig.grants(tickets), [Some(1_000), Some(11_000), Some(21_000)]);
+    rig.now += 10 * SECOND;
+    assert_eq!(rig.take(ONE.key("ann")), [0, 0, 4]);
+
+    let members = rig.engine.members(own).unwrap();
+    [own, table, rig.id].into_iter().for_each(|limiter| rig.engine.close(limiter, rig.now));
+    assert!(members.iter().all(|member| rig.engine.describe(member.id).is_none()));
+}
+
+#[test]
 fn a_nested_chain_keeps_its_pause() {
     let Rig { mut engine, id: inner, .. } = Rig::new(&named("inner", chain([slots(5)])));
     let id = engine.chain(&[inner], Options::new()).unwrap();

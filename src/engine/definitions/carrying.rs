@@ -38,8 +38,8 @@ impl Engine {
         memory::require(old.limits == limits || memory::has_room(bytes))
     }
 
-    pub(super) fn carry_over(&mut self, old: u32, draft: u32, matches: &Matches, now: Nanos) {
-        let (old, new) = (&self.chains[old], &self.chains[draft]);
+    pub(super) fn carry_over(&mut self, chains: &[u32], draft: u32, matches: &Matches, now: Nanos) {
+        let (old, new) = (&self.chains[chains[0]], &self.chains[draft]);
         let own: Vec<u32> = new.own().iter().map(|&limit| matches.or_kept(limit)).collect();
         let (home, mut paused) = (old.home(), old.own().to_vec());
         // A chain's `resume` reaches the lock-outs of a member only while that has `blockFor`.
@@ -66,13 +66,19 @@ impl Engine {
             let to = own.iter().find(|&&to| {
                 self.limits[to].is_keyed() && has_same_key(&self.limits[from], &self.limits[to])
             });
-            self.carry_pauses(from, (from == home).then_some(own[0]), to.copied(), now);
+            // A limit that another limiter has too keeps its pauses.
+            let is_moved = self.limits[from].users as usize == chains.len();
+            self.carry_pauses(from, ((from == home).then_some(own[0]), to.copied()), is_moved, now);
         }
     }
 
-    /// A limit that another limiter has too keeps its pauses.
-    fn carry_pauses(&mut self, from: u32, home: Option<u32>, keyed: Option<u32>, now: Nanos) {
-        let is_moved = self.limits[from].users == 1;
+    fn carry_pauses(
+        &mut self,
+        from: u32,
+        (home, keyed): (Option<u32>, Option<u32>),
+        is_moved: bool,
+        now: Nanos,
+    ) {
         if let Some(home) = home {
             let all_until = &mut self.limits[from].pauses.all_until;
             let until = if is_moved { mem::take(all_until) } else { *all_until };

@@ -2,14 +2,13 @@
 
 mod carrying;
 mod describing;
-mod former_costs;
 mod matching;
 mod nesting;
+mod partitions;
 mod updating;
 
 use alloc::{string::String, vec::Vec};
 
-pub(super) use former_costs::FormerCosts;
 pub(super) use matching::{Match, Matches};
 pub(super) use nesting::Nested;
 
@@ -91,7 +90,6 @@ impl Engine {
         let obstacle = match () {
             () if chain.is_stored_member => "is one member of a shared limiter; update the whole of that",
             () if chain.has_links && link.is_none() => "has a shared member; update that one by itself",
-            () if chain.partition.is_some() => "is a partition",
             () => "",
         };
         if !obstacle.is_empty() {

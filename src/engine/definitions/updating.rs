@@ -16,7 +16,7 @@ use crate::units::Nanos;
 
 /// An update that can no longer fail.
 pub(super) struct Update {
-    /// The limiter, and the aliases of a shared one.
+    /// The limiter, and its aliases or partitions.
     chains: Vec<u32>,
     draft: u32,
     /// The links of a shared limiter and of its draft.
@@ -42,6 +42,8 @@ impl Engine {
         if let Some(links) = links {
             chains = self.aliases(links.0, &limits[..new.member_count])?;
             self.match_copies(links, &mut matches);
+        } else if old.limits != limits {
+            chains = self.with_its_partitions(limiter.0.index)?;
         }
         // Waiters meet a new member with no host at hand to ask for its zone.
         for &member in new.members() {
@@ -73,12 +75,12 @@ impl Engine {
         if let Some((link, _)) = links.filter(|_| !has_same_limits || !changes.is_empty()) {
             self.return_batches(link);
         }
+        if links.is_none() {
+            self.carry_over(&chains, draft, &matches, now);
+        }
         let mut lifted = Vec::new();
         for &chain in chains.iter().filter(|_| !has_same_limits) {
             self.lift_waiters(chain, &mut lifted, now);
-        }
-        if links.is_none() {
-            self.carry_over(chains[0], draft, &matches, now);
         }
         for (limit, change) in changes {
             self.reconfigure_with_waiters(limit, change, now);
@@ -116,8 +118,12 @@ impl Engine {
             former_costs: self.former_costs(&old, &new),
             turns: mem::take(&mut old.turns),
             last_waiter: old.last_waiter.take(),
+            partition: old.partition,
             ..new
         };
+        if old.partition.is_some_and(|partition| partition.place.is_some()) {
+            self.join_partition(old.home(), limits);
+        }
         self.chains[spare] = old;
         self.free(spare);
     }

@@ -4,7 +4,7 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 
 use crate::engine::{Engine, Share, TicketId};
 use crate::keys::{ABSENT, stored_form};
-use crate::limit::Demand;
+use crate::limit::{Demand, Limit};
 use crate::request::{Cost, Key, Request};
 
 pub(crate) enum Asked {
@@ -59,15 +59,11 @@ impl KeptRequest {
 
 impl Engine {
     pub(super) fn note_asked(&self, request: &Request, demands: &[Demand]) -> Asked {
-        // A limiter with partitions or outside members is never updated.
-        let is_routed =
-            |demand: &Demand| self.limits[demand.limit].is_table() || self.limits[demand.limit].is_outside();
         match (request.cost, request.key) {
             (Cost::Permits(permits), Key::None) => Asked::Bare { permits, has_key: false },
             (Cost::Permits(permits), Key::One(_)) if self.demand_with_key(demands).is_some() => {
                 Asked::Bare { permits, has_key: true }
             }
-            _ if demands.iter().any(is_routed) => Asked::Bare { permits: 0, has_key: false },
             (cost, key) => Asked::Kept(KeptRequest::new(cost, key)),
         }
     }
@@ -97,6 +93,7 @@ impl Engine {
     }
 
     fn demand_with_key<'a>(&self, demands: &'a [Demand]) -> Option<&'a Demand> {
-        demands.iter().find(|demand| demand.row != ABSENT && self.limits[demand.limit].is_keyed())
+        let has_key = |limit: &Limit| limit.is_keyed() && !limit.definition.by_function;
+        demands.iter().find(|demand| demand.row != ABSENT && has_key(&self.limits[demand.limit]))
     }
 }

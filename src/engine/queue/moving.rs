@@ -8,11 +8,12 @@ use super::asked::{Asked, KeptRequest};
 use crate::answer::{Reason, Status};
 use crate::collections::Lines;
 use crate::engine::Engine;
+use crate::engine::checks::{Readers, indices_of};
 use crate::engine::route::scope_of;
 use crate::keys::ABSENT;
 use crate::limit::{Demand, Reconfiguration};
 use crate::plan::{Plan, PlanPart};
-use crate::request::Request;
+use crate::request::{Cost, Request};
 use crate::units::{NEVER, Nanos};
 
 /// A waiter that is in no line, while its limiter's limits change.
@@ -24,17 +25,21 @@ pub(in crate::engine) struct Lifted {
 }
 
 impl Engine {
-    /// Takes a limiter's waiters out of all lines and counts, oldest first.
+    /// Takes a limiter's waiters out of all lines and counts.
     pub(in crate::engine) fn lift_waiters(&mut self, chain: u32, lifted: &mut Vec<Lifted>, now: Nanos) {
-        let mut next =
-            core::iter::successors(self.chains[chain].last_waiter, |&at| self.waiters[at].earlier).last();
-        while let Some(index) = next {
-            next = self.waiters[index].later;
+        let own = core::iter::successors(self.chains[chain].last_waiter, |&at| self.waiters[at].earlier);
+        let waiters: Vec<u32> = self.waiters_through(chain).chain(own).collect();
+        // Oldest first, as some may go to a store at once.
+        for index in waiters.into_iter().rev() {
             if self.waiters[index].answer.is_some() {
                 self.keep_limits_for_answer(index);
                 continue;
             }
             let demands = mem::take(&mut self.waiters[index].demands);
+            if demands.is_empty() {
+                // It came through two tables that have the same limiter, and is lifted already.
+                continue;
+            }
             self.clear_timer(index);
             self.waiters[index].wake_at = NEVER;
             if self.waiters[index].sending().is_some() {
@@ -58,6 +63,9 @@ impl Engine {
         let Waiter { demands, answer, keeps_limits, .. } = &mut self.waiters[index];
         let Some(answer) = answer.as_mut().filter(|_| !mem::replace(keeps_limits, true)) else { return };
         demands.iter().for_each(|demand| self.limits[demand.limit].users += 1);
+        if !answer.members.is_empty() {
+            return;
+        }
         let members = demands.iter().take(answer.readings.len());
         answer.members = members.map(|demand| crate::MemberId(self.limits.handle(demand.limit))).collect();
     }
@@ -83,18 +91,18 @@ impl Engine {
     fn seat(&mut self, Lifted { index, mut request, demands: old }: Lifted, now: Nanos) -> Option<Reason> {
         let Waiter { chain, held_by, is_queued, .. } = self.waiters[index];
         let earlier = |limit: u32| old.iter().find(|demand| demand.limit == limit);
-        let blank = |&limit: &u32| Demand {
-            stage: old[0].stage,
-            plan: earlier(limit).map_or(PlanPart::NONE, |demand| demand.plan),
-            ..Demand::new(limit, ABSENT, None, scope_of(&self.limits[limit], false))
-        };
-        let mut demands: Vec<Demand> = self.chains[chain].limits.iter().map(blank).collect();
+        let mut demands = Vec::new();
+        self.retrace(chain, false, &old, &mut demands);
+        let (mut demands, others): (Vec<_>, Vec<_>) =
+            demands.into_iter().partition(|it| self.limits[it.limit].is_metered());
+        demands.extend(others);
         let refusal = request.lend(|request| self.read_again(index, &mut demands, request, now));
         request.has_moved = true;
         self.waiters[index].asked = Asked::Kept(request);
 
-        let holder = demands.iter().position(|demand| demand.limit == old[held_by].limit);
-        self.waiters[index].held_by = holder.unwrap_or(self.chains[chain].own_from);
+        let place_of = |limit: u32| demands.iter().position(|demand| demand.limit == limit);
+        self.waiters[index].held_by =
+            place_of(old[held_by].limit).or(place_of(self.chains[chain].home())).unwrap_or(0);
         if is_queued {
             self.count(index, &demands, true, true);
         }
@@ -117,6 +125,23 @@ impl Engine {
         refusal
     }
 
+    /// Lists the limits that a waiter meets now, in the partitions that it chose before.
+    fn retrace(&self, chain: u32, is_partition: bool, old: &[Demand], demands: &mut Vec<Demand>) {
+        for &index in &self.chains[chain].limits {
+            let (limit, earlier) = (&self.limits[index], old.iter().find(|demand| demand.limit == index));
+            let scope = scope_of(limit, is_partition);
+            if let Some(known) = demands.iter_mut().find(|demand| demand.limit == index) {
+                known.scope = known.scope.min(scope);
+                continue;
+            }
+            let (row, plan) = earlier.map_or((ABSENT, PlanPart::NONE), |demand| (demand.row, demand.plan));
+            demands.push(Demand { stage: old[0].stage, plan, ..Demand::new(index, row, None, scope) });
+            if limit.is_table() {
+                self.retrace(self.partition_at(index, row), true, old, demands);
+            }
+        }
+    }
+
     /// Works out what a waiter needs of each limit, as for a new request.
     fn read_again(
         &mut self,
@@ -125,12 +150,12 @@ impl Engine {
         request: &Request,
         now: Nanos,
     ) -> Option<Reason> {
-        let Waiter { chain, ref plan, .. } = self.waiters[index];
-        let is_ambiguous =
-            self.chains[chain].mixes_units && matches!(request.cost, crate::Cost::Permits(2..));
-        let has_plan = plan.as_ref().is_none_or(|plan| self.assign_plan_again(demands, plan));
+        let readers = Readers { limits: &self.limits, indices: &indices_of(demands) };
+        let is_ambiguous = matches!(request.cost, Cost::Permits(2..)) && readers.mixes_units();
+        let has_plan =
+            self.waiters[index].plan.as_ref().is_none_or(|plan| self.assign_plan_again(demands, plan));
         // Each by itself, so that the readings of a refusal are those of its keys.
-        let has_keys = demands.chunks_mut(1).fold(true, |all, one| self.fill_in(one, request).is_ok() && all);
+        let has_keys = demands.chunks_mut(1).filter_map(|one| self.fill_in(one, request).err()).count() == 0;
         if is_ambiguous || !has_plan || !has_keys {
             return Some(Reason::Impossible);
         }

@@ -29,12 +29,12 @@ impl Engine {
     pub(in crate::engine) fn aliases(&self, link: u32, members: &[u32]) -> Result<Vec<u32>> {
         let (Link { gate, members: old, .. }, mut aliases) = (&self.links[link], Vec::new());
         for (index, chain) in self.chains_with(*gate).filter(|(_, chain)| !chain.is_stored_member) {
-            if chain.home() == *gate && chain.partition.is_none() {
+            if chain.home() == *gate {
                 aliases.push(index);
             } else if old != members {
                 return Err(error!(
                     InvalidRequest,
-                    "the shared limiter is in a chain or a partition, so an update can change its numbers but not which members it has; close that first"
+                    "the shared limiter is in a chain, so an update can change its numbers but not which members it has; close that first"
                 ));
             }
         }
