@@ -15,7 +15,7 @@ pub(super) fn state(count: u64, ends: Nanos) -> Saved {
     // No pause and no ration; then the window, and its first serial.
     [0, 0, 0, ends, count, 0].into_iter().for_each(|number| usage.number(number));
     Saved {
-        member: Member(SharedLimit { name: "hits".into(), by: Some("key".into()), ..limit }),
+        member: Member(SharedLimit { by: Some("key".into()), ..limit }),
         stamp: Stamp { now: 0, serial: 0 },
         needed_until: ends,
         kept_until: None,

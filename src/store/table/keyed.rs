@@ -204,7 +204,8 @@ impl<'a> Keyed<'a> {
             // All that a read saves is usage that was converted, so that its hint holds for the retry.
             Action::Peek { .. } | Action::Statistics => self.save(true),
             Action::Override { duration } => self.set_overrides(plans, *duration),
-            Action::Decide { .. } | Action::Settle { .. } | Action::Adjust { .. } | Action::Sync { .. } => {}
+            Action::Adjust { delta } if *delta != 0 => {}
+            Action::Decide { .. } | Action::Settle { .. } | Action::Sync { .. } => {}
             _ => return Ok(()),
         }
         let Transaction { records, stamp } = &mut self.transaction;

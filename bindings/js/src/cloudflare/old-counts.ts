@@ -20,8 +20,8 @@ export interface CountReply {
 const NO_MAXIMUM = Number.MAX_SAFE_INTEGER;
 
 const COUNTER: SharedLimit = {
-  id: "counter.key..hits",
-  name: "hits",
+  id: "counter.key..",
+  name: "",
   unit: "",
   policy: "fixedWindow",
   options: { limit: NO_MAXIMUM, per: 60_000, align: "first-hit", by: "key" },
