@@ -115,6 +115,7 @@ impl Engine {
         if self.waiters[waiter].plan.is_some() || self.has_plans(demands) {
             let is_peek = self.waiters[waiter].sending().is_some_and(|sending| sending.is_peek);
             let plan = self.waiters[waiter].plan.clone();
+            self.restore_hints(waiter, demands, plan.as_ref());
             self.follow_plan(demands, plan.as_ref(), is_peek, now);
         }
         now

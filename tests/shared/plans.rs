@@ -140,3 +140,18 @@ fn the_local_copy_goes_by_the_plan_and_the_last_known_override() {
     assert_eq!(granted(&mut world, 0, 20, Request::new().key("b").plan(&plan(&[("rate", "6")]))), 6);
     assert_eq!(granted(&mut world, 0, 20, Request::new().key("c")), 2);
 }
+
+#[test]
+fn waiters_of_one_key_with_different_plans_do_not_ask_without_a_break() {
+    for is_down in [false, true] {
+        let mut world =
+            world_of(1, &[by_user(Kind::SlidingLog, 1, "10s")], &Options::new().with("onError", "local"));
+        let plans = ["2", "3"].map(|limit| plan(&[("rate", limit)]));
+        world.attempt(0, request().cost(3).plan(&plans[1]));
+        world.network.failure = is_down.then(|| (StoreError::new(StoreErrorKind::Timeout, "slow"), None));
+        let waiters = plans.each_ref().map(|plan| world.ask(0, Mode::Acquire, request().plan(plan)));
+        world.pass(11 * SECOND);
+        assert_eq!(waiters.map(|waiter| world.granted_at(waiter).map(|ms| ms / 1000)), [Some(10); 2]);
+        assert!(world.calls.len() < 100, "{} calls", world.calls.len());
+    }
+}

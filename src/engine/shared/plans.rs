@@ -35,6 +35,31 @@ impl Engine {
         }
     }
 
+    /// Keeps the hints that a refusal has left with its waiter.
+    pub(super) fn keep_hints(&mut self, waiter: u32, own: &[Demand]) {
+        let hint = |demand: &Demand| {
+            let limit = &self.limits[demand.limit];
+            Some((demand.limit, limit.known(demand.row)?.hint.filter(|_| limit.has_known_plans)?))
+        };
+        self.sending(waiter).hints = own.iter().filter_map(hint).collect();
+    }
+
+    /// Has the stored keys of a waiter go by its plan again, with the hints that it had. Without those, waiters with
+    /// different plans would have each other ask the store without a break.
+    pub(in crate::engine) fn restore_hints(&mut self, waiter: u32, demands: &[Demand], plan: Option<&Plan>) {
+        let hints = self.waiters[waiter].sending().map(|sending| sending.hints.clone()).unwrap_or_default();
+        for (limit, hint) in hints {
+            let Some(demand) = demands.iter().find(|it| it.limit == limit && it.row != ABSENT) else {
+                continue;
+            };
+            let plan = demand.plan.of(plan);
+            if self.limits[limit].known(demand.row).is_some_and(|known| !known.plan().is(plan)) {
+                self.forget_numbers(limit, demand.row, plan.clone());
+                self.known(limit, demand.row).hint.get_or_insert(hint);
+            }
+        }
+    }
+
     /// Has a key go by a plan alone, until the store says more.
     pub(super) fn forget_numbers(&mut self, limit: u32, row: Row, plan: MemberPlan) {
         let numbers = self.limits[limit].meter.numbers().unwrap_or_default().under(&plan);

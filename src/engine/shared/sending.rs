@@ -9,6 +9,7 @@ use crate::collections::Lines;
 use crate::engine::bottleneck::Bottleneck;
 use crate::engine::{Engine, Mode, TicketId};
 use crate::limit::{Demand, Rank, Stage};
+use crate::policy::Hint;
 use crate::store::{Action, Operation};
 use crate::store_error::StoreError;
 use crate::units::{NEVER, Nanos};
@@ -30,6 +31,8 @@ pub(crate) struct Sending {
     /// Whether it asked ahead of its turn, and so must be kept apart from the others that did.
     pub(super) needs_spacing: bool,
     pub(super) skips_batches: bool,
+    /// By limit, the hints of its last refusal, if keys have plans. A request under another plan drops a key's own.
+    pub(super) hints: Vec<(u32, Hint)>,
     pub is_peek: bool,
     pub(super) is_attempt: bool,
     /// Whether its cost seems too large, so that it goes to the store only for the readings. Those tell of an override.
