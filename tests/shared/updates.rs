@@ -119,7 +119,7 @@ fn no_history_of_updates_exceeds_a_limit_loses_a_slot_or_strands_a_waiter() {
 
 fn run(seed: u64) -> usize {
     const CAP: u64 = 40;
-    let (has_batches, has_faults) = (seed % 3 == 0, seed % 4 == 1);
+    let (has_batches, has_faults) = (seed.is_multiple_of(3), seed % 4 == 1);
     let cap = keyed(&format!(r#"{{"policy":"fixed-window","limit":{CAP},"per":"1d"}}"#));
     let bucket = r#"{"policy":"token-bucket","limit":20,"per":"1s","burst":2}"#;
     let others = [bucket.into(), keyed(bucket), log(9, "1s"), SLOTS.into(), keyed(SLOTS)];
