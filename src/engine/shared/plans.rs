@@ -65,16 +65,14 @@ impl Engine {
         let numbers = self.limits[limit].meter.numbers().unwrap_or_default().under(&plan);
         let (capacity, period) = (numbers.capacity(), Some(numbers.per).filter(|&per| per > 0));
         let known = self.known(limit, row);
-        let used = known.answer.map(|last| last.used);
         known.plan =
             (!plan.is_empty()).then(|| Box::new(KnownPlan { plan, limit: numbers.limit, capacity, period }));
         known.hint = known.hint.filter(|hint| hint.cause == Cause::Pause);
-        // The local copy may yet have to start from it.
-        known
-            .answer
-            .iter_mut()
-            .zip(used)
-            .for_each(|(last, used)| last.remaining = capacity.saturating_sub(used));
+        if let Some(last) = &mut known.answer {
+            let remaining = capacity.saturating_sub(last.used);
+            // The local copy has been held to what an earlier plan had left, which may be too much for this one.
+            (last.is_copied, last.remaining) = (last.is_copied && remaining >= last.remaining, remaining);
+        }
         let batch = known.batch;
         self.limits[limit].has_known_plans = true;
         batch.into_iter().for_each(|batch| self.end_batch(batch, true));
