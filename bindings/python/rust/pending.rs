@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use paceline::Mode;
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning, PyStopIteration, PyTypeError};
@@ -30,16 +31,12 @@ enum Stage {
     Finished(Option<Py<Lease>>),
 }
 
-struct Progress {
-    stage: Stage,
-    is_entered: bool,
-}
-
 /// A coroutine that gives a lease. It can also be entered with `async with`.
 #[pyclass(frozen, module = "paceline")]
 pub struct PendingLease {
     must_be_granted: bool,
-    progress: Mutex<Progress>,
+    is_entered: AtomicBool,
+    stage: Mutex<Stage>,
 }
 
 type Yielded<'py> = PyResult<Bound<'py, PyAny>>;
@@ -67,12 +64,12 @@ impl PendingLease {
 
     #[inline]
     fn at(stage: Stage, must_be_granted: bool) -> Self {
-        Self { must_be_granted, progress: Mutex::new(Progress { stage, is_entered: false }) }
+        Self { must_be_granted, is_entered: AtomicBool::new(false), stage: Mutex::new(stage) }
     }
 
     #[inline]
     fn swap(&self, stage: Stage) -> Stage {
-        mem::replace(&mut lock(&self.progress).stage, stage)
+        mem::replace(&mut lock(&self.stage), stage)
     }
 
     #[inline]
@@ -134,7 +131,7 @@ impl PendingLease {
         let py = lease.py();
         let lease = if self.must_be_granted { Lease::or_raise(lease)? } else { lease };
         lease.get().give_to_task(py)?;
-        if lock(&self.progress).is_entered {
+        if self.is_entered.load(Ordering::Relaxed) {
             self.swap(Stage::Finished(Some(lease.clone().unbind())));
         }
         Err(PyErr::from_value(py.get_type::<PyStopIteration>().call1((lease,))?))
@@ -144,7 +141,7 @@ impl PendingLease {
 impl Drop for PendingLease {
     #[inline]
     fn drop(&mut self) {
-        if let Ok(Progress { stage: Stage::Unstarted(..), .. }) = self.progress.get_mut() {
+        if let Ok(Stage::Unstarted(..)) = self.stage.get_mut() {
             let message = c"wait() or acquire() was never awaited; without asyncio, use wait_blocking()";
             finalize(|py| PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1));
         }
@@ -192,7 +189,7 @@ impl PendingLease {
     }
 
     fn __aenter__(slf: Bound<Self>) -> Bound<Self> {
-        lock(&slf.get().progress).is_entered = true;
+        slf.get().is_entered.store(true, Ordering::Relaxed);
         slf
     }
 
@@ -227,7 +224,7 @@ impl PendingLease {
     fn __exit__(&self, _error: &Bound<PyTuple>) {}
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
-        match &lock(&self.progress).stage {
+        match &*lock(&self.stage) {
             Stage::Unstarted(limiter, _) => visit.call(limiter),
             Stage::Waiting(_, driver) => visit.call(driver),
             Stage::Ready(result) => visit.call(result),

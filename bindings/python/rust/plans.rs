@@ -3,6 +3,7 @@
 //! Reading one takes longer than a decision, and callers give the same few again and again. So plans are cached
 //! by what their dicts contain, which also serves a dict that is built for each call, or has been changed since.
 
+use std::cell::Cell;
 use std::sync::{LazyLock, Mutex};
 
 use foldhash::HashMap;
@@ -20,17 +21,16 @@ const MAX_NAMES: usize = 256;
 const MAX_CACHED: usize = 8192;
 const MAX_CACHED_BYTES: usize = 1024;
 
-static CACHE: LazyLock<Mutex<HashMap<Vec<u8>, Plan>>> = LazyLock::new(Mutex::default);
+static CACHE: LazyLock<Mutex<HashMap<Box<[u8]>, Plan>>> = LazyLock::new(Mutex::default);
 
 #[inline]
 pub fn read(given: &Bound<PyAny>) -> PyResult<Plan> {
-    let contents = given.cast_exact::<PyDict>().ok().and_then(contents_of);
-    contents.and_then(|contents| cached(&contents)).map_or_else(|| read_anew(given), Ok)
+    given.cast_exact::<PyDict>().ok().and_then(cached).map_or_else(|| read_anew(given), Ok)
 }
 
 #[inline]
-fn cached(contents: &[u8]) -> Option<Plan> {
-    lock(&CACHE).get(contents).cloned()
+fn cached(plan: &Bound<PyDict>) -> Option<Plan> {
+    with_contents(plan, |contents| lock(&CACHE).get(contents).cloned())?
 }
 
 #[cold]
@@ -38,20 +38,19 @@ fn read_anew(given: &Bound<PyAny>) -> PyResult<Plan> {
     // Reading runs Python code, and meanwhile another thread may change the caller's dict.
     let copy = copy_of(given, true)?
         .ok_or_else(|| Input::Argument("the plan").must_be("a dict, such as {\"limit\": 500}", given))?;
-    if let Some(plan) = contents_of(&copy).and_then(|contents| cached(&contents)) {
+    if let Some(plan) = cached(&copy) {
         return Ok(plan);
     }
     let mut options = Options::new();
     add_numbers(&mut options, "", &copy)?;
     let plan = Plan::new(&options).map_err(raise)?;
-    if let Some(mut contents) = contents_of(&copy).filter(|contents| contents.len() <= MAX_CACHED_BYTES) {
-        contents.shrink_to_fit();
+    with_contents(&copy, |contents| {
         let mut cache = lock(&CACHE);
         if cache.len() == MAX_CACHED {
             cache.clear();
         }
-        cache.insert(contents, plan.clone());
-    }
+        cache.insert(contents.into(), plan.clone());
+    });
     Ok(plan)
 }
 
@@ -81,12 +80,20 @@ fn add_numbers(options: &mut Options, prefix: &str, numbers: &Bound<PyDict>) -> 
     Ok(())
 }
 
-/// Bytes that are equal only for dicts that mean the same. `None` if it has a type whose meaning takes Python
-/// code to read, which must not run while a dict is iterated.
+/// Lends bytes that are equal only for dicts that mean the same. `None` if they would be too many, or if the dict has
+/// a type whose meaning takes Python code to read, which must not run while a dict is iterated.
 #[inline]
-fn contents_of(plan: &Bound<PyDict>) -> Option<Vec<u8>> {
-    let mut out = Vec::with_capacity(256);
-    write_dict(&mut out, plan, true).map(|()| out)
+fn with_contents<T>(plan: &Bound<PyDict>, act: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let lend = |buffer: &Cell<Vec<u8>>| {
+        let mut out = buffer.take();
+        out.clear();
+        let result = write_dict(&mut out, plan, true).map(|()| act(&out));
+        buffer.set(out);
+        result
+    };
+    // A finalizer can make a request while its thread ends.
+    BUFFER.try_with(lend).ok()?
 }
 
 /// UTF-8 has no such byte.
@@ -94,11 +101,17 @@ const END: u8 = 0xff;
 
 fn write_dict(out: &mut Vec<u8>, dict: &Bound<PyDict>, is_whole: bool) -> Option<()> {
     let py = dict.py();
+    // Names that a program spells out are these very objects, so their text need not be read.
+    let fields =
+        [intern!(py, "limit"), intern!(py, "time_zone"), intern!(py, "start_day"), intern!(py, "per")];
     // Asking for the entry after the last would be two more calls into Python.
     let entries = dict.iter();
     let count = entries.len();
     for (name, value) in entries.take(count) {
-        write_text(out, b'n', &name)?;
+        match fields.iter().position(|field| name.is(field)) {
+            Some(at) => out.push(at as u8),
+            None => write_text(out, b'n', &name)?,
+        }
         if value.is_exact_instance_of::<PyInt>() {
             write_number(out, b'i', &value)?;
         } else if value.is_exact_instance_of::<PyString>() {
@@ -127,8 +140,9 @@ fn write_dict(out: &mut Vec<u8>, dict: &Bound<PyDict>, is_whole: bool) -> Option
 
 #[inline(always)]
 fn write_text(out: &mut Vec<u8>, tag: u8, text: &Bound<PyAny>) -> Option<()> {
-    out.push(tag);
-    out.extend_from_slice(text.cast_exact::<PyString>().ok()?.to_str().ok()?.as_bytes());
+    let text = text.cast_exact::<PyString>().ok()?.to_str().ok()?;
+    out.push((out.len() + text.len() <= MAX_CACHED_BYTES).then_some(tag)?);
+    out.extend_from_slice(text.as_bytes());
     out.push(END);
     Some(())
 }

@@ -1,6 +1,7 @@
 """What is Python's own in plans and overrides: its values, its cache, and each way to ask. Scenarios have the rules."""
 
 import asyncio
+import json
 import pickle
 from collections import OrderedDict
 from datetime import UTC, timedelta, timezone
@@ -152,6 +153,8 @@ class Tier(IntEnum):
         {"limit": Tier.PAID, "per": timedelta(seconds=7200)},
         MappingProxyType({"limit": 7, "per": timedelta(hours=2)}),
         OrderedDict(limit=7, per="2h"),
+        json.loads('{"limit": 7, "per": "2h"}'),
+        {"limit": 7, "per": "2h" + " " * 2000},
     ],
 )
 def test_a_plan_takes_the_values_that_options_do(numbers, clock):
