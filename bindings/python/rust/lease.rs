@@ -27,8 +27,8 @@ use crate::values::{MILLISECOND, millis, seconds};
 enum Grant {
     /// A refusal, or a peek.
     None,
-    /// Of rate limits only, so that dropping it costs nothing.
-    Spent(Mutex<paceline::Lease>),
+    /// Of rate limits only, so that dropping it costs nothing. The box is quicker to move than what it holds.
+    Spent(Box<Mutex<paceline::Lease>>),
     /// The serial under which the runtime keeps it.
     Held(u64),
     /// Of a limiter of one's own, with the function that hands it back.
@@ -61,7 +61,7 @@ impl Answered {
             state.held.insert(serial, Held { lease, limiter, owner: Some(owner), keys: KeyHashes::of(key) });
             Grant::Held(serial)
         } else {
-            Grant::Spent(Mutex::new(lease))
+            Grant::Spent(Box::new(Mutex::new(lease)))
         };
         Self { figures, grant, is_shared }
     }
