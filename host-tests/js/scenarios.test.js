@@ -18,8 +18,10 @@ test("the published counts of the traces", () => {
   assert.equal(runTraces(paceline, read("fixtures/traces.json")), 28);
 });
 
-test("version 1 snapshots open", async () => {
-  const fixture = read("fixtures/snapshots-v1.json");
-  const taken = await runScenarios(paceline, read("snapshots.json"), fixture);
-  for (const name of Object.keys(fixture)) assert.ok(name in taken, `the fixture "${name}" has lost its scenario`);
-});
+for (const version of [1, 2]) {
+  test(`version ${version} snapshots open`, async () => {
+    const fixture = read(`fixtures/snapshots-v${version}.json`);
+    const taken = await runScenarios(paceline, read("snapshots.json"), fixture);
+    for (const name of Object.keys(fixture)) assert.ok(name in taken, `the fixture "${name}" has lost its scenario`);
+  });
+}

@@ -22,9 +22,10 @@ def test_scenario(name):
     asyncio.run(run_scenario(SCENARIOS[name], {}))
 
 
-def test_version_1_snapshots_open():
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_snapshots_open(version):
     for scenario in read("snapshots.json"):
-        asyncio.run(run_scenario(scenario, read("fixtures/snapshots-v1.json")))
+        asyncio.run(run_scenario(scenario, read(f"fixtures/snapshots-v{version}.json")))
 
 
 @pytest.mark.parametrize("trace", TRACES["traces"], ids=lambda trace: trace["name"])

@@ -4,7 +4,6 @@ use alloc::vec::Vec;
 use core::{mem, ops::ControlFlow};
 
 use super::checks::{Readers, indices_of};
-use super::events::EventKind;
 use super::queue::key_line;
 use super::route::{Lookup, Route, scope_of};
 use super::{Engine, LimiterId, TicketId, open};
@@ -13,8 +12,8 @@ use crate::collections::memory;
 use crate::definition::Order;
 use crate::error::{Result, error};
 use crate::keys::{ABSENT, Row};
-use crate::limit::{Demand, Limit, Rank, Stage};
-use crate::request::{Cost, Key, Request};
+use crate::limit::{Demand, Rank};
+use crate::request::{Cost, Request};
 use crate::units::{MAX_TIME, NEVER, Nanos};
 
 /// What to do with a request.
@@ -184,61 +183,6 @@ impl Engine {
         has_blocked
     }
 
-    /// Gives a ticket to a request that is to go to a store now, or grants it from a batch. One that is held up
-    /// goes on as any other.
-    #[inline(never)]
-    fn decide_shared(
-        &mut self,
-        demands: &mut [Demand],
-        chain: u32,
-        request: &Request,
-        (mode, order): (Mode, Order),
-        now: Nanos,
-    ) -> Result<ControlFlow<Option<TicketId>>> {
-        self.chains[chain].check_can_be_asked()?;
-        let rank = Rank::new(request.priority, order, self.next_serial());
-        let set_stage = |demands: &mut [Demand], stage| demands.iter_mut().for_each(|it| it.stage = stage);
-        let may_wait = mode == Mode::Acquire && request.timeout != Some(0);
-        let at_once = match mode != Mode::Peek && self.can_answer_from_memory(demands, now) {
-            true => Stage::Attempting,
-            false => Stage::Reading,
-        };
-        set_stage(demands, if may_wait { Stage::Arriving } else { at_once });
-        let mut bottleneck = self.bottleneck(demands, rank, now);
-        if let Some(found) = bottleneck.filter(|_| may_wait)
-            && self.reason_not_to_wait(demands, found.claim, rank, NEVER, now).is_some()
-        {
-            // A full queue must not refuse what the store might grant.
-            set_stage(demands, at_once);
-            bottleneck = self.bottleneck(demands, rank, now);
-            set_stage(demands, Stage::Arriving);
-        }
-        let is_impossible = bottleneck.is_some_and(|found| found.reason == Reason::Impossible);
-        if bottleneck.is_some() && !is_impossible {
-            return Ok(ControlFlow::Continue(()));
-        }
-        if mode != Mode::Peek && !is_impossible && self.count_outside(demands) == 0 {
-            self.touch(demands, now);
-            self.add_keys(demands, request.key, true, now)?;
-            if self.grant_from_batch(demands, request.plan, now) {
-                return Ok(ControlFlow::Break(None));
-            }
-        }
-        memory::require(memory::can_add_to(self.waiters.len().into()))?;
-        // A peek makes no room for its key in memory. A cost that seems impossible may have an override in the store.
-        self.add_keys_where(demands, request.key, now, |limit, demand| {
-            limit.is_stored()
-                || (demand.applies && mode != Mode::Peek && (!is_impossible || limit.has_room_for_key(now)))
-        })?;
-        let ticket = self.add_waiter(chain, demands, request, (mode, rank), now);
-        self.sending(ticket.0.index).is_impossible = is_impossible;
-        self.with_demands(ticket.0.index, |engine, demands| match mode == Mode::Peek || is_impossible {
-            true => engine.ask_store(ticket.0.index, demands, now),
-            false => engine.ask_next(ticket.0.index, demands, now),
-        });
-        Ok(ControlFlow::Break(Some(ticket)))
-    }
-
     /// Works out the demands of a request that has partitioned or outside members. Returns its partitions,
     /// unless they are now in their tables.
     #[inline(never)]
@@ -328,53 +272,5 @@ impl Engine {
         for demand in demands {
             self.limits[demand.limit].touch(now, serial);
         }
-    }
-
-    /// Gives rows to the absent keys that are about to be charged or waited on.
-    pub(super) fn add_keys(
-        &mut self,
-        demands: &mut [Demand],
-        key: Key,
-        to_wait: bool,
-        now: Nanos,
-    ) -> Result<()> {
-        self.add_keys_where(demands, key, now, |limit, demand| {
-            limit.is_stored() || (demand.applies && (to_wait || (demand.cost > 0 && limit.is_metered())))
-        })
-    }
-
-    fn add_keys_where(
-        &mut self,
-        demands: &mut [Demand],
-        key: Key,
-        now: Nanos,
-        needs_row: impl Fn(&Limit, &Demand) -> bool,
-    ) -> Result<()> {
-        for demand in demands.iter_mut().filter(|demand| demand.row == ABSENT) {
-            let limit = &self.limits[demand.limit];
-            // No want of room refuses a dry run, so it may have none.
-            if needs_row(limit, demand)
-                && (!demand.is_dry || limit.is_stored() || limit.has_room_for_key(now))
-            {
-                demand.row = self.add_key(demand.limit, &limit.key_of(key)?, now)?;
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn add_key(&mut self, index: u32, key: &str, now: Nanos) -> Result<u32> {
-        // Each member of a long chain may have counted on the same free memory.
-        memory::require(memory::has_room(0))?;
-        let limit = &mut self.limits[index];
-        let evicted = limit.counts.evicted;
-        let row = limit.add_key(key, &self.seed, now);
-        if limit.is_stored() {
-            // Only what the store last said is lost.
-            limit.counts.evicted = 0;
-        }
-        for _ in evicted..limit.counts.evicted {
-            self.announce(index, EventKind::Eviction);
-        }
-        Ok(row)
     }
 }

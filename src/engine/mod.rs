@@ -1,5 +1,6 @@
 //! The engine: all the limiters of one clock, and everyone who waits on them.
 
+mod adding_keys;
 mod adjusting;
 mod answering;
 mod bottleneck;

@@ -207,11 +207,13 @@ fn why_not_overridden(limit: &Limit, key: Key) -> crate::Error {
 
 /// Puts together the parts that one call has set.
 pub(super) fn join(mut parts: Vec<OverridePart>) -> Vec<Override> {
+    /// The key, the `by`, the expiry and the index of a part.
+    type Place = (Option<String>, Option<String>, Option<Nanos>, usize);
     // A heap takes far less code than a sort.
     let order =
         parts.iter().enumerate().map(|(at, part)| (part.key.clone(), part.by.clone(), part.expires_in, at));
     let order = order.collect::<alloc::collections::BinaryHeap<_>>().into_sorted_vec();
-    let join_one = |group: &[(Option<String>, Option<String>, Option<Nanos>, usize)]| {
+    let join_one = |group: &[Place]| {
         let members =
             group.iter().map(|it| (parts[it.3].label.take(), core::mem::take(&mut parts[it.3].plan)));
         let (key, by, expires_in, _) = group[0].clone();

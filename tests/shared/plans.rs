@@ -158,7 +158,8 @@ fn waiters_of_one_key_with_different_plans_do_not_ask_without_a_break() {
 
 #[test]
 fn the_local_copy_counts_what_a_key_has_used_against_a_smaller_plan_too() {
-    let mut world = world_of(1, &[by_user(Kind::SlidingLog, 5, "1h")], &Options::new().with("onError", "local"));
+    let mut world =
+        world_of(1, &[by_user(Kind::SlidingLog, 5, "1h")], &Options::new().with("onError", "local"));
     let paid = plan(&[("rate", "15")]);
     assert_eq!(granted(&mut world, 0, 10, request().plan(&paid)), 10);
     world.network.failure = Some((StoreError::new(StoreErrorKind::Failed, "down"), None));

@@ -63,7 +63,7 @@ impl Engine {
             SharedDefinition { name: options.name.clone(), limits: members.collect::<Result<_>>()? };
         definition.assign_ids();
         check_batching(&definition, &options)?;
-        let copies = super::fallback::build_copies(&limits, &definition, &options)?;
+        let copies = super::local_copy::build_copies(&limits, &definition, &options)?;
 
         let has_copy = options.on_error == OnError::Local;
         for (limit, shared) in limits.iter_mut().zip(&definition.limits) {

@@ -14,12 +14,14 @@
 //! 4. It polls, as after any call.
 
 mod acts;
+mod arriving;
 mod batches;
 mod building;
 mod control;
 mod fallback;
 mod fast_path;
 mod learning;
+mod local_copy;
 mod overtaking;
 mod plans;
 mod readiness;

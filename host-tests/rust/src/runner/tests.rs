@@ -19,10 +19,12 @@ fn scenarios() {
 }
 
 #[test]
-fn version_1_snapshots_open() {
-    let fixture: Snapshots = serde_json::from_value(read("fixtures/snapshots-v1.json")).unwrap();
-    let taken = run_file("snapshots.json", &fixture);
-    assert!(fixture.keys().all(|name| taken.contains_key(name)), "a fixture has lost its scenario");
+fn stored_snapshots_open() {
+    for file in ["fixtures/snapshots-v1.json", "fixtures/snapshots-v2.json"] {
+        let fixture: Snapshots = serde_json::from_value(read(file)).unwrap();
+        let taken = run_file("snapshots.json", &fixture);
+        assert!(fixture.keys().all(|name| taken.contains_key(name)), "a fixture has lost its scenario");
+    }
 }
 
 #[test]
