@@ -85,10 +85,10 @@ impl Calendar {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn is_same_zone(one: &Option<Arc<Zone>>, other: &Option<Arc<Zone>>) -> bool {
     match (one, other) {
-        (Some(one), Some(other)) => one.is(other),
+        (Some(one), Some(other)) => Arc::ptr_eq(one, other) || one.is(other),
         (one, other) => one.is_none() && other.is_none(),
     }
 }

@@ -139,12 +139,7 @@ impl Engine {
         chain.check_cost(&self.limits, request.cost).ok()?;
         chain.check_request_key(&self.limits, request.key).ok()?;
         self.demands.clear();
-        let entries = request.plan.map_or(&[][..], Plan::entries);
-        // A bit for each name of the plan that no member has taken yet.
-        let mut unused = 1u64.checked_shl(entries.len() as u32)? - 1;
-        if request.plan.is_some_and(|plan| plan.bare().is_some() && entries.is_empty()) {
-            return None;
-        }
+        let (mut are_plain, mut last_key) = (true, None);
         for &index in &chain.limits {
             let limit = self.limits.live(index);
             if !limit.is_unopposed(now) || limit.latest > now {
@@ -153,41 +148,59 @@ impl Engine {
             if !limit.is_metered() {
                 continue;
             }
+            are_plain &= limit.is_plain;
             let row = match &limit.definition.by {
-                Some(by) => limit.keys.find_inline(request.key.serving(by)?),
+                Some(by) => limit.keys.find_again(request.key.serving(by)?, &mut last_key),
                 None => 0,
             };
             let cost = limit.cost_of(request.cost)?;
-            let mut capacity = limit.profile.capacity;
-            if !limit.is_plain || !entries.is_empty() {
-                let at = entries.iter().position(|entry| limit.definition.labels.contains(&entry.hash));
-                let bit = at.map_or(0, |at| 1 << at);
-                unused = (unused & bit == bit && limit.definition.is_enforced).then_some(unused ^ bit)?;
-                capacity = limit.steady_capacity(
-                    row,
-                    at.map_or(const { &MemberPlan::NONE }, |at| &entries[at].plan),
-                    now,
-                )?;
-            }
-            if row == ABSENT || !(1..=capacity).contains(&cost) {
+            if row == ABSENT || cost == 0 {
                 return None;
             }
             // Nobody waits on this path, and only waiters read the scope.
             self.demands.push(Demand::new(index, row, Some(cost), Scope::Everyone));
         }
-        if unused > 0 {
-            return None;
-        }
         // Apart from the look-ups, so that the processor fetches the members' states side by side.
-        for demand in &self.demands {
-            let limit = self.limits.live(demand.limit);
-            if !limit.meter.is_ready(demand.row, demand.cost, limit.policy_time(now)) {
-                return None;
+        if request.plan.is_some() || !are_plain {
+            self.check_ready_under(request.plan, now)?;
+        } else {
+            for demand in &self.demands {
+                let limit = self.limits.live(demand.limit);
+                if !limit.is_ready(demand.row, demand.cost, now) {
+                    return None;
+                }
             }
         }
         self.serial += 1;
         charge_chain(&mut Inlined(&mut self.limits), &self.demands, (self.serial, 0), now, &mut self.answer);
         Some(())
+    }
+
+    /// Whether each demand is ready, for a key whose last request had this plan too.
+    #[inline(never)]
+    fn check_ready_under(&mut self, plan: Option<&Plan>, now: Nanos) -> Option<()> {
+        let entries = plan.map_or(&[][..], Plan::entries);
+        if entries.is_empty() && plan.is_some_and(|plan| plan.bare().is_some()) {
+            return None;
+        }
+        // A bit for each name of the plan that no member has taken yet.
+        let mut unused = 1u64.checked_shl(entries.len() as u32)? - 1;
+        for demand in &self.demands {
+            let limit = self.limits.live_mut(demand.limit);
+            let [name, unit] = limit.definition.labels;
+            let mut own = const { &MemberPlan::NONE };
+            for (at, entry) in entries.iter().enumerate() {
+                if entry.hash == name || entry.hash == unit {
+                    unused = (unused >> at & 1 == 1).then_some(unused ^ 1 << at)?;
+                    own = &entry.plan;
+                    break;
+                }
+            }
+            if !limit.definition.is_enforced || !limit.is_ready_under(demand.row, own, demand.cost, now) {
+                return None;
+            }
+        }
+        (unused == 0).then_some(())
     }
 }
 

@@ -69,6 +69,12 @@ impl Seed {
         foldhash::quality::FoldHasher::with_seed(self.own, &self.shared)
     }
 
+    /// The same only for seeds that hash alike.
+    #[inline(always)]
+    pub fn id(&self) -> u64 {
+        self.own
+    }
+
     pub fn hash_text(&self, text: &str) -> u64 {
         let mut hasher = self.hasher();
         hasher.write(text.as_bytes());

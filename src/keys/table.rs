@@ -54,6 +54,14 @@ impl Packed {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct HashedKey<'a> {
+    text: &'a str,
+    seed: u64,
+    packed: Packed,
+    hash: u64,
+}
+
 struct Entry {
     key: Packed,
     /// The next row in the same bucket, or the next vacant one.
@@ -137,6 +145,28 @@ impl KeyTable {
         } else {
             self.find_spilled(key)
         }
+    }
+
+    /// `find_inline`, for the members of a chain. They mostly read one key, which is then hashed only once.
+    #[inline(always)]
+    pub fn find_again<'a>(&self, key: &'a str, last: &mut Option<HashedKey<'a>>) -> Row {
+        if self.len == 0 {
+            return ABSENT;
+        } else if key.len() > INLINE_BYTES {
+            return self.find(key);
+        }
+        let (packed, hash) = match *last {
+            Some(last) if core::ptr::eq(last.text, key) && last.seed == self.seed.id() => {
+                (last.packed, last.hash)
+            }
+            _ => {
+                let packed = Packed::inline(key.as_bytes());
+                let hash = packed.hash(&self.seed);
+                *last = Some(HashedKey { text: key, seed: self.seed.id(), packed, hash });
+                (packed, hash)
+            }
+        };
+        self.search(hash, |candidate| candidate == packed)
     }
 
     #[inline(never)]

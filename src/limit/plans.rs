@@ -42,6 +42,22 @@ impl Limit {
         self.override_of(row, now).is_none().then(|| numbers.capacity())
     }
 
+    /// Whether a limit that has seen no plan can admit `cost` now.
+    #[inline(always)]
+    pub fn is_ready(&self, row: Row, cost: u64, now: Nanos) -> bool {
+        cost <= self.profile.capacity && self.meter.is_ready(row, cost, self.policy_time(now))
+    }
+
+    /// Whether the key has a [steady capacity](Self::steady_capacity) under this plan, and can be given `cost` now.
+    #[inline(always)]
+    pub fn is_ready_under(&mut self, row: Row, plan: &MemberPlan, cost: u64, now: Nanos) -> bool {
+        let (time, is_lifted) = (self.policy_time(now), self.override_of(row, now).is_some());
+        match self.meter.planned_mut() {
+            Some(planned) => !is_lifted && planned.is_ready_steady(row, plan, cost, time),
+            None => plan.is_empty() && self.is_ready(row, cost, now),
+        }
+    }
+
     /// The key's override, and when it expires.
     #[inline]
     pub fn override_of(&self, row: Row, now: Nanos) -> Option<(&MemberPlan, Nanos)> {

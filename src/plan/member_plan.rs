@@ -65,7 +65,7 @@ impl MemberPlan {
     }
 
     /// Whether they differ at most in which offsets their zones know.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is(&self, other: &Self) -> bool {
         (self.limit, self.per, self.burst, self.start_day)
             == (other.limit, other.per, other.burst, other.start_day)

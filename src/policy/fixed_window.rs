@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::{Policy, Profile, Stamp};
+use super::{Policy, Profile, Stamp, Usage};
 use crate::calendar::{Calendar, Period};
 use crate::codec::{Reader, Writer};
 use crate::error::{Result, error};
@@ -80,7 +80,7 @@ impl FixedWindow {
         Some(state.ends)
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&self, state: &State, now: Nanos) -> u64 {
         if now < state.ends { state.count } else { self.overlapping(state, now).map_or(0, |next| next.count) }
     }
@@ -120,18 +120,30 @@ impl Policy for FixedWindow {
         Profile::new(rule, self.limit, Some(self.per))
     }
 
+    #[inline(always)]
     fn ready_at(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
-        if cost <= self.remaining(state, now) {
+        if cost <= self.limit.saturating_sub(self.count(state, now)) {
             return now;
         }
         self.overlapping(state, now).filter(|next| next.count > self.limit - cost).unwrap_or(*state).ends
     }
 
+    #[inline(always)]
     fn charge(&mut self, state: &mut State, cost: u64, Stamp { now, serial }: Stamp) {
         if now >= state.last_end() {
             *state = State { ends: self.end_of_new_window(now), count: 0, first_serial: serial };
         }
         state.count = state.count.saturating_add(cost);
+    }
+
+    /// The default's figures, with no call for a window that is not moved.
+    #[inline(always)]
+    fn usage(&self, state: &State, now: Nanos, lag: Nanos) -> Usage {
+        let (used, fresh_at) = match self.is_moved {
+            true => (self.count(state, now), self.fresh_at(state, now)),
+            false => (if now < state.ends { state.count } else { 0 }, state.last_end()),
+        };
+        Usage { limit: self.limit, remaining: self.limit.saturating_sub(used), used, fresh_at, lag, level: 0 }
     }
 
     fn reserves_until(&self, state: &State, now: Nanos) -> Nanos {

@@ -39,13 +39,11 @@ impl HeldMeter {
         }
     }
 
-    /// For a key that has [steady numbers](Planned::steady_numbers), if it has a plan.
-    #[inline]
+    #[inline(always)]
     pub fn is_ready(&self, row: Row, cost: u64, now: Nanos) -> bool {
         match &self.0 {
             Held::Bucket(bucket) => bucket.policy.has(&bucket.states[row], cost, now),
-            Held::Other(meter) => meter.ready_at(row, cost, now) <= now,
-            Held::Planned(planned) => planned.is_ready_steady(row, cost, now),
+            _ => self.ready_at(row, cost, now) <= now,
         }
     }
 

@@ -85,21 +85,18 @@ impl Planned {
     /// The key's numbers, if they are what this plan gives and it has nothing of earlier ones.
     #[inline(always)]
     pub fn steady_numbers(&self, row: Row, plan: &MemberPlan, now: Nanos) -> Option<&Numbers> {
-        let key = self.keys.get(row);
-        let tier = key.and_then(|key| key.tier.as_ref()).unwrap_or(&self.default);
-        let is_steady = key.is_none_or(|key| key.past.is_none()) && now < self.plain_from;
-        (is_steady
-            && tier.generation == self.default.generation
-            && tier.plan.is(plan)
-            && tier.numbers.know_offsets(now))
-        .then_some(&tier.numbers)
+        steady_numbers(self.keys.get(row), &self.default, plan, now).filter(|_| now < self.plain_from)
     }
 
-    #[inline(never)]
-    pub(super) fn is_ready_steady(&self, row: Row, cost: u64, now: Nanos) -> bool {
-        let mut inner = self.inner.borrow_mut();
-        inner.set_numbers(&self.tier(row).numbers);
-        inner.is_ready(row, cost, now)
+    /// Whether the key has [steady numbers](Self::steady_numbers) under this plan, and can be given `cost` now.
+    #[inline(always)]
+    pub fn is_ready_steady(&mut self, row: Row, plan: &MemberPlan, cost: u64, now: Nanos) -> bool {
+        let Some(numbers) = steady_numbers(self.keys.get(row), &self.default, plan, now) else {
+            return false;
+        };
+        let inner = self.inner.get_mut();
+        inner.set_numbers(numbers);
+        now < self.plain_from && cost <= numbers.capacity() && inner.is_ready(row, cost, now)
     }
 
     /// `try_charge`, for a key with [steady numbers](Self::steady_numbers).
@@ -107,11 +104,16 @@ impl Planned {
     pub fn try_charge_steady(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
         let key = self.keys.get(row);
         let numbers = &key.and_then(|key| key.tier.as_ref()).unwrap_or(&self.default).numbers;
-        let is_kept = numbers.calendar.is_some() || key.is_some_and(|key| key.kept_until > 0);
         let inner = self.inner.get_mut();
         inner.set_numbers(numbers);
         let (ready_at, usage) = inner.try_charge(row, cost, stamp);
-        if is_kept && ready_at <= stamp.now {
+        // Only a window's first charge changes how long it is kept.
+        let kept_until = key.map_or(0, |key| key.kept_until);
+        let is_noted = match numbers.calendar {
+            Some(_) => kept_until == kept_past(usage.fresh_at, numbers.per),
+            None => kept_until == 0,
+        };
+        if !is_noted && ready_at <= stamp.now {
             self.keep_window(row, usage.fresh_at, stamp.now);
         }
         (ready_at, usage)
@@ -161,7 +163,27 @@ impl Planned {
     fn keep_window(&mut self, row: Row, ends: Nanos, now: Nanos) {
         let Numbers { per, ref calendar, .. } = self.tier(row).numbers;
         let is_kept = calendar.is_some() || now < self.kept_until(row).1;
-        // A quarter more, as a month or a day can be longer than the mean.
-        self.key_mut(row).kept_until = if is_kept { ends.saturating_add(per + per / 4) } else { 0 };
+        self.key_mut(row).kept_until = if is_kept { kept_past(ends, per) } else { 0 };
     }
+}
+
+#[inline(always)]
+fn steady_numbers<'a>(
+    key: Option<&'a KeyPlan>,
+    default: &'a Arc<Tier>,
+    plan: &MemberPlan,
+    now: Nanos,
+) -> Option<&'a Numbers> {
+    let tier = key.and_then(|key| key.tier.as_ref()).unwrap_or(default);
+    let is_steady = key.is_none_or(|key| key.past.is_none())
+        && tier.generation == default.generation
+        && tier.plan.is(plan)
+        && tier.numbers.know_offsets(now);
+    is_steady.then_some(&tier.numbers)
+}
+
+/// Until when a calendar window is kept: a period more and a quarter, as a month or a day can be longer than the mean.
+#[inline(always)]
+fn kept_past(ends: Nanos, per: Nanos) -> Nanos {
+    ends.saturating_add(per + per / 4)
 }

@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use super::{Carry, Longer, Past, Planned, Tier};
+use super::{Carry, Longer, Past, Planned, Tier, kept_past};
 use crate::calendar::{Zones, span_around};
 use crate::collections::memory;
 use crate::keys::Row;
@@ -121,7 +121,7 @@ impl Planned {
             if from.numbers.per != to.per {
                 (past.is_moved, kept_until) = (false, 0);
             } else if !from.numbers.have_windows_of(to) && now < ends.max(kept_until) {
-                (past.is_moved, kept_until) = (true, ends.saturating_add(to.per + to.per / 4));
+                (past.is_moved, kept_until) = (true, kept_past(ends, to.per));
             }
         }
         if past.carry.is_none() {
@@ -131,7 +131,7 @@ impl Planned {
             && to.calendar.is_some()
             && now < state.last_end()
         {
-            kept_until = state.last_end().saturating_add(to.per + to.per / 4);
+            kept_until = kept_past(state.last_end(), to.per);
         }
         drop(meter);
         if kept_until != self.kept_until(row).1 {
