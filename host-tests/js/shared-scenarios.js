@@ -20,6 +20,9 @@ function canShare({ policy, members = [], options = {} }) {
 /** The scenario without what a store cannot do, or nothing. */
 function forStore(scenario) {
   if (!(scenario.limiters ?? []).every(canShare) || scenario.steps.some(isLocal)) return undefined;
+  // A waiter asks its store again and again, which for a month of the clock would take minutes.
+  if (scenario.steps.some((step) => step.do === "acquire") && scenario.steps.some(({ at }) => at > 3_600_000))
+    return undefined;
   const each = scenario.each?.filter(canShare);
   // A shared limiter's statistics do not count keys.
   const steps = scenario.steps.map((step) => {
@@ -52,6 +55,8 @@ export function testSharedScenarios(storeFor) {
         return reply;
       };
       const options = { name: `scenario-${names++}`, readableKeys: true, onError: "deny", timeout: "1d" };
+      // A denial that is remembered for longer would give the figures of an earlier step.
+      options.rememberDenials = 0.5;
       const shared = paceline.distributed(this.subject, { store: { ...real, run }, ...options });
       this.built.push(shared);
       return shared;

@@ -180,7 +180,7 @@ test("each act reaches a lease of one's own making once", () => {
   const names = ["release", "refund", "settle", "success", "failure"];
   const lease = { granted: true, ...Object.fromEntries(names.map((act) => [act, () => acts.push(act)])) };
   const combined = chain([recorder("a", [], () => lease)]).attempt();
-  for (const act of ["refund", "success", ...names]) combined[act](1);
+  for (const act of ["refund", "success", ...names]) combined[act](act === "settle" ? 1 : undefined);
   assert.deepEqual(acts, ["refund", "success"]);
 });
 

@@ -44,18 +44,19 @@ const optional = (value: number | undefined): number | undefined => (value === -
 
 /** A lease of a built-in limiter. The wasm keeps no record of it: its serial and request say it all. */
 class CoreLease implements Lease {
-  readonly granted: boolean;
-  readonly status: Lease["status"];
-  readonly reason: Reason | undefined;
-  readonly retryAfterMs: number | undefined;
-  readonly name: string | undefined;
-  readonly limit: number;
-  readonly remaining: number;
-  readonly used: number;
-  readonly resetMs: number | undefined;
-  readonly wouldDeny: boolean;
-  readonly waitedMs: number;
-  readonly lagMs: number;
+  // With no first value these are written once, which keeps the constructor small enough for V8 to inline.
+  declare readonly granted: boolean;
+  declare readonly status: Lease["status"];
+  declare readonly reason: Reason | undefined;
+  declare readonly retryAfterMs: number | undefined;
+  declare readonly name: string | undefined;
+  declare readonly limit: number;
+  declare readonly remaining: number;
+  declare readonly used: number;
+  declare readonly resetMs: number | undefined;
+  declare readonly wouldDeny: boolean;
+  declare readonly waitedMs: number;
+  declare readonly lagMs: number;
   readonly #source: LeaseSource;
   /** The source's at the time, as `update` can give it others. */
   readonly #members: readonly Member[];

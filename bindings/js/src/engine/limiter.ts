@@ -1,7 +1,7 @@
 import { closedError, mustBe } from "../errors/bad-input.js";
 import { throwAny } from "../errors/every-error.js";
 import { checkSyncOptions, listFields } from "../http/rate-headers.js";
-import { refuseExtra } from "../input/arguments.js";
+import { refuseExtra, tooMany } from "../input/arguments.js";
 import { checkName, checkOverride, checkTarget, EVERYONE, refuseKey, type Target } from "../input/control.js";
 import { bytesOf, definitionText } from "../input/definition.js";
 import { flatten } from "../input/options.js";
@@ -59,8 +59,8 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
 
   // It repeats `#ask` so that its lease meets no promise on the way out. An engine that inlines it can then
   // leave out a lease that is read and dropped, which spares the garbage collector and the caches.
-  attempt(request?: LimitRequest): Lease {
-    if (arguments.length > 1) refuseExtra(arguments, 1, "attempt({ cost, key, … })");
+  attempt(request?: LimitRequest, extra?: unknown): Lease {
+    if (extra !== undefined) throw tooMany("attempt({ cost, key, … })");
     const options = requestOptions(request);
     const key = checkKey(options.key);
     const cost = requestCost(options);
