@@ -104,8 +104,9 @@ impl Error {
     }
 
     /// Notes the options that the message names. The first of all is the one at fault.
+    #[doc(hidden)]
     #[cold]
-    pub(crate) fn naming(mut self, options: &[&str]) -> Self {
+    pub fn naming(mut self, options: &[&str]) -> Self {
         self.0.options.extend(options.iter().map(|&option| option.into()));
         self
     }

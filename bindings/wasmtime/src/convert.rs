@@ -174,7 +174,7 @@ impl From<Reason> for types::Reason {
 }
 
 impl From<types::Error> for Error {
-    fn from(types::Error { kind, message, need, zone }: types::Error) -> Self {
+    fn from(types::Error { kind, message, need, zone, path }: types::Error) -> Self {
         let kind = same_cases!(kind, types::ErrorKind => ErrorKind, InvalidOption InvalidSnapshot OutOfMemory Closed, _ => InvalidRequest);
         match (need, zone) {
             (Some(types::Need { table, key }), _) => {
@@ -183,7 +183,7 @@ impl From<types::Error> for Error {
             (_, Some(types::ZoneNeedResult { name, since, until })) => {
                 ZoneNeed { name, from: since, until }.into()
             }
-            _ => Self::new(kind, message),
+            _ => Self::new(kind, message).naming(path.as_deref().as_slice()),
         }
     }
 }

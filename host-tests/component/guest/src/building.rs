@@ -135,6 +135,7 @@ pub async fn bad_input_names_its_cause() -> Checked {
     let misspelt =
         r#"{ "chain": [{ "policy": "pacer", "spec": "1" }, { "policy": "concurrency", "limt": 1 }] }"#;
     expect_error!(from_definition(misspelt), InvalidOption, "chain[1].limt");
+    expect!(from_definition(misspelt).err().and_then(|error| error.path).as_deref(), Some("chain[1].limt"));
     expect_error!(chain(&[], &[]), InvalidOption, "at least one member");
 
     let limiter = create(&bucket(1, SECOND), &[])?;
