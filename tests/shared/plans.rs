@@ -166,3 +166,16 @@ fn the_local_copy_counts_what_a_key_has_used_against_a_smaller_plan_too() {
     assert_eq!(granted(&mut world, 0, 1, request().plan(&paid)), 1);
     assert_eq!(granted(&mut world, 0, 5, request()), 0);
 }
+
+#[test]
+fn a_waiter_with_a_larger_plan_does_not_take_and_refund_while_it_is_behind() {
+    let mut world = world_of(1, &[by_user(Kind::SlidingLog, 1, "10s")], &Options::new());
+    let large = plan(&[("rate", "50")]);
+    world.attempt(0, request().cost(5).plan(&large));
+    let waiters = [request(), request().plan(&large)].map(|request| world.ask(0, Mode::Acquire, request));
+    world.pass(SECOND);
+    world.control(0, |engine, id, now| engine.adjust(id, 1, Key::One("a"), now));
+    world.pass(10 * SECOND);
+    assert_eq!(waiters.map(|waiter| world.granted_at(waiter).map(|ms| ms / 1000)), [Some(10); 2]);
+    assert!(world.calls.len() < 20, "{} calls", world.calls.len());
+}

@@ -4,11 +4,12 @@ use alloc::{borrow::Cow, boxed::Box, sync::Arc, vec::Vec};
 
 use super::StoreCall;
 use crate::calendar::span_around;
+use crate::collections::Place;
 use crate::engine::overrides::{OverridePart, join};
 use crate::engine::{Engine, LimiterId, Override};
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
-use crate::limit::{Demand, find_zone};
+use crate::limit::{Demand, Rank, Stage, find_zone};
 use crate::plan::{MemberPlan, Plan};
 use crate::policy::{Cause, KnownPlan};
 use crate::store::{Action, Operation, PerLimit, SharedDefinition, StoreNumbers, StoreOverride};
@@ -58,6 +59,25 @@ impl Engine {
                 self.known(limit, demand.row).hint.get_or_insert(hint);
             }
         }
+    }
+
+    /// Whether a waiter must await the reply to one that is ahead of it with another plan. That may be refused where
+    /// this one is granted, and the refund of its grant would start them both again.
+    pub(super) fn is_behind_other_plan(&self, demand: &Demand, rank: Rank) -> bool {
+        let limit = &self.limits[demand.limit];
+        let has_other_plan = |ahead: Place| {
+            let (ahead, own) = (&self.waiters[ahead.occupant], limit.known(demand.row)?.plan());
+            let other = ahead.demands.iter().find(|it| it.limit == demand.limit)?;
+            Some(!own.is(other.plan.of(ahead.plan.as_ref())))
+        };
+        limit.has_known_plans
+            && demand.stage == Stage::Queued
+            && limit
+                .dependents
+                .head(demand.row.into())
+                .filter(|&head| Rank::of(head) < rank)
+                .and_then(has_other_plan)
+                == Some(true)
     }
 
     /// Has a key go by a plan alone, until the store says more.

@@ -65,6 +65,7 @@ impl Engine {
             };
         let head = limit.claims.head(demand.row.into()).filter(|&head| heeds_claims && Rank::of(head) < rank);
         let Outlook { until, ask_at, is_paused } = outlook(demand.stage);
+        let ask_at = if self.is_behind_other_plan(demand, rank) { NEVER } else { ask_at };
         if ask_at <= now && head.is_none() {
             return None;
         }
