@@ -169,6 +169,8 @@ impl Pair {
         };
         let figures = |lease: &Lease| (lease.status, lease.retry_after, lease.readings.clone());
         assert_eq!(figures(self.world.lease(index)), figures(&lease), "{}", self.history);
+        let used: Vec<_> = lease.readings.iter().map(|reading| reading.used).collect();
+        self.history += &format!(": {:?}, used {used:?}", lease.status);
         if mode == Mode::Attempt && lease.is_granted() {
             self.leases.push((lease, index));
         }
