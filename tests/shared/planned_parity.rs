@@ -82,7 +82,7 @@ struct Pair {
 
 #[test]
 fn a_chain_with_plans_has_the_same_answers_on_a_store() {
-    let seeds = std::env::var("PACELINE_SEEDS").map_or(200, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("PACELINE_SEEDS").map_or(400, |seeds| seeds.parse().unwrap());
     let granted: usize = (0..seeds).map(run).sum();
     assert!(granted as u64 > 10 * seeds, "only {granted} grants");
 }

@@ -77,7 +77,12 @@ impl Planned {
             let plain_from = if is_for_good { Nanos::MAX } else { carry.map_or(0, |carry| carry.until) };
             self.plain_from = self.plain_from.max(plain_from);
         }
-        self.load_plain(row, Stamp { now: as_of, ..then }, input)
+        let mut meter = self.view(row).meter();
+        if let Some((window, _)) = meter.as_policy::<FixedWindow>(0).filter(|_| as_of < then.now) {
+            // One that has ended may have been another calendar's, and must not be rounded up to this one's end.
+            window.is_moved = true;
+        }
+        meter.load(row, Stamp { now: as_of, ..then }, input)
     }
 
     /// Reads what a plain meter has saved.
