@@ -117,12 +117,22 @@ pub struct Reading {
     pub used: u64,
     /// Whether it is on a dry run and would have refused this grant. It was then not charged.
     pub would_deny: bool,
+    /// Whether some plan has given the member another period, so that the definition's may not be this key's.
+    #[doc(hidden)]
+    pub has_other_periods: bool,
 }
 
 impl Reading {
     /// A reading of a member outside the engine.
     pub const fn new(limit: u64, remaining: u64, reset: Option<Nanos>) -> Self {
-        Self { limit, remaining, reset, used: limit.saturating_sub(remaining), would_deny: false }
+        Self {
+            limit,
+            remaining,
+            reset,
+            used: limit.saturating_sub(remaining),
+            would_deny: false,
+            has_other_periods: false,
+        }
     }
 }
 

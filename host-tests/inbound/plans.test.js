@@ -38,6 +38,14 @@ for (const place of ["memory", "SQLite"]) {
       ? limiter
       : distributed(limiter, { store: sqliteFor(t, limiter.clock), name: "api", timeout: "1d" });
 
+  test(`no header states the definition's window for a plan that has another, in ${place}`, async (t) => {
+    const limiter = kept(t, perClient(new ManualClock(), { name: "rate", limit: 1, per: "1m" }));
+    const policy = async (plan) =>
+      rateLimitHeaders(await limiter.attempt({ key: 1, plan }), { ietf: true })["RateLimit-Policy"];
+    assert.equal(await policy({ rate: 5 }), '"rate";q=5;w=60');
+    assert.equal(await policy({ rate: { limit: 50, per: "1h" } }), '"rate";q=50');
+  });
+
   test(`in ${place}, the headers leave out a dry run until it is enforced`, async (t) => {
     const clock = new ManualClock();
     const trial = perClient(clock, { name: "trial", enforce: false });

@@ -159,6 +159,12 @@ impl Engine {
         })
     }
 
+    /// The period that all of a member's keys have had, for a header that states one.
+    #[doc(hidden)]
+    pub fn common_period(&self, member: MemberId) -> Option<Nanos> {
+        self.limits.get(member.0).filter(|limit| !limit.has_other_periods)?.profile.period
+    }
+
     /// What a member is, unless it is gone.
     pub fn describe(&self, member: MemberId) -> Option<Member> {
         let Limit { definition, profile, .. } = self.limits.get(member.0)?;

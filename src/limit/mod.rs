@@ -88,6 +88,8 @@ pub(crate) struct Limit {
     pub is_plain: bool,
     /// Of a stored limit: whether it has a calendar, or any key has had numbers of its own.
     pub has_known_plans: bool,
+    /// Whether a key has had another period than the definition's.
+    pub has_other_periods: bool,
     pub counts: Counts,
     /// The latest time seen, at which a clock that steps back is held.
     pub latest: Nanos,
@@ -121,6 +123,7 @@ impl Limit {
             meter,
             overrides: None,
             has_known_plans: false,
+            has_other_periods: false,
             keys: KeyTable::default(),
             claims: Lines::default(),
             shared_claims: Lines::default(),
@@ -259,6 +262,7 @@ impl Limit {
             reset: time_until(self.clock_time(usage.fresh_at), now),
             used: usage.used,
             would_deny: false,
+            has_other_periods: self.has_other_periods,
         }
     }
 

@@ -120,6 +120,7 @@ impl Limit {
         let stamp = self.touch(now, serial);
         self.make_planned();
         self.refresh_zone(zones, now);
+        self.note_period(row, plan, now);
         let lifted = self.overrides.as_ref().and_then(|overrides| overrides.of(row, now));
         let Some(planned) = self.meter.planned_mut() else { return };
         planned.switch(row, planned.tier_for(row, (plan, lifted.map(|it| it.0)), zones, stamp.now), stamp);
@@ -139,6 +140,7 @@ impl Limit {
         if self.steady_capacity(row, plan, now).is_none() {
             self.make_planned();
             self.refresh_zone(zones, now);
+            self.note_period(row, plan, now);
             let preview = self.preview(row, plan, zones, now);
             self.meter.planned_mut().into_iter().zip([preview]).for_each(|(planned, it)| planned.show(it));
         }
@@ -199,6 +201,11 @@ impl Limit {
             self.meter.make_plain(stamp);
         }
         self.is_plain = !self.is_planned() && self.definition.is_plain();
+    }
+
+    fn note_period(&mut self, row: Row, plan: &MemberPlan, now: Nanos) {
+        let per = self.override_of(row, now).and_then(|(lifted, _)| lifted.per).or(plan.per);
+        self.has_other_periods |= per.is_some_and(|per| Some(per.length) != self.profile.period);
     }
 
     fn refresh_zone(&mut self, zones: &Zones, now: Nanos) {

@@ -79,7 +79,7 @@ impl WordDecision {
         let TickScale { limit, refill, permit, capacity, .. } = self.scale;
         let remaining = capacity.saturating_sub(self.owed) / permit;
         let used = self.owed.div_ceil(permit);
-        Reading { limit, remaining, reset: Some(self.owed.div_ceil(refill)), used, would_deny: false }
+        Reading { used, ..Reading::new(limit, remaining, Some(self.owed.div_ceil(refill))) }
     }
 
     /// How much of `permits` time has yet to refill, where a permit is `per` ticks. A word keeps no

@@ -42,6 +42,12 @@ impl Engine {
     pub fn is_dry_run(&self, member: u64) -> bool {
         self.core.describe(MemberId::from_bits(member)).is_some_and(|member| !member.is_enforced)
     }
+
+    /// In milliseconds, unless plans have given its keys other periods.
+    #[wasm_bindgen(js_name = commonPeriod)]
+    pub fn common_period(&self, member: u64) -> Option<f64> {
+        self.core.common_period(MemberId::from_bits(member)).map(crate::convert::millis)
+    }
 }
 
 /// Takes a name, and a limit, period, remaining, reset and 1 if it is a dry run, for each limit; an empty name or a

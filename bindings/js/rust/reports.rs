@@ -22,7 +22,6 @@ struct Member {
     name: Option<String>,
     by: Option<String>,
     unit: Option<String>,
-    period_ms: Option<f64>,
     holds: bool,
 }
 
@@ -60,7 +59,6 @@ impl Engine {
             name: member.name,
             by: member.by,
             unit: member.unit,
-            period_ms: member.period.map(millis),
             holds: member.holds,
         });
         Ok(report(&members.collect::<Vec<_>>()))

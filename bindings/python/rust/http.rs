@@ -51,7 +51,8 @@ pub fn rate_limit_headers(
     let standings: Vec<_> = (labels.iter().zip(readings))
         .map(|(label, reading)| {
             let standing = Standing::new(reading.limit, reading.remaining).reset(reading.reset);
-            standing.name(label.name.as_deref()).period(label.period).dry_run(label.is_dry_run)
+            let period = label.period.filter(|_| !reading.has_other_periods);
+            standing.name(label.name.as_deref()).period(period).dry_run(label.is_dry_run)
         })
         .collect();
     let families = HeaderFamilies::default().legacy(legacy).ietf(ietf);

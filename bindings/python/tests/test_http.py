@@ -251,3 +251,14 @@ async def test_a_request_with_a_timeout_waits_its_turn(clock):
     assert [call.done() for call in calls[:2]] == [True, False]
     await clock.advance_async(2)
     assert [call.result().status_code for call in calls] == [200, 200, 429]
+
+
+def test_no_header_states_the_definitions_window_for_a_plan_that_has_another(clock):
+    limiter = paceline.fixed_window(name="rate", limit=1, per="1m", by="user", clock=clock)
+
+    def policy(plan):
+        lease = limiter.attempt(key="u1", plan={"rate": plan})
+        return httpx.Headers(rate_limit_headers(lease, ietf=True, clock=clock))["RateLimit-Policy"]
+
+    assert policy(5) == '"rate";q=5;w=60'
+    assert policy({"limit": 50, "per": "1h"}) == '"rate";q=50'

@@ -106,7 +106,9 @@ impl Engine {
             (Some(StoreNumbers { limit, capacity, per }), plan) => {
                 let known = plan.get_or_insert_default();
                 (known.limit, known.capacity, known.period) = (limit, capacity, per);
-                self.limits[demand.limit].has_known_plans = true;
+                let limit = &mut self.limits[demand.limit];
+                limit.has_known_plans = true;
+                limit.has_other_periods |= per != limit.profile.period;
             }
         }
     }

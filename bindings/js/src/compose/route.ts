@@ -101,7 +101,6 @@ const GONE: Member = {
   name: undefined,
   by: undefined,
   unit: undefined,
-  periodMs: undefined,
   holds: false,
 };
 

@@ -7,7 +7,6 @@ export interface Member {
   readonly by: string | undefined;
   readonly unit: string | undefined;
   /** As it is defined, whatever a plan says. */
-  readonly periodMs: number | undefined;
   readonly holds: boolean;
 }
 

@@ -53,7 +53,7 @@ export function decisiveIndex({ name, limit, remaining, resetMs, limits = [] }: 
 }
 
 export function headersOf(lease: Lease, { legacy = true, ietf = false }: HeaderOptions): Record<string, string> {
-  const { clock, members } = contextOf(lease);
+  const { clock, members } = contextOf(lease, ietf);
   const names: string[] = [];
   const figures: number[] = [];
   // Listing the limits costs more than the rest, and most responses need only the lease's own figures.
@@ -80,11 +80,15 @@ export function headersOf(lease: Lease, { legacy = true, ietf = false }: HeaderO
   return headers;
 }
 
-function contextOf(lease: Lease): HeaderContext {
+function contextOf(lease: Lease, ietf: boolean): HeaderContext {
   const source = sourceOfLease(StoreLease.builtInOf(lease) as Lease);
   if (source === undefined) return { clock: systemClock, members: [] };
   const { clock, engine } = source.runtime;
-  return { clock, members: source.members.map(({ id, periodMs }) => ({ periodMs, isDryRun: engine.isDryRun(id) })) };
+  const describe = ({ id }: { id: bigint }) => ({
+    periodMs: ietf ? engine.commonPeriod(id) : undefined,
+    isDryRun: engine.isDryRun(id),
+  });
+  return { clock, members: source.members.map(describe) };
 }
 
 export interface HeaderTarget {
