@@ -3,7 +3,7 @@
 -- is empty, or has the `per` and `segments` that each limit had at the time of the grant.
 
 local function add_other_calls()
-  local MATCHING = matching()
+  local MATCHING, KIN = matching(), kin_of()
   -- The core ignores a larger ration too.
   local MAX_RATION = 2 ^ 32 - 1
 
@@ -11,7 +11,7 @@ local function add_other_calls()
     return true
   end
 
-  -- `kin` lists the states that a limit's state stands for. Those that `needs_numbers` first take on their keys' numbers.
+  -- `kin` lists the states that a limit's state stands for. Where `needs_numbers`, it takes on its key's first.
   local function change_each(mask, kin, change, needs_numbers)
     local states, records = MATCHING.open_as_stored(mask)
     for at, state in ipairs(needs_numbers and states or {}) do
@@ -36,7 +36,7 @@ local function add_other_calls()
     local counts = {}
     return change_each(mask, function(state, records, at)
       local per, segments = terms[2 * at - 1] or state.own_per, terms[2 * at] or state.segments
-      local found = MATCHING.with_grant(state, grants[at] or grants[1], per, segments, records)
+      local found = KIN.with_grant(state, grants[at] or grants[1], per, segments, records)
       for _, each in ipairs(found) do
         counts[each] = true
       end
@@ -48,7 +48,7 @@ local function add_other_calls()
   end
 
   local function control(mask, change, needs_numbers)
-    return change_each(mask, MATCHING.with_namesakes, change, needs_numbers)
+    return change_each(mask, KIN.with_namesakes, change, needs_numbers)
   end
 
   local function debit(state, permits, serial, grant)
@@ -156,7 +156,8 @@ local function add_other_calls()
       local excess = remaining[at] < 0 and 0 or rule.remaining(state) - remaining[at]
       local takes_ration = not state.limit.dryRun
       if rations[at] < 0 and ration_times[at] >= 0 then
-        if takes_ration and remaining[at] >= 0 and remaining[at] <= MAX_RATION and standing(state, -1) > remaining[at] then
+        local fits = remaining[at] >= 0 and remaining[at] <= MAX_RATION
+        if takes_ration and fits and standing(state, -1) > remaining[at] then
           state.ration, state.ration_until = remaining[at], add(state.now, ration_times[at])
         end
       elseif excess > 0 then

@@ -50,23 +50,27 @@ local function standing(state, cost)
     end
   end
   if state.has_extra then
-    local is_rationed = state.ration_until > state.now and not limit.dryRun
-    local paused_for = max(state.paused_until, is_rationed and cost > state.ration and state.ration_until or 0) - state.now
-    remaining = is_rationed and min(remaining, state.ration) or remaining
+    local is_spent = cost > state.ration and not limit.dryRun
+    local paused_for = max(state.paused_until, is_spent and state.ration_until or 0) - state.now
+    remaining = state.ration_until > state.now and min(remaining, state.ration) or remaining
     wait, flags = max(wait, paused_for), paused_for > 0 and flags + PAUSED or flags
   end
   return remaining, wait, flags, is_short
 end
 
--- `own_flags` has flags for some limits, which stand in place of those that their standing gives.
-local function readings(grant, delay, states, costs, own_flags)
+-- `own_flags` has flags for some limits, which stand in place of those that their standing gives. With `is_known`,
+-- each state has its standing already.
+local function readings(grant, delay, states, costs, own_flags, is_known)
   local paused = name_pause()
   local reply = grant == NOW and delay + paused == 0 and GRANTED_NOW or format("[%d,%d,%d", grant, paused, delay)
   for at = 1, #states do
     local state = states[at]
     if state then
       local limit, used, more = state.limit, state.rule.used(state), ""
-      local remaining, wait, flags = standing(state, costs and costs[at] or -1)
+      local remaining, wait, flags = state.remaining, state.wait, state.flags
+      if not is_known then
+        remaining, wait, flags = standing(state, costs and costs[at] or -1)
+      end
       flags, state.fresh_in = own_flags and own_flags[at] or flags, state.rule.fresh_in(state)
       if used + remaining ~= (limit.burst or limit.limit) then
         flags, more = flags + HAS_USED, format(",%d", used)
@@ -120,15 +124,18 @@ end
 local function decide(states, records, costs, within, blocks)
   local delay, is_stopped, own_flags = 0, name_pause() > 0, nil
   for at = 1, #states do
-    if states[at] then
-      local _, wait, flags = standing(states[at], costs[at])
+    local state = states[at]
+    if state then
+      local remaining, wait, flags = standing(state, costs[at])
+      state.remaining, state.wait, state.flags = remaining, wait, flags
       delay, is_stopped = wait > delay and wait or delay, is_stopped or flags > 0
     end
   end
   -- In a slot that is moving, only one phase may charge.
   local may_grant = not is_stopped and (not STEP or STEP.phase == "act")
   if not may_grant or (delay > 0 and not (delay <= within and can_reserve(states, costs, delay))) then
-    return readings(0, 0, states, costs, blocks and not is_stopped and block(states, costs))
+    own_flags = blocks and not is_stopped and block(states, costs)
+    return readings(0, 0, states, costs, own_flags, not own_flags)
   end
   local serial = stamp(records)
   for at = 1, #states do

@@ -1,10 +1,11 @@
 
--- The fast path: grants on one plain record that leave room for the same cost again. It answers and stores just
--- what `CALLS.decide` would, and leaves all else to that. If it can take the whole batch, the script ends here,
--- before it has built anything more.
+-- The fast path: grants on one plain record that leave room for the same cost again, and the refusals of a lone fixed
+-- window or bucket. It answers and stores just what `CALLS.decide` would, and leaves all else to that. If it can take
+-- the whole batch, the script ends here, before it has built anything more.
 --
 -- Each of these charges the state at a position of a record's text, or a new one if there is no text. It returns
 -- what remains, the time until fresh, where the next state starts, and up to three pieces of text; or nothing.
+-- A refusal is false, the text of its three numbers, and where the next state starts.
 
 local function grant_window(limit, text, position, cost, serial)
   local label, id, size, at, ends, count, floor = limit.label, limit.at, 0, 0, 0, 0, 0
@@ -19,6 +20,8 @@ local function grant_window(limit, text, position, cost, serial)
       return
     end
     ends, count, floor = limit.rule == "fixed" and window_end(NOW, limit.per) or NOW + limit.per, 0, serial
+  elseif count + cost > limit.limit and count <= limit.limit and cost <= limit.limit then
+    return false, format("%d,%d,%d", limit.limit - count, ends - NOW, ends - NOW), position
   end
   return limit.limit - count - cost, ends - NOW, position,
     pack(limit.layout, label, id, 0, NOW, ends, count + cost, floor)
@@ -58,8 +61,11 @@ local function grant_bucket(limit, text, position, cost, serial)
     local gained, gained_part = scale(NOW - at, rate, per)
     owed, part = minus(owed, part, gained, gained_part, per)
   end
-  local marks, mark
-  if owed == 0 and part == 0 then
+  local room, marks, mark = limit.burst - owed - (part > 0 and 1 or 0), nil, nil
+  if cost > room and room >= 0 and cost <= limit.burst and rate > 0 then
+    local fresh_in, wait = scale_up(owed, per, rate, part), scale_up(owed - (limit.burst - cost), per, rate, part)
+    return false, format("%d,%d,%d", room, fresh_in, wait), position
+  elseif owed == 0 and part == 0 then
     floor, last = serial, 0
   else
     while last > 0 and (top > owed or (top == owed and top_part >= part)) do
@@ -77,7 +83,7 @@ local function grant_bucket(limit, text, position, cost, serial)
   end
   owed = owed + cost
   if last < LONG_TAIL and rate > 0 and not limit.initial then
-    return limit.burst - owed - (part > 0 and 1 or 0), scale_up(owed, per, rate, part), position,
+    return room - cost, scale_up(owed, per, rate, part), position,
       pack(limit.layout, label, id, 0, NOW, rate, floor, owed, part, top, top_part, 1, 0, last), marks, mark
   end
 end
@@ -136,8 +142,9 @@ local function steady_plan(member, plan, text, position)
   if not text then
     return numbers, numbers.note .. match(plan, "[^,]*$") .. ";", position
   end
-  local stop = sub(text, position, position + #numbers.note - 1) == numbers.note and string.find(text, ";", position, true)
-  if stop and (plan ~= "" or stop == position + #numbers.note) then
+  local after = position + #numbers.note
+  local stop = sub(text, position, after - 1) == numbers.note and string.find(text, ";", after, true)
+  if stop and (plan ~= "" or stop == after) then
     return numbers, sub(text, position, stop), stop + 1
   end
 end
@@ -182,7 +189,13 @@ local function grant_quickly()
       end
       local remaining, fresh_in, after, numbers, entries, entry = grant(limit, text, position, cost, serial)
       if not remaining or remaining < cost then
-        return at - 1
+        -- The caller must want neither a turn nor a lock-out.
+        local is_final = remaining == false and #LIMITS == 1 and (asked[4] or 0) == 0 and not asked[6]
+        if not is_final or limit.dryRun or after <= #text then
+          return at - 1
+        end
+        reply, serial = format("[0,0,0,%s,%s]", fresh_in, plan and "16" .. limit.reply or "0"), nil
+        break
       end
       count, size, position, longest = count + 1, size + #numbers, after, fresh_in > longest and fresh_in or longest
       pieces[count] = numbers
@@ -201,13 +214,16 @@ local function grant_quickly()
         reply = format(index == #LIMITS and "%s,%d,%d,0,0]" or "%s,%d,%d,0,0", reply, remaining, fresh_in)
       end
     end
-    if text and position <= #text then
-      return at - 1
+    if serial then
+      if text and position <= #text then
+        return at - 1
+      end
+      pieces[1] = pack(HEADER, "2 ", size, serial, 0)
+      text = count == 2 and pieces[1] .. pieces[2] or concat(pieces, "", 1, count)
+      call("SET", key, text, "PX", lifetime(longest > serial - NOW and longest or serial - NOW))
+      WRITTEN[key] = text
     end
-    pieces[1] = pack(HEADER, "2 ", size, serial, 0)
-    text = count == 2 and pieces[1] .. pieces[2] or concat(pieces, "", 1, count)
-    call("SET", key, text, "PX", lifetime(longest > serial - NOW and longest or serial - NOW))
-    WRITTEN[key], REPLIES[at + 1] = text, reply
+    REPLIES[at + 1] = reply
   end
   return #BATCH
 end

@@ -262,7 +262,9 @@ local matching = on_demand(function()
     claim(owners, limits, stored, function(state, limit)
       return state.limit.name == limit.name
     end)
-    claim(owners, limits, stored, any)
+    claim(owners, limits, stored, function(state)
+      return state.superseded == 0
+    end)
     for _, limit in ipairs(limits) do
       for _, state in pairs({ owners[limit], old_owners[limit] }) do
         state.is_anyones = not has_name_of(state, limit)
@@ -354,41 +356,7 @@ local matching = on_demand(function()
     return states, records
   end
 
-  -- The states that count a grant: the one that was charged, which has these terms, and the copies made since.
-  function MATCHING.with_grant(state, grant, per, segments, records)
-    local terms = { rule = state.limit.rule, unit = state.limit.unit, per = per, segments = segments }
-    local kin, found = { state }, {}
-    for _, states in ipairs({ state.home.olds, state.home.others }) do
-      for _, other in ipairs(states) do
-        kin[#kin + 1] = not other.is_owned and counts_like(other, terms) and other or nil
-      end
-    end
-    for _, other in ipairs(kin) do
-      if not found[1] and fits(other, terms) then
-        found[1], records[#records + 1] = other, other ~= state and other.is_version_1 and other or nil
-      end
-    end
-    for _, source in ipairs(found) do
-      for _, other in ipairs(kin) do
-        found[#found + 1] = other.origin == source.id and other.id > source.id and other.born >= grant and other or nil
-      end
-    end
-    return found
-  end
-
-  -- A state, and those that have its member's name in other definitions.
-  function MATCHING.with_namesakes(state, records)
-    local found = { state }
-    for _, states in ipairs({ state.home.others, state.home.olds }) do
-      for _, other in ipairs(states) do
-        if not other.is_owned and counts_like(other, state.limit) and has_name_of(other, state.limit) then
-          found[#found + 1], records[#records + 1] = other, other.is_version_1 and other or nil
-        end
-      end
-    end
-    return found
-  end
-
   MATCHING.is_live, MATCHING.is_apart = is_live, is_apart
+  MATCHING.counts_like, MATCHING.fits, MATCHING.has_name_of = counts_like, fits, has_name_of
   return MATCHING
 end)

@@ -45,8 +45,8 @@ local function take_step(verb, mask, first, ...)
       end
       local size = 4 + (has(HAS_USED) and 1 or 0) + (has(HAS_NUMBERS) and 3 or 0)
       if step.places[at] == here then
-        local is_granted = row[1] > 0
-        step[is_granted and "after" or "before"][at] = format(string.rep(",%d", size), spread(row, from, from + size - 1))
+        local is_granted, reading = row[1] > 0, format(string.rep(",%d", size), spread(row, from, from + size - 1))
+        step[is_granted and "after" or "before"][at] = reading
         step.is_refused = step.is_refused or (is_reading and not is_granted and wait > 0)
         step.is_stopped = step.is_stopped or (not is_granted and (has(PAUSED) or has(IMPOSSIBLE)))
         if step.phase == "act" then

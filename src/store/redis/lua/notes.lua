@@ -11,8 +11,8 @@ local notes = on_demand(function()
       "slow_burst",
     },
     other = {
-      "per", "is_kept", "apart_until", "long_per", "long_used", "long_until", "is_outlasted", "last_count", "next_start",
-      "next_ends",
+      "per", "is_kept", "apart_until", "long_per", "long_used", "long_until", "is_outlasted", "last_count",
+      "next_start", "next_ends",
     },
   }
   local OVERRIDE = "%+([^:;]*):(%d+):([^;]*);"
@@ -50,7 +50,8 @@ local notes = on_demand(function()
   -- Forgets all but the state's link to version 1. The caller forgets its usage.
   function NOTES.clear(state)
     local apart_until = state.apart_until
-    state.rate, state.per, state.plan = state.rate and (state.member.limit or state.rule.target(state)), state.own_per, ""
+    state.rate = state.rate and (state.member.limit or state.rule.target(state))
+    state.per, state.plan = state.own_per, ""
     for at = 2, #state.fields do
       state[state.fields[at]] = 0
     end

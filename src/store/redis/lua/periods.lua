@@ -91,7 +91,7 @@ local function with_calendars(base)
     if state.now >= state.ends then
       local count = max(state.count, state.last_count)
       if state.now < state.next_ends and share(state, count) > 0 then
-        state.count, state.last_count = share(state, count), 0
+        state.count, state.last_count, state.has_opened = share(state, count), 0, true
         state.ends, state.floor = state.next_ends, state.record.serial + 1
       else
         state.is_kept = state.now - state.ends < calendar_memory(state.per) and state.is_kept or 0

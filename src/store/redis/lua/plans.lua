@@ -50,7 +50,8 @@ local plans = on_demand(function()
       return false
     end
     local is_downgrade = old.rate and numbers.limit < old.rate and old.rule.used(old) > 0
-    return not (is_downgrade and (numbers.has_own_rate or old.keeper.has_own_rate == 1 or old.rule.used(old) > numbers.burst))
+    local is_planned = numbers.has_own_rate or old.keeper.has_own_rate == 1
+    return not (is_downgrade and (is_planned or old.rule.used(old) > numbers.burst))
   end
 
   -- Returns the state to go by: the one of version 1 with these numbers, or else its keeper with a copy of its usage.
@@ -95,7 +96,9 @@ local plans = on_demand(function()
     state = state ~= keeper and share_or_copy(state, numbers) or state
     keeper.limit, keeper.plan = numbers, plan
     change_numbers(keeper, numbers)
-    keeper.record.is_changed = keeper.record.is_changed or keeper.rate ~= rate or NOTES.write(keeper) ~= note
+    if keeper.has_opened or keeper.rate ~= rate or NOTES.write(keeper) ~= note then
+      keeper.record.is_changed = true
+    end
     return state
   end
 

@@ -145,7 +145,8 @@ local function read_record(record, index)
       refuse_text(text, index, 2)
     end
     record.serial, record.rest_until = 0, 0
-    return sub(text .. NO_EXTRA, 1, HEADER_SIZE) .. pack(limit.layout, limit.label, 1, 0, 0, number(ends, index), number(count, index), 0)
+    local state = pack(limit.layout, limit.label, 1, 0, 0, number(ends, index), number(count, index), 0)
+    return pack(HEADER, "2 ", HEADER_SIZE + #state, 0, 0) .. state
   end
   return text
 end

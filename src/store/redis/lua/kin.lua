@@ -1,0 +1,44 @@
+
+-- The states of other definitions that a call on one member's state reaches too.
+
+local kin_of = on_demand(function()
+  local KIN, MATCHING = {}, matching()
+  local counts_like, fits, has_name_of = MATCHING.counts_like, MATCHING.fits, MATCHING.has_name_of
+
+  -- The states that count a grant: the one that was charged, which has these terms, and the copies made since.
+  function KIN.with_grant(state, grant, per, segments, records)
+    local terms = { rule = state.limit.rule, unit = state.limit.unit, per = per, segments = segments }
+    local kin, found = { state }, {}
+    for _, states in ipairs({ state.home.olds, state.home.others }) do
+      for _, other in ipairs(states) do
+        kin[#kin + 1] = not other.is_owned and counts_like(other, terms) and other or nil
+      end
+    end
+    for _, other in ipairs(kin) do
+      if not found[1] and fits(other, terms) then
+        found[1], records[#records + 1] = other, other ~= state and other.is_version_1 and other or nil
+      end
+    end
+    for _, source in ipairs(found) do
+      for _, other in ipairs(kin) do
+        found[#found + 1] = other.origin == source.id and other.id > source.id and other.born >= grant and other or nil
+      end
+    end
+    return found
+  end
+
+  -- A state, and those that have its member's name in other definitions.
+  function KIN.with_namesakes(state, records)
+    local found = { state }
+    for _, states in ipairs({ state.home.others, state.home.olds }) do
+      for _, other in ipairs(states) do
+        if not other.is_owned and counts_like(other, state.limit) and has_name_of(other, state.limit) then
+          found[#found + 1], records[#records + 1] = other, other.is_version_1 and other or nil
+        end
+      end
+    end
+    return found
+  end
+
+  return KIN
+end)
