@@ -155,7 +155,8 @@ test("a changed definition keeps the usage that still means the same", async () 
   assert.deepEqual(await left(chain([fixedWindow({ limit: 9, per: "1m", clock }), bucket(10, "1h")])), [8, 2]);
   assert.deepEqual(await left(slidingLog({ limit: 10, per: "1m", by: "user", clock })), [9]);
   assert.deepEqual(await left(bucket(10, "1m", "route")), [9]);
-  assert.equal((await share(bucket(4, "4h")).attempt({ key: "a" })).retryAfterMs, 300 * MINUTE);
+  // Five of the eight must go, at the rate that ran them up.
+  assert.equal((await share(bucket(4, "4h")).attempt({ key: "a" })).retryAfterMs, 30 * MINUTE);
 });
 
 test("state that is damaged or newer is a store error that names the cause, until a reset", async () => {

@@ -1,6 +1,6 @@
 //! One operation, from the rows that it reads to its writes and its reply.
 
-use alloc::{string::String, sync::Arc, vec, vec::Vec};
+use alloc::{boxed::Box, string::String, sync::Arc, vec, vec::Vec};
 
 use super::keyed::Keyed;
 use super::member::Member;
@@ -21,7 +21,7 @@ pub struct Call {
 }
 
 enum Task {
-    Limiter(LimiterCall),
+    Limiter(Box<LimiterCall>),
     Definition,
     Carry(Carry),
 }
@@ -77,7 +77,7 @@ impl Call {
             found: StoreReply::default(),
             is_known: false,
         };
-        Self { ids, task: Task::Limiter(call) }
+        Self { ids, task: Task::Limiter(Box::new(call)) }
     }
 
     /// Asks for the definition that last decided under a name.
