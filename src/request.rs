@@ -30,6 +30,7 @@ pub enum Key<'a> {
 
 impl<'a> Key<'a> {
     /// The key that serves a member with this `by`.
+    #[inline(always)]
     pub(crate) fn serving(self, by: &str) -> Option<&'a str> {
         match self {
             Self::None => None,

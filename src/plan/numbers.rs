@@ -60,7 +60,7 @@ impl Numbers {
     }
 
     /// Whether their zone, if they have one, knows the offsets that are needed now.
-    #[inline]
+    #[inline(always)]
     pub fn know_offsets(&self, now: Nanos) -> bool {
         self.zone().is_none_or(|zone| zone.covers(&span_around(now, self.per, 0)))
     }

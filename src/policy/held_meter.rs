@@ -51,7 +51,7 @@ impl HeldMeter {
     #[inline(always)]
     pub fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
         match &mut self.0 {
-            Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp).1,
+            Held::Bucket(bucket) => usage_of(bucket.policy.try_charge(&mut bucket.states[row], cost, stamp)),
             Held::Other(meter) => meter.charge(row, cost, stamp),
             Held::Planned(planned) => planned.charge(row, cost, stamp),
         }
@@ -104,6 +104,13 @@ impl HeldMeter {
     fn take(&mut self) -> Self {
         core::mem::replace(self, meter(Unlimited).into())
     }
+}
+
+/// The usage after a charge of a policy that has no level. It is moved field by field, since a copy of the whole is
+/// a call out of wasm.
+#[inline(always)]
+pub(super) fn usage_of((_, usage): (Nanos, Usage)) -> Usage {
+    Usage { level: 0, ..usage }
 }
 
 impl Deref for HeldMeter {
