@@ -86,7 +86,7 @@ impl Bucket {
     /// Whether `ready_at` is now, without the division that finds when else it is.
     #[inline]
     pub fn has(&self, state: &State, cost: u64, now: Nanos) -> bool {
-        self.owed(state, now) <= wide(self.burst - cost, self.per)
+        self.owed(state, now) <= self.depth - if cost == 1 { self.per.into() } else { wide(cost, self.per) }
     }
 
     /// When the bucket is full again after a charge.
