@@ -196,6 +196,16 @@ for (const wakesAcrossRequests of [true, false]) {
         assert.deepEqual([stalled.result.status, stalled.result.waitedMs], ["granted", stalled.at]);
       });
 
+      test("keeps its plan as it was", async () => {
+        const plan = { limit: 3 };
+        const { host, stalled, release } = await takenForDead({ cost: 3, plan });
+        plan.limit = 9;
+        await host.advanceTo(3000);
+        await release();
+        await host.advanceTo(3000 + poll);
+        assert.deepEqual([stalled.result.status, stalled.result.limit], ["granted", 3]);
+      });
+
       test("keeps its timeout", async () => {
         const { host, stalled } = await takenForDead({ timeout: 2600 });
         await host.advanceTo(3000);
