@@ -37,8 +37,9 @@ def call(interface: str, name: str, *arguments: object) -> Any:
     # wasmtime tags a `result` only where its two types could be confused.
     if isinstance(result, Variant) and result.tag in ("ok", "err"):
         result = result.payload
-    if need := getattr(result, "zone", None):
-        call("time-zones", "supply", need, offsets(need.name, need.since, need.until))
+    if needs := getattr(result, "zones", None):
+        for need in needs:
+            call("time-zones", "supply", need, offsets(need.name, need.since, need.until))
         return call(interface, name, *arguments)
     if hasattr(result, "message"):
         raise ValueError(result.message)

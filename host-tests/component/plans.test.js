@@ -44,9 +44,9 @@ test("a dry run says which member would have refused, and gives back nothing tha
     [{ chain: [DAILY, trial] }, 1],
   ]) {
     const limiter = define(definition);
-    assert.equal(engine.attempt(limiter, ANN).val.wouldDenyAt, undefined);
-    const { lease, figures, wouldDenyAt } = engine.attempt(limiter, ANN).val;
-    assert.deepEqual([figures.wouldDeny, [...wouldDenyAt]], [true, [at]]);
+    assert.equal(engine.attempt(limiter, ANN).val.figures.wouldDeny, false);
+    const { lease, figures } = engine.attempt(limiter, ANN).val;
+    assert.deepEqual([figures.wouldDeny, [...engine.wouldDenyAt()]], [true, [at]]);
     engine.endLease(lease, "refund");
     assert.deepEqual(standing(engine.attempt(limiter, ANN))[at], [1n, 1n]);
   }
@@ -88,10 +88,11 @@ test("the host supplies a zone's offsets, and a day across daylight saving has 2
         return call();
       } catch (error) {
         if (error.kind !== "needs-zone") throw error;
-        const { name, since, until } = error.zone;
+        const [need] = error.zones;
+        const { name, since, until } = need;
         const offsets = [{ since, seconds: since < change ? 3600 : 7200 }];
         if (since < change && change <= until) offsets.push({ since: change, seconds: 7200 });
-        timeZones.supply(error.zone, name === "Europe/Berlin" ? offsets : undefined);
+        timeZones.supply(need, name === "Europe/Berlin" ? offsets : undefined);
       }
     }
   };

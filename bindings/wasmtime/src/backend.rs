@@ -67,7 +67,20 @@ impl ComponentBackend {
             members => Some(members.iter().map(name).collect::<Result<_>>()?),
         };
         let grant = decision.lease.map(Grant::Handle);
-        Ok(Decision::new(convert::answer(decision), names, grant))
+        let would_deny = decision.figures.would_deny;
+        let mut answer = convert::answer(decision);
+        if would_deny {
+            self.mark_would_deny(&mut answer)?;
+        }
+        Ok(Decision::new(answer, names, grant))
+    }
+
+    #[cold]
+    fn mark_would_deny(&mut self, answer: &mut Answer) -> Result<()> {
+        for at in call!(self, engine.call_would_deny_at())? {
+            answer.readings[at as usize].would_deny = true;
+        }
+        Ok(())
     }
 }
 

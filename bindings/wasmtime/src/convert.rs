@@ -97,15 +97,10 @@ pub fn ending(outcome: Outcome) -> engine::Ending {
 }
 
 #[inline]
-pub fn answer(
-    engine::Decision { reason, retry_after, figures, would_deny_at, .. }: engine::Decision,
-) -> Answer {
+pub fn answer(engine::Decision { reason, retry_after, figures, .. }: engine::Decision) -> Answer {
     let mut answer = Answer::default();
     answer.status = reason.map_or(Status::Granted, |reason| Status::refused(reason.into()));
     answer.readings = figures.readings.into_iter().map(Reading::from).collect();
-    for at in would_deny_at.into_iter().flatten() {
-        answer.readings[at as usize].would_deny = true;
-    }
     (answer.retry_after, answer.decisive) = (retry_after, figures.decisive as usize);
     (answer.waited, answer.lag) = (figures.waited, figures.lag);
     answer
@@ -174,9 +169,9 @@ impl From<Reason> for types::Reason {
 }
 
 impl From<types::Error> for Error {
-    fn from(types::Error { kind, message, need, zone, path }: types::Error) -> Self {
+    fn from(types::Error { kind, message, need, mut zones, path }: types::Error) -> Self {
         let kind = same_cases!(kind, types::ErrorKind => ErrorKind, InvalidOption InvalidSnapshot OutOfMemory Closed, _ => InvalidRequest);
-        match (need, zone) {
+        match (need, zones.pop()) {
             (Some(types::Need { table, key }), _) => {
                 Need::Partition { table: MemberId::from_bits(table), key }.into()
             }

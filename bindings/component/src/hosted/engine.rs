@@ -18,6 +18,8 @@ use crate::wit::engine::{
 thread_local! {
     static LEASES: RefCell<LeaseTable> = RefCell::default();
     static TICKETS: RefCell<BTreeMap<u64, Ticket>> = const { RefCell::new(BTreeMap::new()) };
+    /// Not a field of the decision, since a larger record slows every call.
+    static WOULD_DENY_AT: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Guest for Component {
@@ -57,6 +59,10 @@ impl Guest for Component {
 
     fn replenish(limiter: u64) -> Result<bool> {
         calls::replenish(id(limiter))
+    }
+
+    fn would_deny_at() -> Vec<u32> {
+        WOULD_DENY_AT.with_borrow(Vec::clone)
     }
 
     fn collect(ticket: u64) -> Option<Decision> {
@@ -170,13 +176,16 @@ fn plain_decision(answer: FastAnswer, lease: Option<u64>) -> Decision {
         figures: Figures { readings, decisive: 0, waited: 0, lag: answer.lag, would_deny: false },
         members: Vec::new(),
         refused_by: None,
-        would_deny_at: None,
         must_poll: false,
     }
 }
 
 /// An answer that holds nothing.
 pub fn decision(answer: &Answer) -> Decision {
+    if answer.would_deny() {
+        let readings = (0..).zip(&answer.readings).filter(|(_, reading)| reading.would_deny);
+        WOULD_DENY_AT.set(readings.map(|(at, _)| at).collect());
+    }
     Decision {
         lease: None,
         reason: answer.status.reason().map(Into::into),
@@ -184,9 +193,6 @@ pub fn decision(answer: &Answer) -> Decision {
         figures: figures(answer),
         members: answer.members.iter().map(|member| member.to_bits()).collect(),
         refused_by: answer.refused_by.map(|member| member.to_bits()),
-        would_deny_at: answer.would_deny().then(|| {
-            (0..).zip(&answer.readings).filter(|(_, reading)| reading.would_deny).map(|(at, _)| at).collect()
-        }),
         must_poll: engine(|engine| must_poll(engine)),
     }
 }

@@ -11,7 +11,7 @@ use crate::wit::{reports, steps, types as wit};
 pub type Result<T> = std::result::Result<T, wit::Error>;
 
 pub fn error(kind: wit::ErrorKind, message: impl Into<String>) -> wit::Error {
-    wit::Error { kind, message: message.into(), need: None, zone: None, path: None }
+    wit::Error { kind, message: message.into(), need: None, zones: Vec::new(), path: None }
 }
 
 impl From<paceline::Error> for wit::Error {
@@ -36,7 +36,12 @@ impl From<paceline::Error> for wit::Error {
             since: it.from,
             until: it.until,
         });
-        Self { need, zone, path: from.option().map(String::from), ..error(kind, from.message()) }
+        Self {
+            need,
+            zones: zone.into_iter().collect(),
+            path: from.option().map(String::from),
+            ..error(kind, from.message())
+        }
     }
 }
 

@@ -52,7 +52,7 @@ impl Supplies {
     pub fn end_call(&mut self, error: Option<&Error>) {
         let need = match error {
             Some(Error { need: Some(need), .. }) => need,
-            Some(Error { zone: Some(_), .. }) => return,
+            Some(Error { kind: ErrorKind::NeedsZone, .. }) => return,
             _ => return self.built.clear(),
         };
         self.named.insert(need.table);

@@ -185,5 +185,5 @@ fn counts(statistics: Statistics) -> types::Counts {
 
 fn error(error: Error) -> types::Error {
     let kind = same_cases!(error.kind(), ErrorKind => types::ErrorKind, InvalidOption OutOfMemory Closed, _ => InvalidRequest);
-    types::Error { kind, message: error.message().into(), need: None, zone: None, path: None }
+    types::Error { kind, message: error.message().into(), need: None, zones: Vec::new(), path: None }
 }

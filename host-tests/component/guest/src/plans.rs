@@ -117,7 +117,8 @@ fn window_end(limiter: &Limiter, request: &Request) -> Checked<(u64, u64)> {
 fn with_zones<T>(call: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
     loop {
         match call() {
-            Err(Error { kind: ErrorKind::NeedsZone, zone: Some(need), .. }) => {
+            Err(Error { kind: ErrorKind::NeedsZone, zones, .. }) => {
+                let need = zones[0].clone();
                 let offsets = [Offset { since: need.since, seconds: 20_700 }];
                 let is_known = need.name.eq_ignore_ascii_case("Asia/Kathmandu");
                 time_zones::supply(&need, is_known.then_some(&offsets))?;
@@ -142,7 +143,7 @@ pub async fn months_start_on_the_billing_day() -> Checked {
 pub async fn the_guest_supplies_a_zone() -> Checked {
     let daily = |zone: &str| create(&window(9, Period::Duration(DAY)), &[Setting::TimeZone(zone.into())]);
     expect!(window_end(&daily("UTC")?, &ONE)?, (0, 1));
-    let need = daily("Asia/Kathmandu").err().and_then(|error| error.zone);
+    let need = daily("Asia/Kathmandu").err().and_then(|mut error| error.zones.pop());
     let need = need.ok_or_else(|| Fault("no need".into()))?;
     let wild = [Offset { since: need.since, seconds: i32::MAX }];
     expect_error!(time_zones::supply(&need, Some(&wild)), InvalidRequest, "offset");

@@ -21,7 +21,6 @@ impl Guest for Empty {
             figures: Figures { readings, decisive: 0, waited: 0, lag: 0, would_deny: false },
             members: Vec::new(),
             refused_by: None,
-            would_deny_at: None,
             must_poll: false,
         }))
     }
