@@ -59,8 +59,9 @@ local function standing(state, cost)
 end
 
 -- `own_flags` has flags for some limits, which stand in place of those that their standing gives. With `is_known`,
--- each state has its standing already.
-local function readings(grant, delay, states, costs, own_flags, is_known)
+-- each state has its standing already. A caller that `may_reserve` is told of no debt: that is mostly turns which have
+-- yet to come, and it would hold back its waiters for them twice.
+local function readings(grant, delay, states, costs, own_flags, is_known, may_reserve)
   local paused = name_pause()
   local reply = grant == NOW and delay + paused == 0 and GRANTED_NOW or format("[%d,%d,%d", grant, paused, delay)
   for at = 1, #states do
@@ -72,7 +73,9 @@ local function readings(grant, delay, states, costs, own_flags, is_known)
         remaining, wait, flags = standing(state, costs and costs[at] or -1)
       end
       flags, state.fresh_in = own_flags and own_flags[at] or flags, state.rule.fresh_in(state)
-      if used + remaining ~= (limit.burst or limit.limit) then
+      local capacity = limit.burst or limit.limit
+      used = may_reserve and min(used, capacity) or used
+      if used + remaining ~= capacity then
         flags, more = flags + HAS_USED, format(",%d", used)
       end
       if limit.reply then
@@ -135,7 +138,7 @@ local function decide(states, records, costs, within, blocks)
   local may_grant = not is_stopped and (not STEP or STEP.phase == "act")
   if not may_grant or (delay > 0 and not (delay <= within and can_reserve(states, costs, delay))) then
     own_flags = blocks and not is_stopped and block(states, costs)
-    return readings(0, 0, states, costs, own_flags, not own_flags)
+    return readings(0, 0, states, costs, own_flags, not own_flags, within > 0)
   end
   local serial = stamp(records)
   for at = 1, #states do
@@ -150,7 +153,7 @@ local function decide(states, records, costs, within, blocks)
       state.rule.charge(state, cost, serial, state.limit.dryRun and 0 or delay)
     end
   end
-  return readings(serial, delay, states, costs, own_flags)
+  return readings(serial, delay, states, costs, own_flags, false, within > 0)
 end
 
 function CALLS.decide(mask, costs, within, given, blocks)
