@@ -104,7 +104,7 @@ impl Status {
 }
 
 /// Where one member stood, for the request's key, just after the decision.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Eq)]
 #[non_exhaustive]
 pub struct Reading {
     /// The key's limit: that of its override, its plan or the definition, or the present size of an adaptive one.
@@ -120,6 +120,14 @@ pub struct Reading {
     /// Whether some plan has given the member another period, so that the definition's may not be this key's.
     #[doc(hidden)]
     pub has_other_periods: bool,
+}
+
+/// By where the key stands. What plans the member has seen is no part of that.
+impl PartialEq for Reading {
+    fn eq(&self, other: &Self) -> bool {
+        let figures = |it: &Self| (it.limit, it.remaining, it.reset, it.used, it.would_deny);
+        figures(self) == figures(other)
+    }
 }
 
 impl Reading {

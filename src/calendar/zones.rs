@@ -30,7 +30,11 @@ impl Zones {
         if let Some(found) = self.known.iter().chain([zone]).filter(serves).min_by_key(|it| it.offsets.len())
         {
             return Ok(found.clone());
-        } else if self.unknown.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&zone.name)) {
+        }
+        // Some platforms take an offset such as "+05:30" for a zone, but a definition must mean the same on all.
+        if zone.name.starts_with(['+', '-'])
+            || self.unknown.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&zone.name))
+        {
             return Err(Lack::Unknown);
         }
         // Whole years, so that the host is seldom asked, and processes that share a limiter have the same offsets.

@@ -6,6 +6,7 @@ use crate::collections::memory;
 use crate::error::Result;
 use crate::keys::ABSENT;
 use crate::limit::{Demand, Limit};
+use crate::plan::PlanPart;
 use crate::request::Key;
 use crate::units::Nanos;
 
@@ -19,7 +20,12 @@ impl Engine {
         now: Nanos,
     ) -> Result<()> {
         self.add_keys_where(demands, key, now, |limit, demand| {
-            limit.is_stored() || (demand.applies && (to_wait || (demand.cost > 0 && limit.is_metered())))
+            // A later settlement needs the key's calendar, even where the request costs it nothing.
+            let keeps_calendar =
+                demand.plan != PlanPart::NONE && limit.has_calendar(ABSENT) && limit.has_room_for_key(now);
+            limit.is_stored()
+                || keeps_calendar
+                || (demand.applies && (to_wait || (demand.cost > 0 && limit.is_metered())))
         })
     }
 

@@ -16,7 +16,7 @@ impl Engine {
     /// Gives permits, up to the capacity, or takes them, into debt if need be. It acts on the rate
     /// members that read the key or, with no key, on those that read none; or on the key's partition.
     ///
-    /// Returns how many it has really given, which is the least of any member, or else the negative `delta`.
+    /// Returns how many it has really given, which is the least of any enforced member, or else the negative `delta`.
     pub fn adjust(&mut self, limiter: LimiterId, delta: i64, key: Key, now: Nanos) -> Result<i64> {
         let permits = delta.unsigned_abs();
         if permits > MAX_COUNT {
@@ -36,7 +36,8 @@ impl Engine {
         if delta < 0 {
             self.check_room(&targets, now)?;
         }
-        let mut least = delta;
+        // A dry run speaks only where no other member does.
+        let mut least = (true, delta);
         for (index, key) in targets.into_iter().filter(|_| delta != 0) {
             let row =
                 if delta < 0 { self.find_or_add(index, &key, now)? } else { self.limits[index].find(&key) };
@@ -44,10 +45,10 @@ impl Engine {
             let serial = self.next_serial();
             let limit = &mut self.limits[index];
             let stamp = limit.touch(now, serial);
-            least = least.min(limit.adjust(row, delta, stamp));
+            least = least.min((!limit.definition.is_enforced, limit.adjust(row, delta, stamp)));
             self.wake_line(index, row);
         }
-        Ok(least)
+        Ok(least.1)
     }
 
     fn adjustable<'a>(&self, parts: &[Part<'a>]) -> Result<Vec<Target<'a>>> {

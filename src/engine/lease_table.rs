@@ -18,7 +18,7 @@ use crate::units::Nanos;
 pub struct LeaseTable(Slab<Kept>);
 
 enum Kept {
-    Plain { limiter: LimiterId, member: MemberId, serial: u64, cost: u64, key: Option<String> },
+    Plain { limiter: LimiterId, member: MemberId, serial: u64, cost: u64, limit: u64, key: Option<String> },
     Full(Box<Lease>),
 }
 
@@ -79,8 +79,14 @@ impl LeaseTable {
         }
         let key = key.map(mem::take);
         memory::note_lease(key.as_ref().map_or(0, String::len) + size_of::<Kept>());
-        let plain =
-            Kept::Plain { limiter, member: engine.member_id(limit), serial: answer.serial, cost, key };
+        let plain = Kept::Plain {
+            limiter,
+            member: engine.member_id(limit),
+            serial: answer.serial,
+            cost,
+            limit: answer.reading.limit,
+            key,
+        };
         Some((answer, Some(number(self.0.insert(plain)))))
     }
 
@@ -92,10 +98,10 @@ impl LeaseTable {
     /// The lease with this number, unless it was removed.
     pub fn get_mut(&mut self, engine: &Engine, number: u64) -> Option<&mut Lease> {
         let kept = self.0.get(handle(number)).is_some().then(|| &mut self.0[handle(number).index])?;
-        if let Kept::Plain { limiter, member, serial, cost, key } = kept {
+        if let Kept::Plain { limiter, member, serial, cost, limit, key } = kept {
             let mut request = Request::new().cost(*cost);
             request.key = key.as_deref().map_or(Key::None, Key::One);
-            let share = engine.share(*member, &request).map(|share| share.into_owned());
+            let share = engine.share(*member, &request).map(|share| share.granted_under(*limit).into_owned());
             *kept = Kept::Full(Box::new(Lease::of_share(*limiter, *serial, share)));
         }
         if let Kept::Full(lease) = kept { Some(lease) } else { None }

@@ -126,12 +126,9 @@ impl Engine {
         } else if !answer.is_granted() {
             shares.clear();
         }
-        if answer.would_deny() {
-            let is_skipped = |(at, share): (usize, &Share)| {
-                let at = answer.members.iter().position(|&member| member == share.member()).unwrap_or(at);
-                answer.readings.get(at).is_some_and(|reading| reading.would_deny)
-            };
-            shares = skipping(&shares, is_skipped);
+        for (at, share) in shares.iter_mut().enumerate() {
+            let at = answer.members.iter().position(|&member| member == share.member()).unwrap_or(at);
+            answer.readings.get(at).into_iter().for_each(|reading| share.note(reading));
         }
         Lease {
             answer,

@@ -5,9 +5,10 @@ use alloc::{borrow::Cow, vec::Vec};
 
 use super::checks::{Readers, check_size};
 use super::{Engine, LimiterId, MemberId};
+use crate::answer::Reading;
 use crate::error::Result;
 use crate::keys::{ABSENT, Row};
-use crate::limit::Demand;
+use crate::limit::{Demand, Limit};
 use crate::policy::Stamp;
 use crate::request::{Cost, Request};
 use crate::units::{MAX_COUNT, MAX_TIME, Nanos};
@@ -19,11 +20,13 @@ pub struct Share<'a> {
     key: Cow<'a, str>,
     charged: u64,
     is_skipped: bool,
+    /// The limit that the key had at the grant, or 0 if that is not known.
+    granted_limit: u64,
 }
 
 impl<'a> Share<'a> {
     pub(super) fn new(member: MemberId, key: Cow<'a, str>, charged: u64) -> Self {
-        Self { member, key, charged, is_skipped: false }
+        Self { member, key, charged, is_skipped: false, granted_limit: 0 }
     }
 
     pub(super) fn charged(&self) -> u64 {
@@ -34,6 +37,22 @@ impl<'a> Share<'a> {
     #[must_use]
     pub fn skipped(self) -> Self {
         Self { is_skipped: true, ..self }
+    }
+
+    /// The same share, with the `limit` of the grant's reading, at whose rate a settlement's debt then drains.
+    #[must_use]
+    pub fn granted_under(self, limit: u64) -> Self {
+        Self { granted_limit: limit, ..self }
+    }
+
+    /// Takes from the grant's reading what later acts must know.
+    pub(super) fn note(&mut self, reading: &Reading) {
+        (self.is_skipped, self.granted_limit) = (reading.would_deny, reading.limit);
+    }
+
+    /// That limit, unless it may have been for another period than the key has now.
+    pub(super) fn granted_limit(&self, limit: &Limit) -> u64 {
+        if limit.has_other_periods { 0 } else { self.granted_limit }
     }
 
     pub(super) fn is_skipped(&self) -> bool {
@@ -133,7 +152,8 @@ impl Engine {
                 row = added;
             }
             self.recall_plan(limit, row, self.limits[limit].latest);
-            self.limits[limit].meter.debit(row, real.min(MAX_COUNT) - share.charged, grant, stamp);
+            let (limit, excess) = (&mut self.limits[limit], real.min(MAX_COUNT) - share.charged);
+            limit.charge_excess(row, (excess, grant), share.granted_limit(limit), stamp);
         } else if row != ABSENT {
             self.limits[limit].meter.refund(row, share.charged - real, grant, stamp.now);
         }

@@ -122,6 +122,9 @@ pub(crate) fn charge_chain(
             break;
         }
         let stamp = limit.touch(now, serial);
+        if demand.plan != PlanPart::NONE {
+            limit.keep_calendar(demand.row, now);
+        }
         // A waiter can lack a row in a member that was on a dry run when it came.
         let would_deny = limit.would_deny(demand, now) || (demand.row == ABSENT && demand.cost > 0);
         let mut usage = match if would_deny { 0 } else { demand.cost } {

@@ -8,7 +8,7 @@ use crate::collections::memory;
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, Row};
 use crate::plan::{MemberPlan, in_plan};
-use crate::policy::{Profile, Stamp, Stored, Usage};
+use crate::policy::{Planned, Profile, Stamp, Stored, Usage};
 use crate::units::{NEVER, Nanos};
 
 /// About what a key takes for its plan.
@@ -132,6 +132,37 @@ impl Limit {
         if let Some(plan) = self.remembered_plan(row, now).filter(|_| row != ABSENT).cloned() {
             self.follow_plan(row, &plan, zones, now, serial);
         }
+    }
+
+    /// Whether the key's windows follow a calendar.
+    pub fn has_calendar(&self, row: Row) -> bool {
+        self.meter.planned().is_some_and(|planned| planned.has_calendar(row))
+    }
+
+    /// Has a key remember its request's calendar, even if it is charged nothing, for the calls that come with no plan.
+    /// Returns whether that changed anything.
+    pub fn keep_calendar(&mut self, row: Row, now: Nanos) -> bool {
+        let now = self.policy_time(now);
+        row != ABSENT && self.meter.planned_mut().is_some_and(|planned| planned.keep_calendar(row, now))
+    }
+
+    /// Takes what a grant turns out to have cost beyond its charge. Where a bucket had a higher limit at the grant, a debt
+    /// above its burst drains at that rate.
+    pub fn charge_excess(
+        &mut self,
+        row: Row,
+        (permits, grant): (u64, u64),
+        granted_limit: u64,
+        stamp: Stamp,
+    ) {
+        let Profile { rule, limit, capacity, .. } = self.profile_of(row);
+        let is_downgraded = rule == "token-bucket" && granted_limit > limit && !self.is_stored();
+        if is_downgraded && self.meter.usage(row, stamp.now).used.saturating_add(permits) > capacity {
+            self.make_planned();
+            let debit = |planned: &mut Planned| planned.debit_at(row, granted_limit, (permits, grant), stamp);
+            return self.meter.planned_mut().into_iter().for_each(debit);
+        }
+        self.meter.debit(row, permits, grant, stamp);
     }
 
     /// Has the key read as it would after `follow_plan`, until [`end_preview`](Self::end_preview). It must not be changed

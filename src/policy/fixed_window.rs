@@ -8,7 +8,7 @@ use crate::codec::{Reader, Writer};
 use crate::error::{Result, error};
 use crate::options::OptionReader;
 use crate::plan::{MemberPlan, Numbers};
-use crate::units::{MAX_PERIOD, Nanos, SECOND, round_up, saturate, wide};
+use crate::units::{MAX_PERIOD, Nanos, SECOND, div_up, round_up, wide};
 
 /// The rule of the counter, whose open window keeps its end whatever period a plan then gives.
 pub(super) const COUNTER: &str = "fixed-window counter";
@@ -91,7 +91,7 @@ impl FixedWindow {
     fn overlapping(&self, state: &State, now: Nanos) -> Option<State> {
         let window = (self.is_moved && state.count > 0).then(|| self.window(state.ends))?;
         let [overlap, length] = [state.ends, window.end].map(|end| end.saturating_sub(window.start) / SECOND);
-        let count = saturate(wide(state.count, overlap).checked_div(length.into())?);
+        let count = div_up(wide(state.count, overlap), length.max(1));
         (count > 0 && now < window.end).then_some(State { ends: window.end, count, first_serial: 0 })
     }
 
@@ -164,14 +164,11 @@ impl Policy for FixedWindow {
     }
 
     fn fresh_at(&self, state: &State, now: Nanos) -> Nanos {
-        self.overlapping(state, now).unwrap_or(*state).last_end()
+        self.overlapping(state, now).filter(|_| now >= state.ends).unwrap_or(*state).last_end()
     }
 
-    fn fresh_after(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
-        if now >= state.last_end() {
-            return self.end_of_new_window(now);
-        }
-        self.fresh_at(&State { count: state.count.saturating_add(cost), ..*state }, now)
+    fn fresh_after(&self, state: &State, _cost: u64, now: Nanos) -> Nanos {
+        if now >= state.last_end() { self.end_of_new_window(now) } else { state.ends }
     }
 
     fn refund(&mut self, state: &mut State, permits: u64, grant: u64, now: Nanos) {
@@ -190,6 +187,8 @@ impl Policy for FixedWindow {
             // If the shorter window would be over already, recent hits still deserve one.
             let from_start = state.ends.saturating_add(new.per).saturating_sub(self.per);
             state.ends = match self.align {
+                // A longer window can end sooner, which would renew the shorter one early.
+                Align::Epoch if new.per > self.per => new.window(now).end.max(state.ends),
                 Align::Epoch => new.window(now).end,
                 Align::FirstHit if from_start > now => from_start,
                 Align::FirstHit => state.ends.min(now + new.per),

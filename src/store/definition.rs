@@ -90,9 +90,10 @@ impl SharedDefinition {
         self.limits.iter().any(|limit| limit.rule.expire_after().is_some())
     }
 
-    /// Gives each limit its id. Those that would share one are told apart by period, and then by position.
-    pub(crate) fn assign_ids(&mut self) {
-        let bare: Vec<String> = self.limits.iter().map(SharedLimit::bare_id).collect();
+    /// Gives each limit its id. Those that would share one are told apart by period, and then by position. A name
+    /// that is the limiter's own is no part of an id.
+    pub(crate) fn assign_ids(&mut self, limiter_name: &str) {
+        let bare: Vec<String> = self.limits.iter().map(|limit| limit.bare_id(limiter_name)).collect();
         let count = |ids: &[String], id: &String| ids.iter().filter(|other| *other == id).count();
         let mut timed = Vec::new();
         for (limit, id) in self.limits.iter_mut().zip(&bare) {
@@ -176,9 +177,10 @@ impl SharedLimit {
         }
     }
 
-    fn bare_id(&self) -> String {
+    fn bare_id(&self, limiter_name: &str) -> String {
+        let name = if self.name == limiter_name { "" } else { &self.name };
         let by = plain_name(self.by.as_deref().unwrap_or_default());
-        let [by, unit, name] = [&by, &self.unit, &self.name].map(|part| escape_name(part));
+        let [by, unit, name] = [&by, &self.unit, name].map(escape_name);
         format!("{}.{by}.{unit}.{name}", self.rule.as_str())
     }
 }

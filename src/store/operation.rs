@@ -17,7 +17,7 @@ pub struct Operation {
     pub action: Action,
     /// Each limit's key; `None` leaves a limit out. The list is empty where the whole name is meant.
     pub keys: PerLimit<StoreKey>,
-    /// Each limit's plan, for `Decide`, `Peek`, `Statistics` and `Override`. The list is empty where none has one.
+    /// Each limit's plan, for `Decide`, `Peek`, `Statistics`, `Settle` and `Override`. The list is empty where none has one.
     pub plans: PerLimit<MemberPlan>,
 }
 
@@ -43,7 +43,9 @@ pub enum Action {
     /// Replies with the readings, whose `wait` and `reason` do not matter. A limit with no plan goes by the one that its
     /// key remembers, and one with an empty plan by the definition.
     Statistics,
-    /// Replaces what a grant was charged with the real costs; `None` stays as charged.
+    /// Replaces what a grant was charged with the real costs; `None` stays as charged. A bucket's plan here has only
+    /// the limit that its key had at the grant. If that is above the present one, and the excess leaves a debt above the
+    /// capacity, the debt is carried at that rate.
     Settle {
         grant: String,
         charged: PerLimit<u64>,

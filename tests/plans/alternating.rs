@@ -125,8 +125,7 @@ fn a_key_that_always_picks_the_window_that_ends_soonest_gets_one_quota_a_day() {
         granted += (0..).take_while(|_| subject.attempt(1, soonest).is_granted()).count();
         subject.now += 900 * SECOND;
     }
-    // Each change can round one permit in the key's favour.
-    assert!((2_900..=3_100 + 6 * 30).contains(&granted), "{granted}");
+    assert!((2_800..=3_100).contains(&granted), "{granted}");
 }
 
 #[test]
@@ -152,4 +151,42 @@ fn reconfigure_carries_a_debt_too_and_then_goes_back_to_the_fast_path() {
     let paceline::Key::One(key) = KEY else { unreachable!() };
     let fast = subject.engine.decide_plain(subject.id, 1, Some(key), paceline::Mode::Attempt, subject.now);
     assert_eq!(fast.map(|answer| answer.reading.reset), Some(Some(DAY / 5)));
+}
+
+/// What a key gets that takes all it can under each plan in turn, at every step.
+fn greedy(policy: &str, plans: &[&str], step: u64, span: u64) -> usize {
+    let (mut subject, mut granted) = (Subject::new(&format!("{policy} {}", plans[0])), 0);
+    let plans: Vec<_> = plans.iter().map(|text| plan(text)).collect();
+    while subject.now < START + span {
+        for plan in &plans {
+            granted += (0..).take_while(|_| subject.attempt(1, Some(plan)).is_granted()).count();
+        }
+        subject.now += step;
+    }
+    granted
+}
+
+#[test]
+fn two_periods_together_give_no_more_than_the_better_alone() {
+    let numbers = [(60, 2), (5, 3), (60, 7), (10, 1), (3, 1), (25, 4)];
+    for policy in &RATES[1..6] {
+        for (one, other) in numbers.iter().flat_map(|one| numbers.iter().map(move |other| (one, other))) {
+            let plans = [one, other].map(|(limit, seconds)| format!("limit={limit} per={seconds}s"));
+            let run = |plans: &[&str]| greedy(policy, plans, SECOND / 4, 84 * SECOND);
+            let (mixed, alone) = (run(&[&plans[0], &plans[1]]), run(&[&plans[0]]).max(run(&[&plans[1]])));
+            // The last window may have just begun.
+            assert!(mixed <= alone + 60, "{policy}, {plans:?}: {mixed} against {alone}");
+        }
+    }
+}
+
+#[test]
+fn two_calendars_together_give_no_more_than_one_even_of_a_small_quota() {
+    for plans in [
+        ["limit=10 per=1mo startDay=2", "limit=10 per=1mo startDay=15"],
+        ["limit=20 per=1w timeZone=Asia/Kathmandu", "limit=10 per=1w timeZone=America/Havana"],
+    ] {
+        let run = |plans: &[&str]| greedy("fixed-window", plans, DAY / 8, 1_000 * DAY);
+        assert!(run(&plans) <= run(&plans[..1]) + 10, "{plans:?}: {}", run(&plans));
+    }
 }

@@ -147,7 +147,8 @@ impl Engine {
         Ok(frame().with_real_cost(real, |real| self.core.check_cost(LimiterId::from_bits(limiter), real))?)
     }
 
-    /// Returns whether the cost has a part for this member.
+    /// Returns whether the cost has a part for this member. `limit` is that of its reading at the grant.
+    #[expect(clippy::too_many_arguments, reason = "numbers cross the boundary fastest as arguments")]
     pub fn settle(
         &mut self,
         member: u64,
@@ -155,11 +156,13 @@ impl Engine {
         cost: CostCode,
         key: KeyCode,
         real: CostCode,
+        limit: f64,
         now: f64,
     ) -> bool {
         let frame = frame();
         frame.with_request(cost, key, |request| {
             let Some(share) = self.core.share(MemberId::from_bits(member), &request) else { return false };
+            let share = share.granted_under(limit as u64);
             frame.with_real_cost(real, |real| self.core.settle_share(&share, grant as u64, real, nanos(now)))
         })
     }

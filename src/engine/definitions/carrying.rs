@@ -62,6 +62,16 @@ impl Engine {
         for (from, to) in old.members().iter().filter_map(heir_of).collect::<Vec<_>>() {
             self.carry_overrides(from, to, now);
         }
+        for pair in &matches.0 {
+            // It continues the old member's usage, but a limit for a day means nothing to a month of another name.
+            let (old, new) = (&self.limits[pair.old], &self.limits[pair.new]);
+            let is_renamed =
+                old.label().zip(new.label()).is_some_and(|(old, new)| !is_same(Some(old), Some(new)));
+            if is_renamed && old.profile.period != new.profile.period {
+                let rows: Vec<_> = old.overridden_rows(now).collect();
+                rows.into_iter().for_each(|row| self.limits[pair.old].set_override(row, None));
+            }
+        }
         for from in paused {
             let to = own.iter().find(|&&to| {
                 self.limits[to].is_keyed() && has_same_key(&self.limits[from], &self.limits[to])

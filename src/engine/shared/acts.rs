@@ -6,6 +6,7 @@ use super::StoreCall;
 use crate::answer::{StoreGrant, Token};
 use crate::definition::OnError;
 use crate::engine::{Engine, MemberId, Share};
+use crate::plan::MemberPlan;
 use crate::policy::Stamp;
 use crate::request::{Cost, Request};
 use crate::store::{Action, Operation};
@@ -79,7 +80,17 @@ impl Engine {
         };
         let key =
             |share: &Option<&Share>| share.map(|it| self.store_key(link, it.member().0.index, it.key()));
-        let operation = Operation::new(action, found.iter().map(key).collect());
+        let mut operation = Operation::new(action, found.iter().map(key).collect());
+        // The store needs a grant's limit only where that may be above its key's present one.
+        let granted_plan = |share: &&Share| {
+            let (member, granted) = (limit(share), share.granted_limit(limit(share)));
+            let may_be_higher = granted > if member.has_known_plans { 0 } else { member.profile.limit };
+            (may_be_higher && member.profile.rule == "token-bucket")
+                .then_some(MemberPlan { limit: Some(granted), ..MemberPlan::NONE })
+        };
+        if matches!(act, StoreAct::Settle(_)) && shares.iter().any(|share| granted_plan(share).is_some()) {
+            operation.plans = shares.iter().map(granted_plan).collect();
+        }
         for (at, share) in shares.into_iter().enumerate() {
             if let StoreAct::Renew(serial) = act
                 && let Some((limit, _, stamp)) = self.locate(share, now)

@@ -58,10 +58,10 @@ impl Engine {
         let own_name = self.name(source)?;
         let members = limits[..member_count]
             .iter()
-            .map(|it| shared_limit(&it.definition, (it.profile, it.meter.numbers()), own_name));
+            .map(|it| shared_limit(&it.definition, (it.profile, it.meter.numbers())));
         let mut definition =
             SharedDefinition { name: options.name.clone(), limits: members.collect::<Result<_>>()? };
-        definition.assign_ids();
+        definition.assign_ids(&own_name.map(plain_name).unwrap_or_default());
         check_batching(&definition, &options)?;
         let copies = super::local_copy::build_copies(&limits, &definition, &options)?;
 
@@ -205,8 +205,7 @@ impl Engine {
                 let profile = change.profile().unwrap_or(self.limits[*member].profile);
                 let numbers = change.numbers().or_else(|| self.limits[*member].meter.numbers());
                 let (id, name) = (core::mem::take(&mut shared.id), core::mem::take(&mut shared.name));
-                *shared =
-                    SharedLimit { id, name, ..shared_limit(&change.definition, (profile, numbers), None)? };
+                *shared = SharedLimit { id, name, ..shared_limit(&change.definition, (profile, numbers))? };
             }
         }
         Ok(changed)
@@ -224,7 +223,6 @@ impl Engine {
 fn shared_limit(
     definition: &Definition,
     (profile, numbers): (Profile, Option<Numbers>),
-    limiter_name: Option<&str>,
 ) -> Result<SharedLimit> {
     let which = definition.name.as_deref().map(|name| format!(" ({})", Quoted(name))).unwrap_or_default();
     if definition.manual {
@@ -257,7 +255,7 @@ fn shared_limit(
     let plain = |name: Option<&str>| name.map_or_else(String::new, plain_name);
     Ok(SharedLimit {
         id: String::new(),
-        name: plain(definition.name.as_deref().filter(|&name| Some(name) != limiter_name)),
+        name: plain(definition.name.as_deref()),
         unit: plain(definition.unit.as_deref()),
         by: definition.by.clone(),
         keys: (definition.key_cap.max, definition.key_cap.evicts),

@@ -202,7 +202,11 @@ impl Meter for Planned {
 
     fn forget(&mut self, row: Row) {
         self.inner.get_mut().forget(row);
-        self.forget_plan(row);
+        // A key that is reset keeps its billing day.
+        match self.tier(row).numbers.calendar {
+            Some(_) => self.set_past(row, Past::default()),
+            None => self.forget_plan(row),
+        }
     }
 
     fn forget_spent(&mut self, row: Row) {

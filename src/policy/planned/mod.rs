@@ -33,7 +33,8 @@ pub(crate) struct Tier {
 struct KeyPlan {
     /// `None` for the definition's numbers.
     tier: Option<Arc<Tier>>,
-    /// Until when a calendar window is remembered after its end, in case the next one follows another calendar.
+    /// Until when a key with a calendar is remembered though it has no usage: its next window may follow another
+    /// calendar, or be opened by a call that has no plan.
     kept_until: Nanos,
     past: Option<Box<Past>>,
 }
@@ -126,6 +127,17 @@ impl Planned {
         let inner = self.inner.get_mut();
         inner.set_numbers(&tier.numbers);
         inner
+    }
+
+    /// Keeps the plan of a request that may charge nothing, if it has a calendar.
+    pub fn keep_calendar(&mut self, row: Row, now: Nanos) -> bool {
+        let Tier { plan, numbers, .. } = &**self.tier(row);
+        let until = kept_past(now, numbers.per);
+        let is_later = numbers.calendar.is_some() && !plan.is_empty() && until > self.kept_until(row).1;
+        if is_later {
+            self.key_mut(row).kept_until = until;
+        }
+        is_later
     }
 
     /// Until when the key must be kept for what it has used of a longer period, and for its last calendar window.

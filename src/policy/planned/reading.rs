@@ -52,6 +52,10 @@ impl Planned {
         self.preview = preview;
     }
 
+    pub fn has_calendar(&self, row: Row) -> bool {
+        self.view(row).numbers.calendar.is_some()
+    }
+
     pub fn usage_in(&self, preview: &Preview, now: Nanos) -> Usage {
         self.view_in(preview.row, Some(preview)).usage(now)
     }
@@ -100,7 +104,7 @@ impl<'a> View<'a> {
             Some(carry) => carry.ready_at(&self.bucket_state(), self.numbers, cost, now),
             None => self.meter().ready_at(self.row, cost, now),
         };
-        ready_at.max(self.longer(now).map_or(0, |longer| longer.ready_at(self.numbers, cost)))
+        ready_at.max(self.longer(now).map_or(0, |longer| longer.ready_at(self.numbers, cost, now)))
     }
 
     pub fn soonest(&self, cost: u64, now: Nanos) -> Nanos {
@@ -116,7 +120,7 @@ impl<'a> View<'a> {
             Some(carry) => carry.usage(&self.bucket_state(), self.numbers, now),
             None => self.meter().usage(self.row, now),
         };
-        self.longer(now).map_or(usage, |longer| longer.bound(usage))
+        self.longer(now).map_or(usage, |longer| longer.bound(self.numbers, usage, now))
     }
 
     pub fn usage_after(&self, cost: u64, now: Nanos) -> Usage {
@@ -126,7 +130,7 @@ impl<'a> View<'a> {
         };
         // One that a gift has emptied binds again with this charge.
         let charged = self.past.longer.map(|it| Longer { used: it.used.saturating_add(cost), ..it });
-        charged.filter(|it| it.binds(self.numbers, now)).map_or(usage, |longer| longer.bound(usage))
+        charged.filter(|it| it.binds(now)).map_or(usage, |longer| longer.bound(self.numbers, usage, now))
     }
 
     pub fn is_holding(&self, now: Nanos) -> bool {
@@ -138,6 +142,6 @@ impl<'a> View<'a> {
     }
 
     fn longer(&self, now: Nanos) -> Option<Longer> {
-        self.past.longer.filter(|longer| longer.binds(self.numbers, now))
+        self.past.longer.filter(|longer| longer.binds(now))
     }
 }

@@ -40,8 +40,8 @@ impl Planned {
         if let Some(Carry { limit, per, until }) = carry {
             [limit, per, until - as_of].into_iter().for_each(|number| out.number(number));
         }
-        if let Some(Longer { per, used, until, .. }) = longer {
-            [used, per, until.saturating_sub(as_of)].into_iter().for_each(|number| out.number(number));
+        if let Some(Longer { limit, per, used, until, .. }) = longer {
+            [used, per, until.saturating_sub(as_of), limit].into_iter().for_each(|number| out.number(number));
         }
         self.view(row).meter().save(row, as_of, out);
     }
@@ -67,7 +67,12 @@ impl Planned {
             until: until.min(MAX_TIME),
         });
         let is_outlasted = flags & IS_OUTLASTED > 0;
-        let longer = three(HAS_LONGER)?.map(|(used, per, until)| Longer { per, used, until, is_outlasted });
+        let longer = match three(HAS_LONGER)? {
+            Some((used, per, until)) => {
+                Some(Longer { limit: input.number()?, per, used, until, is_outlasted })
+            }
+            None => None,
+        };
         if row != ABSENT {
             self.remember(&tier);
             self.set_tier(row, tier);

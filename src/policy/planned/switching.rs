@@ -16,9 +16,10 @@ use crate::units::{NEVER, Nanos};
 const RECENT_TIERS: usize = 16;
 
 impl Planned {
-    /// The plan of the key's last request, while it has usage.
+    /// The plan of the key's last request, while it has usage or is kept for its calendar.
     pub fn remembered_plan(&self, row: Row, now: Nanos) -> &MemberPlan {
-        let has_usage = self.view(row).usage(now).fresh_at > now || self.kept_until(row).0 > now;
+        let (owed_until, kept_until) = self.kept_until(row);
+        let has_usage = self.view(row).usage(now).fresh_at.max(owed_until).max(kept_until) > now;
         if has_usage { &self.tier(row).plan } else { &self.default.plan }
     }
 
@@ -50,20 +51,33 @@ impl Planned {
 
     /// Moves a key to a tier.
     pub fn switch(&mut self, row: Row, tier: Arc<Tier>, stamp: Stamp) {
-        self.catch_up(row, stamp);
         self.remember(&tier);
         let from = self.tier(row).clone();
+        // The window after a moved one follows the calendar that it is opened under, and not one that came between.
+        if !self.past(row).is_moved || from.numbers.per != tier.numbers.per || Arc::ptr_eq(&from, &tier) {
+            self.catch_up(row, stamp);
+        }
         if Arc::ptr_eq(&from, &tier) {
             return;
         }
         let mut past = self.past(row);
         if tier.numbers.per < from.numbers.per && !self.is_bucket() && self.profile.rule != COUNTER {
-            past.longer = Longer::leave(past.longer, from.numbers.per, self.view(row).usage(stamp.now));
+            past.longer = Longer::leave(past.longer, &from.numbers, self.view(row).usage(stamp.now));
         }
         self.convert(row, past, &tier.numbers, None, stamp);
         self.key_mut(row).tier = Some(tier).filter(|tier| !Arc::ptr_eq(tier, &self.default));
         // If the moved window has ended already, the next one opens now.
         self.catch_up(row, stamp);
+    }
+
+    /// Takes permits for a grant that was made under a higher limit, so that they drain at that rate.
+    pub fn debit_at(&mut self, row: Row, limit: u64, (permits, grant): (u64, u64), stamp: Stamp) {
+        let (own, plain_from) = (self.tier(row).clone(), self.plain_from);
+        let numbers = Numbers { limit, ..own.numbers.clone() };
+        self.switch(row, Arc::new(Tier { plan: own.plan.clone(), numbers, generation: 0 }), stamp);
+        self.debit(row, permits, grant, stamp);
+        self.switch(row, own, stamp);
+        self.plain_from = plain_from.max(self.past(row).carry.map_or(0, |carry| carry.until));
     }
 
     /// Keeps a tier for other keys to share.

@@ -177,7 +177,12 @@ impl LimiterCall {
             let message = "the operation must have a key, or null, for each of the definition's limits";
             return Err(StoreError::new(StoreErrorKind::Unusable, message));
         }
-        if let Action::Reset | Action::Adjust { .. } | Action::Pause { .. } | Action::Resume = action {
+        if let Action::Reset
+        | Action::Adjust { .. }
+        | Action::Pause { .. }
+        | Action::Resume
+        | Action::Override { .. } = action
+        {
             self.is_known = name.check(members)?;
         }
         let stamp = Stamp { now, serial: now.max(name.serial + 1) };

@@ -38,7 +38,10 @@ impl Transaction {
             }
         }
         charge_chain(self, &demands, (serial, 0), now, &mut Answer::default());
-        self.records.iter_mut().for_each(|record| record.note_charge(now));
+        for record in &mut self.records {
+            record.is_changed |= record.limit.keep_calendar(0, now);
+            record.note_charge(now);
+        }
         self.date_back(serial);
         Some(turn - now)
     }
@@ -73,11 +76,16 @@ impl Transaction {
     }
 
     /// Replaces what a grant charged one limit with the real cost.
-    pub fn settle(&mut self, at: usize, grant: u64, real: u64) {
+    pub fn settle(&mut self, at: usize, grant: u64, real: u64, granted_limit: u64) {
         self.change_one(at, &|limit, charged, stamp| {
             let real = real.min(MAX_COUNT);
             if real > charged {
-                limit.meter.debit(0, real - charged, if charged > 0 { grant } else { 0 }, stamp);
+                limit.charge_excess(
+                    0,
+                    (real - charged, if charged > 0 { grant } else { 0 }),
+                    granted_limit,
+                    stamp,
+                );
             } else {
                 limit.meter.refund(0, charged - real, grant, stamp.now);
             }
@@ -140,15 +148,16 @@ impl Transaction {
 
     /// Returns the least that any of the first `own` records was given.
     pub fn adjust(&mut self, delta: i64, own: usize) -> u64 {
-        let (delta, mut least) = (delta.clamp(-(MAX_COUNT as i64), MAX_COUNT as i64), delta);
+        let (delta, mut least) = (delta.clamp(-(MAX_COUNT as i64), MAX_COUNT as i64), (true, delta));
         for (at, record) in self.records.iter_mut().enumerate() {
             if delta != 0 && record.limit.profile.period.is_some() {
                 let given = record.limit.adjust(0, delta, self.stamp);
-                least = if at < own { least.min(given) } else { least };
+                least =
+                    if at < own { least.min((!record.limit.definition.is_enforced, given)) } else { least };
                 record.is_changed = true;
             }
         }
-        least.max(0) as u64
+        least.1.max(0) as u64
     }
 
     /// Does to one limit what `sync` makes of a server's headers.

@@ -108,6 +108,11 @@ class CoreLease implements Lease {
     return isSettling ? lease.#unsettled(lease.#members) : lease.#charged(lease.#members);
   }
 
+  /** The limit that each of these members had for a built-in lease's key. */
+  static limitsAtGrant(lease: object, members: readonly Member[]): number[] {
+    return members.map(({ tag }) => (#limitOf in lease ? lease.#limitOf(tag) : 0));
+  }
+
   get limits(): LimitReading[] {
     const readings = this.#readings ?? [
       this.limit,
@@ -171,12 +176,18 @@ class CoreLease implements Lease {
     const due = this.#unsettled(routed ?? this.#members);
     this.#settled ??= [];
     for (const { id, tag } of due) {
-      if (runtime.engine.settle(id, this.#serial, costCode, keyCode, realCode, now)) this.#settled.push(tag);
+      if (runtime.engine.settle(id, this.#serial, costCode, keyCode, realCode, this.#limitOf(tag), now))
+        this.#settled.push(tag);
     }
     runtime.poll(now);
   }
 
   /** A member on a dry run was not charged if it would have refused. */
+  #limitOf(tag: number): number {
+    if (this.#readings === undefined) return this.limit;
+    return this.#readings[4 * this.#members.findIndex((member) => member.tag === tag)] ?? 0;
+  }
+
   #charged(members: readonly Member[]): readonly Member[] {
     if (!this.wouldDeny) return members;
     const { limits } = this;
@@ -222,7 +233,7 @@ export function readLease(source: LeaseSource, code: number, key: CheckedKey, co
   return new CoreLease(source, reasons[code], key, cost, numbers());
 }
 
-export const { chargedBy } = CoreLease;
+export const { chargedBy, limitsAtGrant } = CoreLease;
 
 /** The limiter that made a lease, if it is a built-in one. */
 export const sourceOfLease = CoreLease.sourceOf;

@@ -51,8 +51,8 @@ export class StoreGrant {
     return this.#act(GrantAct.Refund);
   }
 
-  settle(real: CheckedCost, members: readonly Member[]): Promise<unknown> {
-    return this.#act(GrantAct.Settle, real, members);
+  settle(real: CheckedCost, members: readonly Member[], limits: readonly number[]): Promise<unknown> {
+    return this.#act(GrantAct.Settle, real, members, limits);
   }
 
   renew(): Promise<boolean> {
@@ -79,7 +79,7 @@ export class StoreGrant {
     });
   }
 
-  #act(act: GrantAct, detail: CheckedCost = 0, members = this.charged): Promise<Heard[]> {
+  #act(act: GrantAct, detail: CheckedCost = 0, members = this.charged, limits?: readonly number[]): Promise<Heard[]> {
     const { engine, clock } = this.#link.handle.runtime;
     const send = (): Promise<Heard[]> =>
       this.#caller.during(() => {
@@ -87,7 +87,7 @@ export class StoreGrant {
         const now = clock.now();
         const key = writeKey(this.#key);
         const [cost, real] = [writeCost(this.#cost), writeRealCost(detail)];
-        engine.actOnStore(act, this.#link.member, token, local, cost, key, real, writeTags(members), now);
+        engine.actOnStore(act, this.#link.member, token, local, cost, key, real, writeTags(members, limits), now);
       });
     return this.#renewal?.then(send) ?? send();
   }

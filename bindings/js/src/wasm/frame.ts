@@ -140,10 +140,12 @@ export function writeRealCost(cost: CheckedCost): number {
 }
 
 /** Lists members for the core to read, and returns how many there are. */
-export function writeTags(members: readonly { readonly tag: number }[]): number {
+export function writeTags(members: readonly { readonly tag: number }[], limits: readonly number[] = []): number {
   const view = numbers();
   let at = LIST;
   for (const { tag } of members) view[at++] = tag;
+  // The limit that each had at a grant, for a settlement.
+  for (let index = 0; index < members.length; index++) view[at++] = limits[index] ?? 0;
   return members.length;
 }
 

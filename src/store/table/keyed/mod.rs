@@ -166,7 +166,10 @@ impl<'a> Keyed<'a> {
             Action::Override { .. } => reply.readings = self.readings(),
             Action::Settle { grant, real, .. } => {
                 let grant = serial_of(grant)?;
-                each(&self.origins, real, &mut |at, real| transaction.settle(at, grant, real));
+                let granted_limit = |at: usize| plans.get(self.origins[at].member)?.as_ref()?.limit;
+                each(&self.origins, real, &mut |at, real| {
+                    transaction.settle(at, grant, real, granted_limit(at).unwrap_or(0))
+                });
             }
             Action::Refund { grant, .. } => transaction.refund(serial_of(grant)?),
             Action::Release { grant, .. } => transaction.release(serial_of(grant)?),

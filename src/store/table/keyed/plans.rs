@@ -1,5 +1,7 @@
 //! The plans and overrides of an operation's keys.
 
+use alloc::vec::Vec;
+
 use super::{Keyed, OpenRow, Origin};
 use crate::store::table::key_row::KeyRow;
 use crate::store::table::overrides::Override;
@@ -53,12 +55,20 @@ impl Keyed<'_> {
         let until = duration.map_or(NEVER, |duration| self.transaction.stamp.now + duration.min(MAX_PERIOD));
         for &Origin { member, row, .. } in &self.origins {
             let OpenRow { row: KeyRow { overrides, .. }, is_changed, is_shortened, .. } = &mut self.rows[row];
+            // Those of members that are gone must not come back with them.
+            let (owners, by, before) =
+                (Override::owners(self.members, overrides), &self.members[member].0.by, overrides.len());
+            let is_owned: Vec<bool> =
+                (0..before).map(|at| (0..self.members.len()).any(|it| owners.own(it) == Some(at))).collect();
+            let mut is_owned = is_owned.into_iter();
+            overrides.retain(|other| is_owned.next() == Some(true) || other.member.0.by != *by);
             let new = plans.get(member).and_then(Option::as_ref);
             let new =
                 new.map(|plan| Override { member: self.members[member].clone(), plan: plan.clone(), until });
             let old = Override::owners(self.members, overrides).own(member);
-            *is_changed |= new.is_some() || old.is_some();
-            *is_shortened |= old.is_some();
+            let is_removed = old.is_some() || overrides.len() < before;
+            *is_changed |= new.is_some() || is_removed;
+            *is_shortened |= is_removed;
             overrides.splice(old.map_or(overrides.len()..overrides.len(), |old| old..old + 1), new);
         }
     }
