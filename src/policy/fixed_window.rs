@@ -43,6 +43,10 @@ impl State {
     pub fn last_end(&self) -> Nanos {
         if self.count == 0 { 0 } else { self.ends }
     }
+
+    pub fn set_end(&mut self, ends: Nanos) {
+        self.ends = ends;
+    }
 }
 
 impl FixedWindow {
@@ -71,6 +75,11 @@ impl FixedWindow {
             .naming(&[name, "timeZone"]));
         }
         Ok(Self { limit, per: per.length, align, calendar, is_moved: false })
+    }
+
+    /// Whether the state's window ends where one of these numbers would.
+    pub fn is_aligned(&self, state: &State) -> bool {
+        self.align != Align::Epoch || state.last_end() == 0 || self.window(state.ends - 1).end == state.ends
     }
 
     /// Opens the window that takes over part of a moved one's count, if its time has come. Returns its end.
@@ -187,8 +196,6 @@ impl Policy for FixedWindow {
             // If the shorter window would be over already, recent hits still deserve one.
             let from_start = state.ends.saturating_add(new.per).saturating_sub(self.per);
             state.ends = match self.align {
-                // A longer window can end sooner, which would renew the shorter one early.
-                Align::Epoch if new.per > self.per => new.window(now).end.max(state.ends),
                 Align::Epoch => new.window(now).end,
                 Align::FirstHit if from_start > now => from_start,
                 Align::FirstHit => state.ends.min(now + new.per),

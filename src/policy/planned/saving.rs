@@ -17,13 +17,20 @@ const HAS_CARRY: u64 = 2;
 const HAS_LONGER: u64 = 4;
 const IS_OUTLASTED: u64 = 8;
 const IS_MOVED: u64 = 16;
+const IS_UNALIGNED: u64 = 32;
 
 impl Planned {
     pub(super) fn save_key(&self, row: Row, now: Nanos, out: &mut Writer) {
         let (tier, Past { carry, longer, is_moved }) = (self.tier(row), self.past(row));
         let (has_tier, kept_until) = (!Arc::ptr_eq(tier, &self.default), self.kept_until(row).1);
         let is_outlasted = longer.is_some_and(|longer| longer.is_outlasted);
-        let flags = [has_tier, carry.is_some(), longer.is_some(), is_outlasted, is_moved];
+        let is_unaligned = !is_moved
+            && self
+                .view(row)
+                .meter()
+                .as_policy::<FixedWindow>(row)
+                .is_some_and(|(it, state)| !it.is_aligned(state));
+        let flags = [has_tier, carry.is_some(), longer.is_some(), is_outlasted, is_moved, is_unaligned];
         out.number(flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u64::from(flag)));
 
         // A carry or a window that has ended is saved as it last stood, since what follows depends on that.
@@ -44,6 +51,10 @@ impl Planned {
             [used, per, until.saturating_sub(as_of), limit].into_iter().for_each(|number| out.number(number));
         }
         self.view(row).meter().save(row, as_of, out);
+        if is_unaligned {
+            // Loading a window rounds its end to a boundary.
+            out.instant(ends, as_of);
+        }
     }
 
     pub(super) fn load_key(&mut self, row: Row, then: Stamp, input: &mut Reader) -> Result<()> {
@@ -82,12 +93,16 @@ impl Planned {
             let plain_from = if is_for_good { Nanos::MAX } else { carry.map_or(0, |carry| carry.until) };
             self.plain_from = self.plain_from.max(plain_from);
         }
-        let mut meter = self.view(row).meter();
-        if let Some((window, _)) = meter.as_policy::<FixedWindow>(0).filter(|_| as_of < then.now) {
-            // One that has ended may have been another calendar's, and must not be rounded up to this one's end.
-            window.is_moved = true;
+        self.load_plain(row, Stamp { now: as_of, ..then }, input)?;
+        if flags & IS_UNALIGNED > 0 {
+            let ends = input.instant(as_of)?;
+            if row != ABSENT
+                && let Some((_, state)) = self.inner.get_mut().as_policy::<FixedWindow>(row)
+            {
+                state.set_end(ends);
+            }
         }
-        meter.load(row, Stamp { now: as_of, ..then }, input)
+        Ok(())
     }
 
     /// Reads what a plain meter has saved.

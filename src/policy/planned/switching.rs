@@ -121,7 +121,7 @@ impl Planned {
     fn convert(&mut self, row: Row, mut past: Past, to: &Numbers, like: Option<&dyn Meter>, stamp: Stamp) {
         let (from, now) = (self.tier(row).clone(), stamp.now);
         let mut meter = self.view(row).meter();
-        let mut kept_until = self.kept_until(row).1;
+        let (mut kept_until, mut ends_no_sooner) = (self.kept_until(row).1, 0);
         if let Some((bucket, state)) = meter.as_policy::<Bucket>(row) {
             let used = bucket.usage(state, now, 0).used;
             let is_same_rate = (from.numbers.limit, from.numbers.per) == (to.limit, to.per);
@@ -134,6 +134,12 @@ impl Planned {
             let ends = state.last_end();
             if from.numbers.per != to.per {
                 (past.is_moved, kept_until) = (false, 0);
+                // A window of another period that has ended is no part of a later one.
+                state.set_end(if now < ends { ends } else { 0 });
+                // A plan's longer window can end sooner, which would renew the shorter one early.
+                let is_longer =
+                    like.is_none() && to.per > from.numbers.per && self.profile.rule == "fixed-window";
+                ends_no_sooner = if is_longer && now < ends { ends } else { 0 };
             } else if !from.numbers.have_windows_of(to) && now < ends.max(kept_until) {
                 (past.is_moved, kept_until) = (true, kept_past(ends, to.per));
             }
@@ -141,11 +147,13 @@ impl Planned {
         if past.carry.is_none() {
             meter.convert(row, to, like, stamp);
         }
-        if let Some((_, state)) = meter.as_policy::<FixedWindow>(row)
-            && to.calendar.is_some()
-            && now < state.last_end()
+        if let Some((_, state)) =
+            meter.as_policy::<FixedWindow>(row).filter(|(_, state)| now < state.last_end())
         {
-            kept_until = kept_past(state.last_end(), to.per);
+            state.set_end(state.last_end().max(ends_no_sooner));
+            if to.calendar.is_some() {
+                kept_until = kept_past(state.last_end(), to.per);
+            }
         }
         drop(meter);
         if kept_until != self.kept_until(row).1 {

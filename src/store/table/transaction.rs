@@ -38,8 +38,10 @@ impl Transaction {
             }
         }
         charge_chain(self, &demands, (serial, 0), now, &mut Answer::default());
+        // One with no cost at all stands for a request that is refused as impossible.
+        let is_grant = self.records.iter().any(|record| record.cost.is_some());
         for record in &mut self.records {
-            record.is_changed |= record.limit.keep_calendar(0, now);
+            record.is_changed |= is_grant && record.limit.keep_calendar(0, now);
             record.note_charge(now);
         }
         self.date_back(serial);

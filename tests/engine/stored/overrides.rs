@@ -51,7 +51,7 @@ fn an_override_follows_its_member_through_other_definitions() {
         assert_eq!(store.remaining(&limits), expected, "{limits:?}");
     }
     set(&mut store, &[named("rate", day)], vec![None], None);
-    assert_eq!(store.remaining(&first), [5, 70]);
+    assert_eq!(store.remaining(&first), [5, 5], "clearing ends those of members that are gone too");
 }
 
 #[test]
