@@ -25,7 +25,7 @@ import {
   slidingLog,
   tokenBucket,
 } from "paceline";
-import { fetchMiddleware, throttledFetch } from "paceline/http";
+import { expressMiddleware, fetchMiddleware, honoMiddleware, type RouteOptions, throttledFetch } from "paceline/http";
 
 declare const store: Store;
 declare const text: string;
@@ -209,3 +209,16 @@ export const fake: Pick<Limiter, "attempt" | "adjust"> = { attempt: () => grante
 export const reading: Pick<Limiter, "attempt"> = {
   attempt: (request?: LimitRequest) => own.attempt({ cost: Number(request) }),
 };
+
+expressMiddleware()(api, { plan: () => tiers[isPaid ? "paid" : "free"] });
+expressMiddleware()(own, { plan: misspelt });
+honoMiddleware()(shared, { plan: async ({ req }) => (req.path === "/" ? paid : undefined) });
+fetchMiddleware()(api, () => new Response(), { plan: paid, cost: (request) => request.url.length });
+declare const routeOptions: RouteOptions<Request, []>;
+fetchMiddleware()(api, () => new Response(), routeOptions);
+// @ts-expect-error
+expressMiddleware()(api, { plan: () => misspelt });
+// @ts-expect-error
+honoMiddleware()(shared, { plan: async () => ({ monthy: 5 }) });
+// @ts-expect-error
+fetchMiddleware()(api, () => new Response(), { plan: misspelt });

@@ -1,9 +1,10 @@
 import { badInput, mustBe } from "../errors/bad-input.js";
+import type { Plan } from "../types/plan.js";
 import type { Attempter } from "./attempts.js";
 import { type Admission, endingOf, Guard, type MiddlewareOptions, refusalText } from "./guard.js";
 import { addHeaders, type HeaderTarget, LEGACY_HEADERS } from "./headers.js";
 import { type ResponseHead, responseHead } from "./limit.js";
-import type { RouteOptions } from "./limiter-route.js";
+import type { RouteOptionsFor } from "./limiter-route.js";
 import { isResponse } from "./responses.js";
 
 /** The part of Express's or Node's request that the middleware needs. Give the real type to have all of it. */
@@ -28,9 +29,9 @@ export interface ExpressResponse {
 }
 
 /** Makes Express middleware from a limiter, or the name of one. */
-export type ExpressThrottle<Req, Res> = (
-  limiter: string | Attempter,
-  options?: RouteOptions<Req, [response: Res]>,
+export type ExpressThrottle<Req, Res> = <Limited extends string | Attempter, Given = Plan>(
+  limiter: Limited,
+  options?: RouteOptionsFor<Req, [response: Res], Limited, Given>,
 ) => (request: Req, response: Res, next: (error?: unknown) => void) => void;
 
 /**

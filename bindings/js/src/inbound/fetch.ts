@@ -1,14 +1,20 @@
 import { checkFunction } from "../counter/checks.js";
+import type { Plan } from "../types/plan.js";
 import type { Attempter } from "./attempts.js";
 import { Guard, type MiddlewareOptions } from "./guard.js";
-import type { RouteOptions } from "./limiter-route.js";
+import type { RouteOptionsFor } from "./limiter-route.js";
 import { peerOf, refusal, serve } from "./responses.js";
 
 /** Puts a limiter, or the name of one, in front of a handler. */
-export type FetchThrottle<Req, Rest extends unknown[]> = <Result, Args extends Rest | [...Rest, ...unknown[]] = Rest>(
-  limiter: string | Attempter,
+export type FetchThrottle<Req, Rest extends unknown[]> = <
+  Result,
+  Args extends Rest | [...Rest, ...unknown[]] = Rest,
+  Limited extends string | Attempter = string | Attempter,
+  Given = Plan,
+>(
+  limiter: Limited,
   handler: (request: Req, ...rest: Args) => Result,
-  options?: RouteOptions<Req, Rest>,
+  options?: RouteOptionsFor<Req, Rest, Limited, Given>,
 ) => (request: Req, ...rest: Args) => Promise<Awaited<Result> | Response>;
 
 /** Rate limiting for functions from a `Request` to a `Response`: Workers, Deno, Bun, Next.js and the like. */

@@ -1,6 +1,7 @@
+import type { Plan } from "../types/plan.js";
 import type { Attempter } from "./attempts.js";
 import { Guard, type MiddlewareOptions } from "./guard.js";
-import type { RouteOptions } from "./limiter-route.js";
+import type { RouteOptionsFor } from "./limiter-route.js";
 import { peerOf, refusal, serve } from "./responses.js";
 
 /** The part of Hono's `Context` that the middleware needs. Give the real type to have all of it. */
@@ -14,9 +15,9 @@ export interface HonoContext {
 }
 
 /** Makes Hono middleware from a limiter, or the name of one. */
-export type HonoThrottle<Context> = (
-  limiter: string | Attempter,
-  options?: RouteOptions<Context, []>,
+export type HonoThrottle<Context> = <Limited extends string | Attempter, Given = Plan>(
+  limiter: Limited,
+  options?: RouteOptionsFor<Context, [], Limited, Given>,
 ) => <Own extends Context>(context: Own, next: () => Promise<void>) => Promise<Response | undefined>;
 
 function executionContextOf(context: HonoContext): unknown[] {

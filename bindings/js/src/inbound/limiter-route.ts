@@ -5,7 +5,7 @@ import { mustBe } from "../errors/bad-input.js";
 import { checkOptions, isRecord, refuseUnknown } from "../input/options.js";
 import { checkPlan, planCode } from "../input/plan.js";
 import { checkCost } from "../input/request.js";
-import type { Plan } from "../types/plan.js";
+import type { NamesOf, Plan, PlanFor } from "../types/plan.js";
 import type { Cost, Key } from "../types/request.js";
 import { type Attempter, attempt, traitsOf } from "./attempts.js";
 import { type Client, keyOr, keyText } from "./keys.js";
@@ -18,17 +18,24 @@ type Reader<Req, Rest extends unknown[], Value> = (
   ...rest: Rest
 ) => Value | Promise<Value>;
 
-export interface RouteOptions<Req, Rest extends unknown[]> {
+export interface RouteOptions<Req, Rest extends unknown[], Numbers = Plan> {
   /** Reads the key or named keys, or has a reader for each `by` name. By default, and where it finds none: the user, else the address. */
   key?: Reader<Req, Rest, unknown> | Readonly<Record<string, Reader<Req, Rest, unknown>>> | undefined;
   cost?: Cost | Reader<Req, Rest, Cost> | undefined;
   /** Numbers for the request, in place of the limiter's. */
-  plan?: Plan | Reader<Req, Rest, Plan | null | undefined> | undefined;
+  plan?: Numbers | Reader<Req, Rest, Numbers | null | undefined> | undefined;
   /** Replaces the whole response to a refusal. */
   response?: ((refused: Refused, request: Req, ...rest: Rest) => unknown) | undefined;
   /** Undoes the grant if the response passes the test. Until then it counts. */
   refundWhen?: RefundTest | undefined;
 }
+
+/** A route's options, with the plan held to the members of `Limited` where the compiler knows them. */
+export type RouteOptionsFor<Req, Rest extends unknown[], Limited, Given> = RouteOptions<
+  Req,
+  Rest,
+  PlanFor<[NamesOf<Limited>] extends [never] ? string : NamesOf<Limited>, Given>
+>;
 
 /** As many keys as a request can have. */
 const MAX_NAMES = 32;
