@@ -8,7 +8,7 @@ use super::{Purpose, StoreCall};
 use crate::answer::{Reason, Status, Token};
 use crate::engine::{Engine, Override};
 use crate::limit::{Demand, Rank, Stage};
-use crate::store::{Action, Operation, SharedLimit, StoreReply, timeout_error};
+use crate::store::{Action, Operation, SharedLimit, StoreReading, StoreReply, timeout_error};
 use crate::store_error::{StoreError, StoreErrorKind};
 use crate::units::Nanos;
 
@@ -149,7 +149,9 @@ impl Engine {
             if has_hints && reading.reason != Some(Reason::Impossible) {
                 self.note_hint(link, demand, reading, (token.is_none(), within, is_local), now);
             }
-            self.note_reading(demand, reading, is_local, now);
+            // Turns that are reserved are no debt, and waiters would be held back for them twice.
+            let used = reading.used.filter(|_| within == 0);
+            self.note_reading(demand, &StoreReading { used, ..*reading }, is_local, now);
             demands
                 .iter_mut()
                 .filter(|it| it.limit == demand.limit)
