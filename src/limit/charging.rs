@@ -6,7 +6,7 @@ use super::Limit;
 use crate::answer::{Answer, Reading, Status};
 use crate::keys::{ABSENT, Row};
 use crate::plan::PlanPart;
-use crate::units::{Nanos, Stamp};
+use crate::units::{MAX_COUNT, Nanos, Stamp};
 
 /// Who shares a row, from the most requests to the fewest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,6 +97,24 @@ impl Limit {
         before.saturating_sub(self.meter.usage(row, stamp.now).used).min(delta.unsigned_abs()) as i64
     }
 
+    /// Charges a demand that takes nothing, or meets a dry run or a ration. Adds its reading, and returns its lag.
+    #[inline(never)]
+    fn charge_unusual(&mut self, demand: &Demand, stamp: Stamp, now: Nanos, answer: &mut Answer) -> Nanos {
+        if demand.plan != PlanPart::NONE {
+            self.keep_calendar(demand.row, now);
+        }
+        // A waiter can lack a row in a member that was on a dry run when it came.
+        let would_deny = self.would_deny(demand, now) || (demand.row == ABSENT && demand.cost > 0);
+        let usage = match if would_deny { 0 } else { demand.cost } {
+            0 => self.meter.usage(demand.row, stamp.now),
+            cost => (*self.meter).charge(demand.row, cost, stamp),
+        };
+        self.pauses.spend_ration(demand.row, demand.cost, now);
+        let usage = self.within_ration(usage, demand.row, 0, now);
+        answer.readings.push(Reading { would_deny, ..self.reading(usage, now) });
+        usage.lag
+    }
+
     /// Lets the policy make up for a late timer, before a request that has waited is charged.
     pub fn make_up_for_timer(&mut self, demand: &Demand, waited: Nanos, now: Nanos) {
         if self.is_metered() && !self.definition.manual && demand.takes_permits() {
@@ -122,22 +140,16 @@ pub(crate) fn charge_chain(
             break;
         }
         let stamp = limit.touch(now, serial);
-        if demand.plan != PlanPart::NONE {
-            limit.keep_calendar(demand.row, now);
-        }
-        // A waiter can lack a row in a member that was on a dry run when it came.
-        let would_deny = limit.would_deny(demand, now) || (demand.row == ABSENT && demand.cost > 0);
-        let mut usage = match if would_deny { 0 } else { demand.cost } {
-            0 => limit.meter.usage(demand.row, stamp.now),
-            cost => limit.meter.charge(demand.row, cost, stamp),
+        let is_usual = demand.takes_permits() && limit.definition.is_enforced && !limit.pauses.has_rations();
+        let lag = if is_usual {
+            let usage = limit.meter.charge(demand.row, demand.cost, stamp);
+            answer.readings.push(limit.reading(usage, now));
+            usage.lag
+        } else {
+            limit.charge_unusual(demand, stamp, now, answer)
         };
-        if limit.pauses.has_rations() {
-            limit.pauses.spend_ration(demand.row, demand.cost, now);
-            usage = limit.within_ration(usage, demand.row, 0, now);
-        }
-        answer.readings.push(Reading { would_deny, ..limit.reading(usage, now) });
-        answer.lag = answer.lag.max(usage.lag);
-        limit.count_grant(waited, usage.lag, now);
+        answer.lag = answer.lag.max(lag);
+        limit.count_grant(waited, lag, now);
     }
     answer.decide_by_remaining(demands);
 }
@@ -156,9 +168,12 @@ impl Answer {
     /// Lets the member with the least remaining speak for the whole.
     #[inline]
     pub(crate) fn decide_by_remaining(&mut self, demands: &[Demand]) {
-        let mut least = (u8::MAX, u64::MAX);
+        let mut least = u64::MAX;
         for (index, (reading, demand)) in self.readings.iter().zip(demands).enumerate() {
-            let rank = (2 * u8::from(demand.is_dry) + u8::from(!demand.applies), reading.remaining);
+            // After all others come those that the request passes by, and then dry runs.
+            let rank = u64::from(demand.is_dry) << 62
+                | u64::from(!demand.applies) << 61
+                | reading.remaining.min(MAX_COUNT);
             if rank < least {
                 (least, self.decisive) = (rank, index);
             }
