@@ -222,3 +222,8 @@ expressMiddleware()(api, { plan: () => misspelt });
 honoMiddleware()(shared, { plan: async () => ({ monthy: 5 }) });
 // @ts-expect-error
 fetchMiddleware()(api, () => new Response(), { plan: misspelt });
+
+const declared: Limiter<"rate" | "monthly"> = fromDefinition(text);
+declared.attempt({ plan: paid });
+// @ts-expect-error
+declared.attempt({ plan: misspelt });
