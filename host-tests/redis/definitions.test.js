@@ -160,11 +160,18 @@ for (const shards of [1, 16]) {
       () => stranger.adjust(1, other),
       () => stranger.pause("1s", other),
       () => stranger.resume(other),
+      () => stranger.override({ limit: 7 }, other),
+      () => stranger.clearOverride(other),
       () => share(tokenBucket({ limit: 5, per: "1d", by: "user", clock })).reset(),
     ]) {
       await assert.rejects(call, /knows: fixed-window per 86400000 ms named "daily" by "user"$/);
     }
     assert.deepEqual([await stranger.pause("1s"), await stranger.resume()], [true, true]);
+
+    // One known member is enough, also for a call on another.
+    const grown = () => share(window("1d", { name: "daily" }), window("1s", { name: "new" }));
+    assert.equal(await grown().adjust(1, { key, member: "new" }), 0);
+    assert.equal(await grown().reset({ member: "new" }), true);
 
     // A member with a known name is that member.
     assert.equal(await share(window("1m", { name: "daily" })).reset({ key }), true);

@@ -103,6 +103,27 @@ test("another process's override counts at once, with one round trip a decision"
   assert.deepEqual([small.limits[0].limit, large.granted, large.wouldDeny, sent], [500, true, true, 2]);
 });
 
+test("a grant under a steady plan needs only the fast path", async () => {
+  const clock = new ManualClock(START);
+  let isCut = false;
+  const cutting = {
+    evalsha: () => Promise.reject(new Error("NOSCRIPT")),
+    eval(script, keys, args) {
+      // The full rules start with keys.lua.
+      const text = isCut ? script.slice(0, script.indexOf("local function is_within_reach")) : script;
+      return client.eval(text, keys.length, ...keys, ...args);
+    },
+  };
+  const api = distributed(tiers(clock), { ...OPTIONS, store: redisStore(cutting, { clock }) });
+  for (const [key, plan] of Object.entries({ plain: undefined, paid: { ...PAID, trial: { per: "1m" } } })) {
+    isCut = false;
+    await api.attempt({ key, plan });
+    isCut = true;
+    const { granted, error } = await api.attempt({ key, plan });
+    assert.deepEqual([granted, error], [true, undefined], key);
+  }
+});
+
 test("a record lasts as long as its override, through a reset too, and beyond a calendar's window", async () => {
   const api = distributed(tiers(), { ...OPTIONS, store: redisStore(client) });
   await api.override({ rate: 500 }, { key, expireAfter: "400d" });

@@ -65,6 +65,28 @@ function startBoth(shards = 1) {
 const key = "u1";
 const left = async (limiter) => (await limiter.statistics({ key })).available;
 
+test("a lone limiter's old key stays its own behind a new member of its kind", async () => {
+  const { old, now } = startBoth();
+  const [trial, daily] = ["trial", "daily"].map((name) => ["fixedWindow", { name, per: "1d" }]);
+  await old(daily).attempt({ key, cost: 4 });
+  await now(daily).attempt({ key });
+  assert.deepEqual(remaining(await now(trial, daily).attempt({ key })), [9, 4]);
+});
+
+test("a debt that is settled on an old key after a downgrade drains at the rate of its grant", async () => {
+  const { old, now, inMemory, advance } = startBoth();
+  const bucket = ["tokenBucket", { per: "1m" }];
+  const limiters = [inMemory(bucket), now(bucket)];
+  for (const limiter of [limiters[0], old(bucket)]) await limiter.attempt({ key });
+  const leases = await Promise.all(limiters.map((limiter) => limiter.attempt({ key, plan: { limit: 1000 } })));
+  advance("1s");
+  for (const [at, limiter] of limiters.entries()) {
+    await limiter.attempt({ key, cost: 0 });
+    await leases[at].settle(501);
+    assert.equal((await limiter.attempt({ key })).retryAfterMs, 29_460);
+  }
+});
+
 test("it reads the fixture", async () => {
   await load(client, fixture);
   const rig = createRig(client, { shards: 16 });

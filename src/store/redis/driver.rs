@@ -215,8 +215,7 @@ impl Driver {
             && !layout.is_counter
             && self.layouts.take_turn(layout, now)
         {
-            let args =
-                Args::default().json(&layout.members(&|_| true)).json(&layout.definition.to_json().to_json());
+            let args = Args::default().json(&layout.members()).json(&layout.definition.to_json().to_json());
             let call = Call::new(Purpose::Define, "define", String::new(), &args.time(layout.memory()).0);
             if batch.shard.is_some() || batch.step().is_some() {
                 let own = Batch::new(layout.clone(), call, 0);

@@ -89,14 +89,13 @@ impl Layout {
         (0..self.record_of.len()).map(|at| if is_meant(at) { '1' } else { '0' }).collect()
     }
 
-    /// The limits that pass a test, as the calls `define` and `known` take them.
-    pub fn members(&self, is_meant: &dyn Fn(usize) -> bool) -> String {
-        let limits = self.definition.limits.iter().enumerate().filter(|&(at, _)| is_meant(at));
-        let member = |(_, limit): (_, &SharedLimit)| {
+    /// The limits, as the calls `define` and `known` take them.
+    pub fn members(&self) -> String {
+        let member = |limit: &SharedLimit| {
             let text = format!("{}", Member::new(limit));
             vec![kind(limit), format!("{}", per(limit)), escape_name(&limit.name), text]
         };
-        limits.map(member).collect::<Vec<_>>().to_json()
+        self.definition.limits.iter().map(member).collect::<Vec<_>>().to_json()
     }
 
     /// How long its members are remembered after a decision: well beyond their usage.

@@ -33,17 +33,16 @@ impl Task {
         let mut task = Self { id, layout, calls, unanswered: 0, result, held: None };
         let Operation { action, keys, .. } = &operation;
         let is_control = match action {
-            Action::Reset | Action::ResetMember { .. } | Action::Adjust { .. } => true,
+            Action::Reset | Action::ResetMember { .. } | Action::Adjust { .. } | Action::Override { .. } => {
+                true
+            }
             Action::Pause { .. } | Action::Resume => !keys.is_empty(),
             _ => false,
         };
         if let Err(problem) = task.check(&operation) {
             task.result = Err(StoreError::new(StoreErrorKind::Unusable, problem));
         } else if is_control && !task.layout.is_counter && !layouts.is_known(&task.layout, now) {
-            let members = task.layout.members(&|at| match action {
-                Action::ResetMember { at: only } => at == *only,
-                _ => keys.get(at).is_none_or(Option::is_some),
-            });
+            let members = task.layout.members();
             task.push(Call::new(Purpose::Known, "known", String::new(), &Args::default().json(&members).0));
             task.held = Some(operation);
         } else {
@@ -87,6 +86,10 @@ impl Task {
         {
             return Err("limits with the same \"by\" need the same key".into());
         }
+        // A settlement's plans are only parts of those that were checked at the grant.
+        if let Action::Settle { .. } = action {
+            return Ok(());
+        }
         for (limit, plan) in self.layout.definition.limits.iter().zip(plans) {
             let checked = plan.iter().try_for_each(|plan| check_limit(limit, plan));
             checked.map_err(|problem| format!("Redis cannot count this plan: {problem}"))?;
@@ -119,7 +122,8 @@ impl Task {
             Action::Settle { charged, real, .. } => {
                 let is_changed =
                     |at| item(real, at).is_some_and(|real| real != item(charged, at).unwrap_or(0));
-                let args = args.numbers(charged).numbers(real);
+                let granted: Vec<_> = plans.iter().map(|plan| plan.as_ref()?.limit).collect();
+                let args = args.numbers(charged).numbers(real).numbers(&granted);
                 self.send(Purpose::Done, verb, keys, &is_changed, args, true);
             }
             Action::Refund { charged, .. } => {

@@ -59,11 +59,17 @@ local function add_other_calls()
     end
   end
 
-  function CALLS.settle(mask, grants, terms, charged, real)
+  -- `granted` may list the limit that each bucket had at the grant, or -1.
+  function CALLS.settle(mask, grants, terms, charged, real, granted)
     return change_grant(mask, grants, terms, function(state, rule, at, grant, is_counted, serial)
       local excess = real[at] < 0 and 0 or real[at] - max(charged[at], 0)
       if excess > 0 and state.is_owned and delivered() ~= "again" then
-        debit(state, excess, serial, grant)
+        local limit, rate = state.limit, granted and granted[at] or -1
+        if limit.burst and rate > limit.limit and excess > limit.burst - rule.used(state) then
+          plans().charge_at(state, rate, excess, serial)
+        else
+          debit(state, excess, serial, grant)
+        end
       elseif excess < 0 and is_counted and delivered() == "first" then
         rule.refund(state, -excess, grant)
       end
@@ -107,17 +113,21 @@ local function add_other_calls()
     if delta == 0 or (delta > 0 and not is_first_delivery()) then
       return delta == 0 and "[0]" or DONE
     end
-    local given = delta
+    -- A dry run speaks only where no other member does.
+    local least = {}
     control(mask, function(state, rule, _, serial)
       if delta < 0 then
         debit(state, -delta, serial, 0)
       else
         local used = rule.used(state)
         rule.give(state, delta, serial)
-        given = state.is_owned and min(given, used - rule.used(state)) or given
+        if state.is_owned then
+          local kind = state.limit.dryRun and "dry" or "enforced"
+          least[kind] = min(least[kind] or delta, used - rule.used(state))
+        end
       end
     end, every)
-    return format("[%d]", max(given, 0))
+    return format("[%d]", max(least.enforced or least.dry or delta, 0))
   end
 
   -- Each limit's plan replaces its key's override, and none clears it. A `duration` of -1 is for ever.
@@ -125,9 +135,11 @@ local function add_other_calls()
     local states, records = MATCHING.open_as_stored(mask)
     for at, state in ipairs(states) do
       if state and is_first_delivery() then
-        notes().replace_override(state.home, state.member, given[at], duration < 0 and MAX or add(NOW, duration))
+        overrides().replace(state.home, state.member, given[at], duration < 0 and MAX or add(NOW, duration))
         state.home.is_changed = true
       end
+    end
+    for at, state in ipairs(states) do
       states[at] = state and MATCHING.with_numbers(state)
     end
     local reply = readings(0, 0, states)
@@ -141,7 +153,7 @@ local function add_other_calls()
     for at, limit in ipairs(LIMITS) do
       if sub(mask, at, at) ~= "0" then
         record = record or MATCHING.read(record_base + limit.record)
-        local plan, ends = notes().override_of(record, limit)
+        local plan, ends = overrides().of(record, limit)
         texts[#texts + 1] = plan and format("%d %d ", at - 1, ends == MAX and MAX or ends - NOW) .. plan or nil
       end
     end
@@ -197,10 +209,10 @@ local function add_other_calls()
     return DONE
   end
 
-  -- Forgets usage. Pauses stay.
+  -- Forgets usage. Pauses stay, and so does a billing day.
   function CALLS.reset(mask)
     return forget(mask, function(state)
-      MATCHING.forget_usage(state)
+      MATCHING.forget_usage(state, true)
       if state.limit.initial then
         start(state)
       end

@@ -152,6 +152,10 @@ local function decide(states, records, costs, within, blocks)
       end
       state.rule.charge(state, cost, serial, state.limit.dryRun and 0 or delay)
     end
+    -- A call with no cost at all stands for a request that is refused as impossible.
+    if state and state.limit.calendar and state.count == 0 and max(spread(costs)) >= 0 then
+      state.rule.keep_calendar(state)
+    end
   end
   return readings(serial, delay, states, costs, own_flags, false, within > 0)
 end

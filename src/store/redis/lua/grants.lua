@@ -135,8 +135,10 @@ local function steady_plan(member, plan, text, position)
   local numbers = STEADY[key]
   if not numbers then
     numbers = numbers_under(member, plan, "")
-    local flag = (numbers.calendar or (numbers.burst and numbers.has_own_rate)) and " 1" or ""
-    numbers.note = format("=%d%s:", numbers.per, flag) .. (match(plan, "^.*,") or "")
+    local more = numbers.calendar and format(" %d 1 %d", numbers.own_limit, numbers.calendar_id)
+      or numbers.own_limit > 0 and format(" %d", numbers.own_limit)
+      or numbers.burst and numbers.has_own_rate and " 1"
+    numbers.note = format("=%d%s:", numbers.per, more or "") .. (match(plan, "^.*,") or "")
     numbers.kept, STEADY[key] = numbers.calendar and calendar_memory(numbers.per) or 0, numbers
   end
   if not text then

@@ -37,9 +37,9 @@ local matching = on_demand(function()
     state.superseded, state.record.is_changed = 0, state.record.is_changed or state.superseded > 0
   end
 
-  function MATCHING.forget_usage(state)
+  function MATCHING.forget_usage(state, keeps_calendar)
     if state.plan then
-      notes().clear(state)
+      notes().clear(state, keeps_calendar)
     end
     local rate = state.rate
     state.entries.drop(state, state.last + 1)
@@ -72,7 +72,7 @@ local matching = on_demand(function()
     local texts, spare = {}, #record.others - MAX_OTHERS
     record.rest_until = 0
     if record.overrides then
-      notes().replace_override(record)
+      overrides().drop_expired(record)
     end
     -- The most recently used come first.
     for at = #record.others, 1, -1 do
@@ -113,7 +113,7 @@ local matching = on_demand(function()
     if is_within_reach(index) then
       local text, position = read_record(record, index) or "", HEADER_SIZE + 1
       if sub(text, position, position) == "+" then
-        position = notes().read_overrides(record, text, position)
+        position = overrides().read(record, text, position)
       end
       while position <= #text and sub(text, position, position) ~= "!" do
         local note = match(text, "^=[^;]*;", position)
@@ -152,8 +152,9 @@ local matching = on_demand(function()
     return state.index == old_base + limit.old and state.window == limit.window
   end
 
-  -- Each limit's state of version 1, and all that there are.
-  function MATCHING.read_olds(limits)
+  -- Each limit's state of version 1, and all that there are. One with no name stays with a member that has used it, as
+  -- that one's state among the `keepers` tells.
+  function MATCHING.read_olds(limits, keepers)
     local olds, owners, seen = {}, {}, {}
     for _, limit in ipairs(has_olds and limits or {}) do
       for _, index in ipairs({ old_base + limit.old, old_base + limit.bare }) do
@@ -168,6 +169,9 @@ local matching = on_demand(function()
     end
     claim(owners, limits, olds, is_own_key)
     claim(owners, limits, olds, has_name_of)
+    claim(owners, limits, olds, function(_, limit)
+      return keepers and keepers[limit] and keepers[limit].old_until > 0
+    end)
     claim(owners, limits, olds, any)
     return owners, olds
   end
@@ -210,7 +214,8 @@ local matching = on_demand(function()
     if not state.plan or state.member.rule == "counter" then
       return false
     end
-    return state.apart_until > NOW or state.per ~= state.own_per or (state.carry_until or state.is_kept) > 0
+    local has_past = (state.carry_until or state.is_kept + state.plan_until) > 0
+    return state.apart_until > NOW or state.per ~= state.own_per or has_past
   end
 
   -- Returns the state to go by: the one of version 1 while a process of that release may use it, and else `state`.
@@ -258,16 +263,18 @@ local matching = on_demand(function()
 
   local function open_record(limits, index, states, records, is_deciding)
     local record, owners = MATCHING.read(index), {}
-    local stored, old_owners, olds = record.others, MATCHING.read_olds(limits)
+    local stored = record.others
     claim(owners, limits, stored, function(state, limit)
       return state.limit.name == limit.name
     end)
     claim(owners, limits, stored, function(state)
       return state.superseded == 0
     end)
+    local old_owners, olds = MATCHING.read_olds(limits, owners)
     for _, limit in ipairs(limits) do
+      local is_named = owners[limit] and has_name_of(owners[limit], limit)
       for _, state in pairs({ owners[limit], old_owners[limit] }) do
-        state.is_anyones = not has_name_of(state, limit)
+        state.is_anyones = not (is_named or has_name_of(state, limit))
       end
     end
     for at, limit in ipairs(limits) do

@@ -36,6 +36,17 @@ local function take_step(verb, mask, first, ...)
     return text
   end
 
+  -- Whether this key has only dry runs, and another has a member that is enforced.
+  local function is_outranked()
+    local is_enforced = {}
+    for at, place in ipairs(step.places) do
+      if place > 0 and not LIMITS[at].dryRun then
+        is_enforced[place == here] = true
+      end
+    end
+    return is_enforced[false] and not is_enforced[true]
+  end
+
   local function note(reply)
     local row, from = cjson.decode(reply), 4
     for at = 1, #LIMITS do
@@ -203,7 +214,7 @@ local function take_step(verb, mask, first, ...)
       local reply = run(verb, mask_here(), first, ...)
       if verb == "override" then
         note(reply)
-      elseif verb == "adjust" or verb == "renew" then
+      elseif (verb == "adjust" and not is_outranked()) or verb == "renew" then
         -- The least that any key replies with; -1 if one has not said.
         step.least = format("%d", min(tonumber(step.least or MAX), cjson.decode(reply)[1] or -1))
       end

@@ -1,6 +1,13 @@
 
--- What a record holds as text for plans. Overrides come first in it, each as "+MEMBER:UNTIL:PLAN;". A state that has
--- met a plan, a calendar or a change of rate has a note before it: "=NUMBERS:PLAN;", with the plan that it remembers.
+-- A state that has met a plan, a calendar or a change of rate has a note before it: "=NUMBERS:PLAN;", with the plan
+-- that it remembers.
+
+local function check_plan(text, index)
+  local limit, per, burst, months, day = match(text, PLAN)
+  local highest = limit and max(tonumber(limit) or 0, tonumber(per) or 0, tonumber(burst) or 0)
+  local is_sound = limit and highest <= MAX and tonumber(per) ~= 0 and #months < 4 and #day < 3
+  return (text == "" or is_sound) and text or fail("damaged", index)
+end
 
 local notes = on_demand(function()
   local NOTES = {}
@@ -11,19 +18,11 @@ local notes = on_demand(function()
       "slow_burst",
     },
     other = {
-      "per", "is_kept", "apart_until", "long_per", "long_used", "long_until", "is_outlasted", "last_count",
-      "next_start", "next_ends",
+      "per", "own_limit", "is_kept", "calendar_id", "plan_until", "apart_until", "long_limit", "long_per", "long_used",
+      "long_until", "is_outlasted", "last_count", "next_start", "next_ends",
     },
   }
-  local OVERRIDE = "%+([^:;]*):(%d+):([^;]*);"
   local rules = {}
-
-  local function check_plan(text, index)
-    local limit, per, burst, months, day = match(text, PLAN)
-    local highest = limit and max(tonumber(limit) or 0, tonumber(per) or 0, tonumber(burst) or 0)
-    local is_sound = limit and highest <= MAX and tonumber(per) ~= 0 and #months < 4 and #day < 3
-    return (text == "" or is_sound) and text or fail("damaged", index)
-  end
 
   -- Gives a state the fields of a note, and the rule that goes by them.
   function NOTES.add(state)
@@ -45,17 +44,22 @@ local notes = on_demand(function()
     for _, name in ipairs(state.fields) do
       state[name] = source[name]
     end
+    state.ends = source.is_kept == 1 and source.ends or state.ends
   end
 
-  -- Forgets all but the state's link to version 1. The caller forgets its usage.
-  function NOTES.clear(state)
-    local apart_until = state.apart_until
-    state.rate = state.rate and (state.member.limit or state.rule.target(state))
-    state.per, state.plan = state.own_per, ""
-    for at = 2, #state.fields do
-      state[state.fields[at]] = 0
+  -- Forgets all but the state's link to version 1 and, if it `keeps_calendar`, a plan with one. The caller forgets its
+  -- usage.
+  function NOTES.clear(state, keeps_calendar)
+    local kept = { apart_until = state.apart_until }
+    if keeps_calendar and (state.calendar_id or 0) > 0 then
+      kept.own_limit, kept.calendar_id, kept.plan_until = state.own_limit, state.calendar_id, calendar_kept_until(state)
+    else
+      state.rate = state.rate and (state.member.limit or state.rule.target(state))
+      state.per, state.plan = state.own_per, ""
     end
-    state.apart_until = apart_until
+    for at = 2, #state.fields do
+      state[state.fields[at]] = kept[state.fields[at]] or 0
+    end
   end
 
   -- Returns false if the note is damaged.
@@ -72,9 +76,9 @@ local notes = on_demand(function()
     return (state.per > 0) == (state.own_per > 0) and has_next and can_be_kept
   end
 
-  -- Until when it remembers usage that other numbers could make count again.
+  -- Until when it remembers a calendar, or usage that other numbers could make count again.
   function NOTES.usage_until(state)
-    return max(state.long_until or 0, state.is_kept == 1 and add(state.ends, calendar_memory(state.per)) or 0)
+    return state.long_until and max(state.long_until, calendar_kept_until(state)) or 0
   end
 
   -- Returns the note, if it has anything to say, and until when it is needed.
@@ -94,47 +98,6 @@ local notes = on_demand(function()
     end
     local note = "=" .. table.concat(digits, " ", 1, last) .. ":" .. state.plan .. ";"
     return note, max(NOTES.usage_until(state), state.apart_until)
-  end
-
-  -- Overrides go by a member's name, or else by its unit. One with neither has an override only while it is alone.
-  local function key_of(member)
-    return member.name ~= "" and member.name or (member.unit ~= "" or #LIMITS == 1) and "." .. member.unit
-  end
-
-  -- Gives a record the overrides that start at a position of its text, and returns where they end.
-  function NOTES.read_overrides(record, text, position)
-    local start = position
-    while sub(text, position, position) == "+" do
-      local _, ends, plan, after = match(text, "^" .. OVERRIDE .. "()", position)
-      record.overrides_until = max(record.overrides_until or 0, number(ends, record.index))
-      position = check_plan(plan, record.index) and after
-    end
-    record.overrides = sub(text, start, position - 1)
-    return position
-  end
-
-  -- The plan of a member's live override and when that expires, or nothing.
-  function NOTES.override_of(record, member)
-    for key, ends, plan in string.gmatch(record.overrides or "", OVERRIDE) do
-      if key == key_of(member) and tonumber(ends) > NOW then
-        return plan, tonumber(ends)
-      end
-    end
-  end
-
-  -- Drops the overrides that have expired, and that of the member if one is given. A plan takes its place.
-  function NOTES.replace_override(record, member, plan, ends)
-    local own, texts = member and key_of(member), {}
-    for key, other_ends, other in string.gmatch(record.overrides or "", OVERRIDE) do
-      if key ~= own and tonumber(other_ends) > NOW then
-        texts[#texts + 1] = "+" .. key .. ":" .. other_ends .. ":" .. other .. ";"
-      end
-    end
-    if own and plan then
-      texts[#texts + 1] = "+" .. own .. format(":%d:", ends) .. plan .. ";"
-    end
-    record.overrides_until = 0
-    NOTES.read_overrides(record, table.concat(texts), 1)
   end
 
   return NOTES

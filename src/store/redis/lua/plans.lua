@@ -18,14 +18,17 @@ local plans = on_demand(function()
     elseif rule == "counter" then
       state.per = numbers.per
     elseif numbers.per ~= state.per or numbers.segments ~= state.segments then
+      if rule == "fixed" then
+        state.rule.take_over(state)
+      end
       if numbers.per < state.per and not is_redefined then
         state.rule.leave_period(state)
       end
-      state.rule.convert(state, numbers)
+      state.rule.convert(state, numbers, is_redefined)
       state.per, state.segments = numbers.per, numbers.segments
     end
     if rule == "fixed" then
-      state.rule.follow_calendar(state, numbers.calendar)
+      state.rule.follow_calendar(state, numbers)
     end
   end
 
@@ -33,7 +36,7 @@ local plans = on_demand(function()
   -- are next applied.
   function PLANS.convert(state, source)
     local numbers = numbers_under(state.member, "", "")
-    local is_planned = NOTES.add(state).plan ~= "" or NOTES.override_of(state.record, numbers)
+    local is_planned = NOTES.add(state).plan ~= "" or overrides().of(state.record, numbers)
     if not is_planned and (state.rate or state.per == source.own_per) then
       change_numbers(state, numbers, true)
     elseif state.segments ~= numbers.segments then
@@ -54,22 +57,36 @@ local plans = on_demand(function()
     return not (is_downgrade and (is_planned or old.rule.used(old) > numbers.burst))
   end
 
-  -- Returns the state to go by: the one of version 1 with these numbers, or else its keeper with a copy of its usage.
-  local function share_or_copy(old, numbers)
+  -- Returns the keeper of a state of version 1, with a copy of its usage.
+  local function copy_apart(old)
     local state = NOTES.add(old.keeper)
-    if old.rate then
-      state.rate = old.rate
-    end
+    state.rate, state.home = old.rate, old.home
+    state.old, state.old_serial, state.old_until, state.old_is_own = nil, 0, 0, 0
+    state.apart_until, old.is_owned = state.record.copy_usage(state, old), false
+    return state
+  end
+
+  -- Returns the state to go by: the one of version 1 with these numbers, or else its keeper.
+  local function share_or_copy(old, numbers)
+    NOTES.add(old.keeper).rate = old.rate
     if can_share(old, numbers) then
       old.record.is_changed = old.record.is_changed or (old.rate and old.rate ~= numbers.limit)
       old.limit, old.per, old.rate = numbers, numbers.per, old.rate and numbers.limit
       return old
-    elseif STEP then
-      fail("moving")
     end
-    state.home, state.old, state.old_serial, state.old_until, state.old_is_own = old.home, nil, 0, 0, 0
-    state.apart_until, old.is_owned = state.record.copy_usage(state, old), false
-    return state
+    return STEP and fail("moving") or copy_apart(old)
+  end
+
+  -- Takes the excess of a grant that a bucket made under a higher limit, so that it drains at that rate.
+  function PLANS.charge_at(state, rate, permits, serial)
+    if state.keeper and STEP then
+      return state.rule.charge(state, permits, serial, 0)
+    end
+    state = state.keeper and copy_apart(state) or NOTES.add(state)
+    local own_rate, per = state.rule.target(state)
+    state.rule.change_rate(state, rate, per)
+    state.rule.charge(state, permits, serial, 0)
+    state.rule.change_rate(state, own_rate, per)
   end
 
   -- Takes on the rate of a definition, unless the key has its own. Returns the state to go by.
@@ -88,14 +105,15 @@ local plans = on_demand(function()
   function PLANS.apply(state, plan)
     local keeper = NOTES.add(state.keeper or state)
     local note, rate = NOTES.write(keeper), keeper.rate
-    local has_usage = state.rule.fresh_in(state) > 0 or (keeper.long_until or 0) > 0
+    local has_usage = state.rule.fresh_in(state) > 0 or NOTES.usage_until(keeper) > keeper.now
     plan = plan or has_usage and keeper.plan or ""
-    local override, ends = NOTES.override_of(keeper.record, state.member)
+    local override, ends = overrides().of(keeper.record, state.member)
     local numbers = numbers_under(state.member, plan, override or "")
     numbers.expires = ends ~= MAX and ends
     state = state ~= keeper and share_or_copy(state, numbers) or state
     keeper.limit, keeper.plan = numbers, plan
     change_numbers(keeper, numbers)
+    keeper.own_limit = numbers.own_limit
     if keeper.has_opened or keeper.rate ~= rate or NOTES.write(keeper) ~= note then
       keeper.record.is_changed = true
     end
