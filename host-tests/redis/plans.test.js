@@ -150,6 +150,32 @@ test("an override stays with its member's name when the definition changes", asy
   assert.equal((await rig.share(other, OPTIONS).attempt({ key })).limit, 3);
 });
 
+test("an override goes neither to the twin of a member that is gone, nor to a new name and period of its unit", async () => {
+  const window = (clock, name, more) => fixedWindow({ name, limit: 100, per: "1d", by: "customer", clock, ...more });
+  for (const [before, after] of [
+    [[["a"], ["b"]], ["a"]],
+    [[["b", { unit: "tokens" }]], ["c", { unit: "tokens", per: "7d" }]],
+  ]) {
+    await client.flushall();
+    const { clock, store } = createRig(client);
+    const share = (members) => distributed(chain(members.map((each) => window(clock, ...each))), { ...OPTIONS, store });
+    await share(before).override({ b: 7 }, { key });
+    const limitOf = async (members) => (await share(members).attempt({ key, cost: 0 })).limits.at(-1).limit;
+    assert.deepEqual([await limitOf([after]), await limitOf(before)], [100, 7]);
+  }
+});
+
+test("a grant's limit is not taken for the period of another process's override", async () => {
+  const rig = createRig(client);
+  const share = () => rig.share(tokenBucket({ limit: 10, per: "1m", by: "customer", clock: rig.clock }), OPTIONS);
+  const api = share();
+  const lease = await api.attempt({ key, plan: { limit: 1000 } });
+  rig.clock.advance("1s");
+  await share().override({ limit: 10, per: "1s" }, { key });
+  await lease.settle(101);
+  assert.equal((await api.peek({ key })).resetMs, 10_000);
+});
+
 test("a plan that the script cannot count exactly is refused with the reason", async () => {
   const rig = createRig(client);
   const rate = { limit: 5, per: "1s", clock: rig.clock };

@@ -142,10 +142,15 @@ async function compare({ start, storeFor, hasPlans, canScan = true }, random, me
     const per = random.pick(PERIODS);
     if (options.per && !hasCalendar && !periods.has(per)) changes.per = per;
     periods.add(changes.per);
+    const askAll = async () => {
+      for (const key of ["a", "b"]) await ask("attempt", { cost: 0, ...(bys.length > 0 && { key }) });
+    };
+    // The core opens the window after a moved one as it reconfigures, and a store under the key's next plan.
+    if (hasCalendar) await askAll();
     history.push(`reconfigure ${options.name} ${JSON.stringify(changes)}`);
     for (const limiter of [core, shared]) limiter.member(options.name).reconfigure(changes);
     // The store converts a key when it is next asked about it; the core converts all at once.
-    for (const key of ["a", "b"]) await ask("attempt", { cost: 0, ...(bys.length > 0 && { key }) });
+    await askAll();
   };
   const sync = async () => {
     // A process reads the headers by the numbers that it last heard of for the key, which the store may not go by.

@@ -42,6 +42,7 @@ impl Engine {
             targets.extend(given.map(|key| (member, key)));
         }
         let keys = self.keys_of_targets(link, &targets);
+        self.note_periods(link, &plans);
         self.tell_store(link, Operation { action: Action::Statistics, keys, plans });
         Ok(())
     }

@@ -113,6 +113,14 @@ impl Engine {
         }
     }
 
+    /// Notes the periods of plans that go to the store with no decision, whose reply would tell of them.
+    pub(super) fn note_periods(&mut self, link: u32, plans: &PerLimit<MemberPlan>) {
+        for (&member, plan) in self.links[link].members.iter().zip(plans) {
+            let (limit, per) = (&mut self.limits[member], plan.as_ref().and_then(|plan| plan.per));
+            limit.has_other_periods |= per.is_some_and(|per| Some(per.length) != limit.profile.period);
+        }
+    }
+
     /// The plans of a request, with their zones' offsets.
     pub(super) fn store_plans(
         &self,
@@ -164,6 +172,7 @@ impl Engine {
     ) {
         let mut plan_of = |member: &u32| plans[targets.iter().position(|(limit, _)| limit == member)?].take();
         let plans = self.links[link].members.iter().map(&mut plan_of).collect();
+        self.note_periods(link, &plans);
         self.return_batches(link);
         self.tell_store(link, Operation { action, keys: self.keys_of_targets(link, targets), plans });
     }

@@ -65,7 +65,9 @@ local function add_other_calls()
       local excess = real[at] < 0 and 0 or real[at] - max(charged[at], 0)
       if excess > 0 and state.is_owned and delivered() ~= "again" then
         local limit, rate = state.limit, granted and granted[at] or -1
-        if limit.burst and rate > limit.limit and excess > limit.burst - rule.used(state) then
+        -- That limit is for the definition's period, which another process's override may have changed.
+        local is_downgraded = limit.burst and rate > limit.limit and limit.per == state.member.per
+        if is_downgraded and excess > limit.burst - rule.used(state) then
           plans().charge_at(state, rate, excess, serial)
         else
           debit(state, excess, serial, grant)

@@ -109,7 +109,7 @@ local matching = on_demand(function()
   -- A record with all its states in `others`. One that is out of reach is empty, and is never written.
   function MATCHING.read(index)
     local record = { index = index, serial = 0, others = {}, marks = "", last_id = 0, save = function() end }
-    record.copy_usage = copy_usage
+    record.copy_usage, record.labels = copy_usage, {}
     if is_within_reach(index) then
       local text, position = read_record(record, index) or "", HEADER_SIZE + 1
       if sub(text, position, position) == "+" then
@@ -125,6 +125,7 @@ local matching = on_demand(function()
         local is_sound = state and (not note or notes().read(state, note))
         position = is_sound and read_state(state, text, position) or fail("damaged", index)
         state.has_extra, record.others[#record.others + 1], record.last_id = true, state, max(record.last_id, state.id)
+        record.labels[state.label] = true
       end
       record.marks, record.save = sub(text, position), save
     elseif STEP and STEP.overrides then

@@ -42,7 +42,7 @@ local function numbers_under(member, plan, override)
   numbers.calendar = has_calendar and { months = months, day = day, offsets = offsets or "" }
   numbers.calendar_id = has_calendar and calendar_id(months, day, zone) or 0
   numbers.has_plan = plan ~= "" and plan ~= ",,,,,,"
-  -- What a note says of the limit, for when the key leaves it for a shorter period: one more, or 0 for the definition's.
+  -- For when the key leaves it for a shorter period, a note has the limit plus 1, or 0 for the definition's.
   local can_leave = member.per > 0 and member.rule ~= "bucket" and member.rule ~= "counter"
   numbers.own_limit = can_leave and (numbers.has_plan or override ~= "") and add(numbers.limit, 1) or 0
   numbers.reply = format(",%d,%d,%d", numbers.limit, numbers.burst or numbers.limit, numbers.per)

@@ -1,12 +1,12 @@
 
--- A key's overrides come first in its record, each as "+MEMBER:UNTIL:PLAN;". `MEMBER` is the label of the member that it
--- was set on, without the semicolon.
+-- A key's overrides come first in its record, each as "+MEMBER:UNTIL:PLAN;". `MEMBER` is the label of the member that
+-- it was set on, without the semicolon.
 
 local overrides = on_demand(function()
   local OVERRIDES = {}
   local OVERRIDE = "(%+([%l-]+%.([^.:;]*)%.%d+%.%d+%.)([^.:;]*):(%d+):([^;]*);)"
 
-  -- How a member finds its override: by name, then as it finds its state, and then by unit.
+  -- How a member finds its override: by name, then as it finds its state, and then, with no name, by unit.
   local PASSES = {
     function(member, override)
       return member.name ~= "" and member.name == override.name
@@ -14,11 +14,13 @@ local overrides = on_demand(function()
     function(member, override)
       return member.label == override.terms .. override.name .. ";"
     end,
-    function(member, override)
-      return sub(member.label, 1, #override.terms) == override.terms
+    -- A renamed member takes its state along. Where each name has a state, they are two members.
+    function(member, override, labels)
+      local are_two = labels[member.label] and labels[override.terms .. override.name .. ";"]
+      return sub(member.label, 1, #override.terms) == override.terms and not are_two
     end,
     function(member, override)
-      return member.unit == override.unit and (member.unit ~= "" or member.name == override.name)
+      return member.unit == override.unit and member.name == override.name
     end,
   }
 
@@ -53,7 +55,7 @@ local overrides = on_demand(function()
         for _, override in ipairs(list) do
           for at, member in ipairs(LIMITS) do
             local is_free = not (own[at] or override.is_owned) and record_base + member.record == record.index
-            if is_free and agrees(member, override) then
+            if is_free and agrees(member, override, record.labels) then
               own[at], override.is_owned = override, true
             end
           end
