@@ -98,6 +98,11 @@ impl NaiveLimit {
         self.spec.limit = limit;
     }
 
+    pub fn is_slowed_bucket(&self) -> bool {
+        matches!(self.spec.policy, Policy::Bucket { .. })
+            && self.rates.iter().any(|&(_, rate)| rate > self.spec.limit)
+    }
+
     pub fn replenish(&mut self) {
         self.replenishments += 1;
     }

@@ -243,6 +243,13 @@ impl World {
         if by_unit != self.is_by_unit(&self.leases[index].1) {
             return;
         }
+        // A debt above the capacity drains at the grant's rate, which the scenarios cover and the model lacks.
+        let is_carried = |Need { member, key, .. }: &Need| {
+            self.naive[*member].is_slowed_bucket() && real > self.naive[*member].remaining(*key, self.now)
+        };
+        if self.needs(&ask).iter().any(is_carried) {
+            return;
+        }
         let cost = if by_unit { Cost::Units(&units) } else { Cost::Permits(real) };
         self.leases[index].0.settle(&mut self.engine, cost, self.clock).unwrap();
         if std::mem::replace(&mut self.leases[index].2, true) {
