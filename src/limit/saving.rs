@@ -8,7 +8,7 @@ use crate::definition::Definition;
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, MAX_STORED_BYTES, Row, Seed};
 use crate::plan::{MemberPlan, Numbers};
-use crate::policy::Stamp;
+use crate::policy::{HeldMeter, Stamp};
 use crate::units::{MAX_COUNT, Nanos};
 
 impl Limit {
@@ -50,7 +50,6 @@ impl Limit {
         } else if self.meter.numbers().is_none() {
             return Err(damaged());
         }
-        self.make_planned();
         let until = input.instant(then.now)?;
         if until > then.now {
             let plan =
@@ -60,6 +59,13 @@ impl Limit {
                 self.set_override(row, Some((plan, until)));
             }
         }
+        // A snapshot that is only being checked must leave the limit on its fast path.
+        if row == ABSENT && !self.is_planned() {
+            let mut scratch = HeldMeter::from(self.meter.blank().ok_or_else(damaged)?);
+            scratch.make_planned();
+            return scratch.load(row, time, input);
+        }
+        self.make_planned();
         self.meter.load(row, time, input)
     }
 
