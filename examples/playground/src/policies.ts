@@ -23,8 +23,8 @@ export interface Policy {
 
 function policy<Options extends object>(
   id: string,
-  factory: (options: Options) => Limiter,
-  options: (settings: Settings) => NoInfer<Options>,
+  factory: (options: NoInfer<Options>) => Limiter,
+  options: (settings: Settings) => Options,
   title: string,
   summary: string,
 ): Policy {
