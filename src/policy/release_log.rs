@@ -87,7 +87,8 @@ impl Policy for ReleaseLog {
         now.saturating_add(self.expire_after + self.per)
     }
 
-    fn refund(&mut self, state: &mut State, permits: u64, grant: u64, _now: Nanos) {
+    fn refund(&mut self, state: &mut State, permits: u64, grant: u64, now: Nanos) {
+        self.catch_up(state, now);
         match state.held.resize(grant, |held| held.saturating_sub(permits)) {
             Some(hold) if hold.permits <= permits => self.running.end(grant),
             Some(_) => {}
