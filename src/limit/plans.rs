@@ -155,8 +155,10 @@ impl Limit {
         granted_limit: u64,
         stamp: Stamp,
     ) {
-        let Profile { rule, limit, capacity, .. } = self.profile_of(row);
-        let is_downgraded = rule == "token-bucket" && granted_limit > limit && !self.is_stored();
+        let Profile { rule, limit, capacity, period, .. } = self.profile_of(row);
+        // Another process's override can give the key a period that the grant's limit does not go with.
+        let is_lower = granted_limit > limit && period == self.profile.period;
+        let is_downgraded = rule == "token-bucket" && is_lower && !self.is_stored();
         if is_downgraded && self.meter.usage(row, stamp.now).used.saturating_add(permits) > capacity {
             self.make_planned();
             let debit = |planned: &mut Planned| planned.debit_at(row, granted_limit, (permits, grant), stamp);

@@ -24,7 +24,12 @@ impl Owners {
     }
 
     /// In each pass, a member that has no place yet takes the first free one whose holder fits it and agrees with it.
-    pub fn by_passes(members: &[Member], holders: &[&Member], passes: &[Agreement], fits: Agreement) -> Self {
+    pub fn by_passes(
+        members: &[Member],
+        holders: &[&Member],
+        passes: &[Agreement],
+        fits: impl Fn(&Member, &Member) -> bool,
+    ) -> Self {
         let mut places = vec![None; members.len()];
         for agree in passes {
             for (at, member) in members.iter().enumerate() {

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use super::matching::{Agreement, Owners};
 use super::member::Member;
+use super::saved::Saved;
 use crate::codec::{Reader, Writer};
 use crate::error::Result;
 use crate::plan::MemberPlan;
@@ -17,22 +18,26 @@ pub(super) struct Override {
     pub until: Nanos,
 }
 
-/// How a member finds its override: by name, then as it finds its state, and then by unit.
+/// How a member finds its override: by name, then as it finds its state, and then, with no name, by unit.
 const PASSES: [Agreement; 4] = [
     |member, other| member.0.by == other.0.by && member.has_name_of(other),
     Member::is_same,
     Member::shares_state_with,
     |Member(member), Member(other)| {
-        let is_labelled = !member.unit.is_empty() || member.name == other.name;
-        is_labelled && member.unit == other.unit && member.by == other.by
+        member.name == other.name && member.unit == other.unit && member.by == other.by
     },
 ];
 
 impl Override {
     /// For each member, the place of its own.
-    pub fn owners(members: &[Member], overrides: &[Self]) -> Owners {
+    pub fn owners(members: &[Member], overrides: &[Self], states: &[Saved]) -> Owners {
         let holders: Vec<&Member> = overrides.iter().map(|it| &it.member).collect();
-        Owners::by_passes(members, &holders, &PASSES, |_, _| true)
+        let has_state = |member: &Member| states.iter().any(|state| state.member.is_same(member));
+        // Two names that each have a state are two members, and not one that was renamed.
+        let fits = |member: &Member, holder: &Member| {
+            member.0.name == holder.0.name || !has_state(member) || !has_state(holder)
+        };
+        Owners::by_passes(members, &holders, &PASSES, fits)
     }
 
     pub fn write(&self, out: &mut Writer, now: Nanos) {

@@ -20,7 +20,8 @@ pub(super) fn live_key(members: &[Member], row: &Row, now: Nanos) -> Option<Stri
     let digest = row.digest();
     // A row that cannot be read is listed, so that it can be reset.
     let Some((row, now)) = open(row, now) else { return Some(digest.into()) };
-    let (owners, lifted) = (Owners::new(members, &row.states), Override::owners(members, &row.overrides));
+    let (owners, lifted) =
+        (Owners::new(members, &row.states), Override::owners(members, &row.overrides, &row.states));
     let is_live = |(at, member)| {
         let own = owners.own(at).map(|state| &row.states[state]);
         own.or_else(|| owners.source(member, &row.states)).is_some_and(|state| state.is_live(now))
@@ -33,7 +34,7 @@ pub(super) fn live_key(members: &[Member], row: &Row, now: Nanos) -> Option<Stri
 pub(super) fn list_overrides(members: &[Member], row: &Row, now: Nanos, list: &mut Vec<StoreOverride>) {
     let digest = row.digest();
     let Some((row, now)) = open(row, now) else { return };
-    let owners = Override::owners(members, &row.overrides);
+    let owners = Override::owners(members, &row.overrides, &row.states);
     for at in 0..members.len() {
         let Some(Override { plan, until, .. }) = owners.own(at).map(|own| &row.overrides[own]) else {
             continue;

@@ -29,9 +29,9 @@ impl Keyed<'_> {
         }
         let Transaction { records, stamp } = &mut self.transaction;
         for (record, origin) in records.iter_mut().zip(&self.origins) {
-            let overrides = &self.rows[origin.row].row.overrides;
-            let own =
-                (!overrides.is_empty()).then(|| Override::owners(self.members, overrides).own(origin.member));
+            let KeyRow { overrides, states, .. } = &self.rows[origin.row].row;
+            let own = (!overrides.is_empty())
+                .then(|| Override::owners(self.members, overrides, states).own(origin.member));
             let lifted = own.flatten().map(|own| (&overrides[own].plan, overrides[own].until));
             let plan = match action {
                 Action::Decide { .. } | Action::Peek { .. } => {
@@ -54,10 +54,14 @@ impl Keyed<'_> {
     fn set_overrides(&mut self, plans: &PerLimit<MemberPlan>, duration: Option<Nanos>) {
         let until = duration.map_or(NEVER, |duration| self.transaction.stamp.now + duration.min(MAX_PERIOD));
         for &Origin { member, row, .. } in &self.origins {
-            let OpenRow { row: KeyRow { overrides, .. }, is_changed, is_shortened, .. } = &mut self.rows[row];
+            let OpenRow { row: KeyRow { overrides, states, .. }, is_changed, is_shortened, .. } =
+                &mut self.rows[row];
             // Those of members that are gone must not come back with them.
-            let (owners, by, before) =
-                (Override::owners(self.members, overrides), &self.members[member].0.by, overrides.len());
+            let (owners, by, before) = (
+                Override::owners(self.members, overrides, states),
+                &self.members[member].0.by,
+                overrides.len(),
+            );
             let is_owned: Vec<bool> =
                 (0..before).map(|at| (0..self.members.len()).any(|it| owners.own(it) == Some(at))).collect();
             let mut is_owned = is_owned.into_iter();
@@ -65,7 +69,7 @@ impl Keyed<'_> {
             let new = plans.get(member).and_then(Option::as_ref);
             let new =
                 new.map(|plan| Override { member: self.members[member].clone(), plan: plan.clone(), until });
-            let old = Override::owners(self.members, overrides).own(member);
+            let old = Override::owners(self.members, overrides, states).own(member);
             let is_removed = old.is_some() || overrides.len() < before;
             *is_changed |= new.is_some() || is_removed;
             *is_shortened |= is_removed;
