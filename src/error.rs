@@ -107,7 +107,8 @@ impl Error {
     #[doc(hidden)]
     #[cold]
     pub fn naming(mut self, options: &[&str]) -> Self {
-        self.0.options.extend(options.iter().map(|&option| option.into()));
+        // No option has a long name, and the copy of a huge one could take the last of the memory.
+        self.0.options.extend(options.iter().map(|option| option[..option.floor_char_boundary(256)].into()));
         self
     }
 

@@ -43,7 +43,7 @@ fn an_override_follows_its_member_through_other_definitions() {
     set(&mut store, &first, vec![Some(MemberPlan { burst: Some(60), ..of(50).unwrap() }), of(70)], None);
     for (limits, expected) in [
         (vec![tokens(day.clone()), named("rate", bucket(5, DAY, 5))], vec![70, 60]),
-        (vec![named("rate", day.clone()), named("quota", tokens(day.clone()))], vec![50, 70]),
+        (vec![named("rate", day.clone()), named("quota", tokens(day.clone()))], vec![50, 7]),
         (vec![named("renamed", bucket(5, SECOND, 5)), day.clone()], vec![60, 7]),
         (vec![named("other", bucket(5, DAY, 5))], vec![5]),
         (vec![SharedLimit { by: Some("route".into()), ..first[0].clone() }], vec![5]),

@@ -79,7 +79,7 @@ fn when_memory_has_run_out_no_size_of_argument_traps() {
     for bytes in (1..=128).map(|step| (step << 13) - 200) {
         let text = "x".repeat(bytes);
         let (pairs, units) = (vec![("a", "b"); bytes / 98], vec![("a", 1); bytes / 97]);
-        _ = [
+        let results = [
             limiter.attempt(Request::new().key(&text).units(&[(&text, 1)])).map(drop),
             limiter.attempt(Request::new().keys(&pairs).units(&units)).map(drop),
             limiter.statistics(Key::Named(&[(&text, "a")])).map(drop),
@@ -89,6 +89,6 @@ fn when_memory_has_run_out_no_size_of_argument_traps() {
             limiter.reconfigure(Options::new().with(&text, 1)),
             runtime.create(Kind::Pacer, Options::new().with("spec", text.as_str())).map(drop),
         ];
-        assert!(limiter.statistics("a").is_ok(), "{bytes} bytes");
+        assert!(limiter.statistics("a").is_ok(), "{bytes} bytes: {results:?}");
     }
 }
