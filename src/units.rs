@@ -35,13 +35,13 @@ pub(crate) fn time_until(instant: Nanos, now: Nanos) -> Option<Nanos> {
 }
 
 /// The product of two counts, which cannot overflow.
-#[inline]
+#[inline(always)]
 pub(crate) fn wide(a: u64, b: u64) -> u128 {
     if cfg!(target_arch = "wasm32") { wide_by_halves(a, b) } else { u128::from(a) * u128::from(b) }
 }
 
 /// Wasm has no wide multiplication, and the library's is a call that returns through memory.
-#[inline]
+#[inline(always)]
 fn wide_by_halves(a: u64, b: u64) -> u128 {
     const LOW: u64 = u32::MAX as u64;
     let lows = (a & LOW) * (b & LOW);

@@ -53,7 +53,7 @@ impl Engine {
     }
 
     /// The same, for a limiter that has seen a plan, where the key's last request had this one too.
-    #[inline]
+    #[inline(always)]
     pub fn decide_planned(
         &mut self,
         limiter: LimiterId,

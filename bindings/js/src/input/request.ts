@@ -13,7 +13,7 @@ export function requestOptions(request: LimitRequest | undefined): RequestOption
     return request === undefined ? NO_OPTIONS : withoutFields(request);
   let hasFields = false;
   for (const name in request) {
-    if (name !== "key") checkField(name);
+    if (name !== "key" && name !== "plan") checkField(name);
     hasFields = true;
   }
   return hasFields ? request : withoutFields(request);
@@ -26,7 +26,7 @@ function withoutFields(request: unknown): RequestOptions {
 }
 
 function checkField(name: string): void {
-  if (name === "plan" || name === "cost" || name === "priority" || name === "timeout" || name === "signal") return;
+  if (name === "cost" || name === "priority" || name === "timeout" || name === "signal") return;
   const known = "cost, key, plan, priority, timeout, signal";
   throw badInput("invalid-request", `unknown request option ${describe(name)}; the options are: ${known}`);
 }
