@@ -175,7 +175,9 @@ impl Limit {
             self.refresh_zone(zones, now);
             self.note_period(row, plan, now);
             let preview = self.preview(row, plan, zones, now);
-            self.meter.planned_mut().into_iter().zip([preview]).for_each(|(planned, it)| planned.show(it));
+            if let Some(planned) = self.meter.planned_mut() {
+                planned.show(preview);
+            }
         }
     }
 
@@ -203,7 +205,9 @@ impl Limit {
             self.meter.planned_mut().into_iter().for_each(|planned| planned.plain_from = NEVER);
             self.overrides.get_or_insert_with(Box::default);
         }
-        self.overrides.iter_mut().zip([new]).for_each(|(overrides, new)| overrides.set(row, new));
+        if let Some(overrides) = &mut self.overrides {
+            overrides.set(row, new);
+        }
     }
 
     /// Gives the definition's zone its offsets.

@@ -65,7 +65,7 @@ impl Planned {
             past.longer = Longer::leave(past.longer, &from.numbers, self.view(row).usage(stamp.now));
         }
         self.convert(row, past, &tier.numbers, None, stamp);
-        self.key_mut(row).tier = Some(tier).filter(|tier| !Arc::ptr_eq(tier, &self.default));
+        self.set_tier(row, tier);
         // If the moved window has ended already, the next one opens now.
         self.catch_up(row, stamp);
     }

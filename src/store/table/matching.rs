@@ -46,9 +46,13 @@ impl Owners {
         self.0[member]
     }
 
+    pub fn is_owned(&self, place: usize) -> bool {
+        self.0.contains(&Some(place))
+    }
+
     /// The states of other definitions, with their places.
     pub fn unowned<'a>(&self, states: &'a [Saved]) -> impl Iterator<Item = (usize, &'a Saved)> {
-        states.iter().enumerate().filter(|(place, _)| !self.0.contains(&Some(*place)))
+        states.iter().enumerate().filter(|(place, _)| !self.is_owned(*place))
     }
 
     /// The usage from which a member with no state starts: that under its name, or else of the nearest period.

@@ -1,7 +1,5 @@
 //! The plans and overrides of an operation's keys.
 
-use alloc::vec::Vec;
-
 use super::{Keyed, OpenRow, Origin};
 use crate::store::table::key_row::KeyRow;
 use crate::store::table::overrides::Override;
@@ -62,9 +60,7 @@ impl Keyed<'_> {
                 &self.members[member].0.by,
                 overrides.len(),
             );
-            let is_owned: Vec<bool> =
-                (0..before).map(|at| (0..self.members.len()).any(|it| owners.own(it) == Some(at))).collect();
-            let mut is_owned = is_owned.into_iter();
+            let mut is_owned = (0..before).map(|place| owners.is_owned(place));
             overrides.retain(|other| is_owned.next() == Some(true) || other.member.0.by != *by);
             let new = plans.get(member).and_then(Option::as_ref);
             let new =
