@@ -26,7 +26,7 @@
 //! # Ok::<(), paceline::StoreError>(())
 //! ```
 //!
-//! `docs/rows.md` gives the format of the rows.
+//! `docs/reference/rows.md` gives the format of the rows.
 
 mod call;
 mod count_row;

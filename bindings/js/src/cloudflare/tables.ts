@@ -1,4 +1,4 @@
-// Which tables an object has. `docs/rows.md` gives the format.
+// Which tables an object has. `docs/reference/rows.md` gives the format.
 
 import { StoreError } from "../shared/store.js";
 import type { ObjectStorage } from "./platform.js";
