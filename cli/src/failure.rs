@@ -2,7 +2,7 @@
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-/// `--help` and docs/command.md list these.
+/// `--help` and docs/reference/command.md list these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     /// The output could not be written.
