@@ -98,7 +98,7 @@ impl MemberPlan {
         }
     }
 
-    /// `docs/snapshots.md` gives the format.
+    /// `docs/reference/snapshots.md` gives the format.
     pub(crate) fn save(&self, out: &mut Writer) {
         let months = self.per.map_or(0, |per| per.months.into());
         let length = self.per.filter(|_| months == 0).map_or(0, |per| per.length);

@@ -1,4 +1,4 @@
-// Holds docs/policies.md to the package.
+// Holds docs/policies.md and docs/reference/policies.md to the package.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";

@@ -1,4 +1,4 @@
-//! A key's numbers and past, in front of its state. `docs/snapshots.md` gives the format.
+//! A key's numbers and past, in front of its state. `docs/reference/snapshots.md` gives the format.
 
 use alloc::sync::Arc;
 

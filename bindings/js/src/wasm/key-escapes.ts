@@ -1,6 +1,6 @@
 // The core takes only UTF-8, in which every lone surrogate would become U+FFFD, and so the same key. Each goes in as
 // one of the last 2,048 private-use code points instead. A key that has one of those itself gets both of its halves
-// escaped, so no two keys meet. Stored keys have this form: see docs/keys.md.
+// escaped, so no two keys meet. Stored keys have this form: see docs/reference/keys.md.
 
 const ESCAPES = /[\u{10f800}-\u{10ffff}]/gu;
 const ESCAPED = /[\p{Surrogate}\u{10f800}-\u{10ffff}]/gu;
