@@ -1,4 +1,4 @@
-//! The bytes of a snapshot: an envelope around a run of varints. `docs/reference/snapshots.md` gives the format.
+//! The bytes of a snapshot: an envelope around a run of varints. See `docs/reference/snapshots.md`.
 //! A stored record has the same parts, and also names the grant behind each charge.
 
 use alloc::vec::Vec;

@@ -11,7 +11,7 @@ use crate::error::{Error, Quoted, Result, error};
 use crate::options::OptionReader;
 use crate::parse::same_name;
 
-/// Which limiter to build. Each variant lists its own options; `docs/reference/policies.md` has the common ones.
+/// Which limiter to build. Each variant lists its own options; `docs/reference/policies.md` has the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Kind {

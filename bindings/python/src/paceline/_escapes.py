@@ -1,4 +1,4 @@
-"""The stored form of keys with lone surrogates, which UTF-8 lacks. It is JavaScript's too: see docs/reference/keys.md."""
+"""The stored form of keys with lone surrogates, the same as in JavaScript: see docs/reference/keys.md."""
 
 import re
 
