@@ -2,8 +2,10 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
-import { pages } from "./pages.js";
+import { checkout, pages } from "./pages.js";
 
 /** Samples call well-known servers, which a test must not. */
 const OFFLINE =
@@ -25,3 +27,9 @@ for (const { path, text } of pages) {
     });
   }
 }
+
+test("the README quotes the real WIT", () => {
+  const [, quoted] = /```wit\n(.*?)```/s.exec(pages.find(({ path }) => path === "README.md").text);
+  const contract = readFileSync(join(checkout, "wit/contract.wit"), "utf8");
+  for (const line of quoted.split("\n")) assert.ok(contract.includes(line.trim()), line);
+});
