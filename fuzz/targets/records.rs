@@ -90,7 +90,7 @@ fn shared(rule: Rule, numbers: Numbers) -> Option<SharedLimit> {
         Rule::FirstHitWindow => store::Rule::FixedWindow { from_first_hit: true },
         Rule::Log => store::Rule::SlidingLog,
         Rule::ReleaseLog => store::Rule::ReleaseLog { expire_after },
-        Rule::Counter => store::Rule::SlidingCounter,
+        Rule::Counter => store::Rule::simple(paceline::Kind::SlidingCounter),
         Rule::Segments => store::Rule::SegmentedWindow { segments: numbers.segments() },
         Rule::ExpiringSlots => store::Rule::Concurrency { expire_after },
         _ => return None,

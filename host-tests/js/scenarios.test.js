@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { describe, test } from "node:test";
 import * as paceline from "paceline";
 import { runScenario, runScenarios } from "./scenarios.js";
+import { forEveryPolicy, library } from "./simple-policies.js";
 import { runTraces } from "./traces.js";
 
 const folder = new URL("../scenarios/", import.meta.url);
@@ -10,7 +11,7 @@ const read = (file) => JSON.parse(readFileSync(new URL(file, folder), "utf8"));
 
 for (const file of readdirSync(folder).filter((name) => name.endsWith(".json"))) {
   describe(file, () => {
-    for (const scenario of read(file)) test(scenario.name, () => runScenario(paceline, scenario));
+    for (const scenario of read(file)) test(scenario.name, () => runScenario(library, forEveryPolicy(scenario)));
   });
 }
 

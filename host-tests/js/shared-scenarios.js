@@ -5,6 +5,7 @@ import { describe, test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import * as paceline from "paceline";
 import { Run, runScenario } from "./scenarios.js";
+import { forEveryPolicy, library } from "./simple-policies.js";
 
 const FILES = ["plans", "overrides", "calendars", "lock-outs", "dry-runs", "events", "presets", "server-headers"];
 const SHARED_POLICIES =
@@ -78,7 +79,7 @@ export function testSharedScenarios(storeFor) {
     const scenarios = JSON.parse(readFileSync(new URL(`../scenarios/${file}.json`, import.meta.url), "utf8"));
     describe(`${file}.json`, () => {
       for (const scenario of scenarios.flatMap((it) => forStore(it) ?? [])) {
-        test(scenario.name, () => runScenario(paceline, scenario, {}, SharedRun));
+        test(scenario.name, () => runScenario(library, forEveryPolicy(scenario), {}, SharedRun));
       }
     });
   }

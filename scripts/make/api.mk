@@ -1,8 +1,12 @@
-# The listings of the public API, in api/. `make api` rewrites them.
+# The listings of the public API, in api/. `make api` rewrites them, and the simple policies in the schema.
 
-.PHONY: api test-api
+.PHONY: api schema test-api
 
-api: js setup-python
+schema: node_modules/.package-lock.json
+	node scripts/api/schema.ts
+	npx biome format --write schema
+
+api: schema js setup-python
 	scripts/api/list.sh api
 
 test: test-api

@@ -18,15 +18,19 @@ mod pacer_spec;
 mod planned;
 mod profile;
 mod release_log;
-mod sliding_counter;
 mod sliding_log;
 mod stored;
 mod unlimited;
 
+// One line for each: CONTRIBUTING.md walks through adding one. scripts/simple-policies.ts reads this list too.
+kind::simple_policies! {
+    sliding_counter::SlidingCounter = "sliding-counter";
+}
+
 #[cfg(feature = "std")]
 pub(crate) use bucket_word::{BucketWord, TickScale, WordDecision};
 pub(crate) use held_meter::HeldMeter;
-pub use kind::Kind;
+pub use kind::OwnOptions;
 pub(crate) use meter::{Meter, Usage, meter};
 pub(crate) use planned::{Planned, Preview};
 pub(crate) use profile::Profile;

@@ -1,9 +1,10 @@
-//! Two fixed windows, the previous one weighted by how much of it is still within the period.
+//! An estimate of a sliding window, from two fixed ones.
+//!
+//! The previous window is weighted by how much of it is still within the period.
 
-use super::{Policy, Profile, Stamp};
+use super::{Kind, Policy, Profile, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::error::Result;
-use crate::options::OptionReader;
 use crate::plan::Numbers;
 use crate::units::{Nanos, div_up, round_up, saturate, wide};
 
@@ -28,8 +29,8 @@ pub(super) struct State {
 }
 
 impl SlidingCounter {
-    pub fn read(options: &mut OptionReader) -> Result<Self> {
-        Ok(Self { limit: options.required_count("limit")?, per: options.required_period("per")? })
+    pub fn new(limit: u64, per: Nanos) -> Self {
+        Self { limit, per }
     }
 
     fn rolled(&self, state: &State, now: Nanos) -> State {
@@ -69,7 +70,7 @@ impl Policy for SlidingCounter {
     type State = State;
 
     fn profile(&self) -> Profile {
-        Profile::new("sliding-counter", self.limit, Some(self.per))
+        Profile::new(Kind::SlidingCounter.as_str(), self.limit, Some(self.per))
     }
 
     fn ready_at(&self, state: &State, cost: u64, now: Nanos) -> Nanos {

@@ -5,10 +5,14 @@ use core::fmt::Write;
 use core::time::Duration;
 
 use crate::calendar::Calendar;
-use crate::options::Options;
+use crate::error::Result;
+use crate::options::{OptionReader, Options};
 use crate::plan::Numbers;
-use crate::policy::Kind;
-use crate::units::Nanos;
+use crate::policy::{Kind, OwnOptions, Profile};
+use crate::units::{MAX_COUNT, MINUTE, Nanos};
+
+/// A slot that a crashed process holds must come back, so a shared one always expires.
+pub(crate) const SLOT_LIFETIME: Nanos = MINUTE;
 
 /// A limiter, flattened. Processes that give the same name may have different definitions for a while.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +70,11 @@ pub enum Rule {
     ReleaseLog {
         expire_after: Nanos,
     },
-    SlidingCounter,
+    /// One of [`Kind::SIMPLE`].
+    Simple {
+        kind: Kind,
+        own: OwnOptions,
+    },
     SegmentedWindow {
         segments: u64,
     },
@@ -161,20 +169,16 @@ impl SharedLimit {
             options.set("enforce", false.into());
         }
         match self.rule {
-            Rule::TokenBucket { initial: None, .. } => (Kind::TokenBucket, options),
-            Rule::TokenBucket { initial: Some(initial), .. } => {
-                (Kind::TokenBucket, options.with("initial", initial))
-            }
+            Rule::TokenBucket { initial: Some(initial), .. } => options.set("initial", initial.into()),
             Rule::FixedWindow { from_first_hit } => {
-                (Kind::FixedWindow, options.with("align", if from_first_hit { "first-hit" } else { "epoch" }))
+                options.set("align", if from_first_hit { "first-hit" } else { "epoch" }.into());
             }
-            Rule::Counter => (Kind::FixedWindow, options.with("align", "first-hit").with("isCounter", true)),
-            Rule::SlidingLog => (Kind::SlidingLog, options),
-            Rule::ReleaseLog { .. } => (Kind::SlidingLog, options.with("countFrom", "release")),
-            Rule::SlidingCounter => (Kind::SlidingCounter, options),
-            Rule::SegmentedWindow { segments } => (Kind::SegmentedWindow, options.with("segments", segments)),
-            Rule::Concurrency { .. } => (Kind::Concurrency, options),
+            Rule::Counter => options = options.with("align", "first-hit").with("isCounter", true),
+            Rule::ReleaseLog { .. } => options.set("countFrom", "release".into()),
+            Rule::SegmentedWindow { segments } => options.set("segments", segments.into()),
+            rule => rule.own_options().for_each(|(name, value)| options.set(name, value.into())),
         }
+        (self.rule.kind(), options)
     }
 
     fn bare_id(&self, limiter_name: &str) -> String {
@@ -186,18 +190,67 @@ impl SharedLimit {
 }
 
 impl Rule {
+    /// The rule of a policy that was built from these options, if it can be shared.
+    pub(crate) fn of(profile: Profile, options: &Options) -> Result<Option<Self>> {
+        let mut options = OptionReader::new(options);
+        let (burst, expire_after) = (profile.capacity, options.period("expireAfter")?);
+        Ok(Some(match (profile.rule, Kind::named(profile.rule)) {
+            (_, Some(Kind::TokenBucket)) => {
+                let initial = options.whole("initial", 0..=MAX_COUNT)?.filter(|&initial| initial < burst);
+                Self::TokenBucket { burst, initial }
+            }
+            (_, Some(Kind::FixedWindow)) => Self::FixedWindow { from_first_hit: false },
+            ("fixed-window from first hit", _) => Self::FixedWindow { from_first_hit: true },
+            ("fixed-window counter", _) => Self::Counter,
+            (_, Some(Kind::SlidingLog)) => Self::SlidingLog,
+            ("sliding-log from release", _) => {
+                Self::ReleaseLog { expire_after: expire_after.unwrap_or(5 * MINUTE) }
+            }
+            (_, Some(Kind::SegmentedWindow)) => {
+                Self::SegmentedWindow { segments: options.whole("segments", 0..=MAX_COUNT)?.unwrap_or(10) }
+            }
+            (_, Some(Kind::Concurrency)) => {
+                Self::Concurrency { expire_after: expire_after.unwrap_or(SLOT_LIFETIME) }
+            }
+            (_, Some(kind)) if kind.is_simple() => {
+                Self::Simple { kind, own: kind.read_own_options(&mut options)? }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The rule of a simple policy, with the defaults of its own options.
+    pub fn simple(kind: Kind) -> Self {
+        let default = |at: usize| kind.own_options().get(at).map_or(0, |&(_, default)| default);
+        Self::Simple { kind, own: core::array::from_fn(default) }
+    }
+
+    /// The policy that a definition names for it.
+    pub const fn kind(self) -> Kind {
+        match self {
+            Self::TokenBucket { .. } => Kind::TokenBucket,
+            Self::FixedWindow { .. } | Self::Counter => Kind::FixedWindow,
+            Self::SlidingLog | Self::ReleaseLog { .. } => Kind::SlidingLog,
+            Self::SegmentedWindow { .. } => Kind::SegmentedWindow,
+            Self::Concurrency { .. } => Kind::Concurrency,
+            Self::Simple { kind, .. } => kind,
+        }
+    }
+
+    /// A simple policy's own options, by name.
+    #[inline]
+    pub(crate) fn own_options(self) -> impl Iterator<Item = (&'static str, u64)> {
+        let own = if let Self::Simple { own, .. } = self { own } else { OwnOptions::default() };
+        self.kind().own_options().iter().map(|&(name, _)| name).zip(own)
+    }
+
     /// Its name in the stored formats.
     pub const fn as_str(self) -> &'static str {
         match self {
-            Self::TokenBucket { .. } => "token-bucket",
-            Self::FixedWindow { from_first_hit: false } => "fixed-window",
             Self::FixedWindow { from_first_hit: true } => "fixed-window-from-first-hit",
             Self::Counter => "counter",
-            Self::SlidingLog => "sliding-log",
             Self::ReleaseLog { .. } => "sliding-log-from-release",
-            Self::SlidingCounter => "sliding-counter",
-            Self::SegmentedWindow { .. } => "segmented-window",
-            Self::Concurrency { .. } => "concurrency",
+            _ => self.kind().as_str(),
         }
     }
 

@@ -11,8 +11,9 @@ pub mod redis;
 pub mod table;
 
 pub use crate::limit::Ban;
+pub use crate::policy::OwnOptions;
 pub use correction::StoreCorrection;
-pub(crate) use definition::Millis;
+pub(crate) use definition::{Millis, SLOT_LIFETIME};
 pub use definition::{Rule, SharedDefinition, SharedLimit, escape_name, plain_name};
 #[cfg(feature = "json")]
 pub use json::Json;

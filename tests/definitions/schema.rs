@@ -51,7 +51,11 @@ fn starts(policy: &str) -> Vec<Value> {
 #[test]
 fn it_has_every_policy() {
     let policies = texts(&schema()["definitions"]["limiter"]["properties"]["policy"]["enum"]);
-    assert_eq!(policies, &offered(&json!({ "policy": "?" })) | &["preset".into()].into());
+    assert_eq!(
+        policies,
+        &offered(&json!({ "policy": "?" })) | &["preset".into()].into(),
+        "run `make schema`"
+    );
 }
 
 #[test]

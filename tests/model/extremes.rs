@@ -16,7 +16,7 @@ const PERIODS: &[u64] = &[1, 3, 1_000_000_000, MAX_PERIOD - 1, MAX_PERIOD];
 const NUMBERS: &[u64] =
     &[0, 1, 1, 2, 1 << 32, MAX_COUNT, MAX_COUNT + 1, MAX_PERIOD, MAX_TIME - 1, MAX_TIME, 1 << 63, u64::MAX];
 const SPECS: &[&str] = &["1e-9,1", "1e-9,1e6", "1e12,1", "1e12,1e6,restart", "3,2,stop", "7,1,configure"];
-const SHAPES: usize = 9;
+const SHAPES: usize = 8 + Kind::SIMPLE.len();
 
 type Numbers = (u64, u64, u64, u64, &'static str);
 
@@ -33,10 +33,10 @@ fn definition(shape: usize, (limit, burst, per, lifetime, spec): Numbers) -> (Ki
         2 => (Kind::FixedWindow, rate.with("align", "first-hit")),
         3 => (Kind::SlidingLog, rate),
         4 => (Kind::SlidingLog, rate.with("countFrom", "release").with("expireAfter", lifetime)),
-        5 => (Kind::SlidingCounter, rate),
+        5 => (Kind::Pacer, Options::new().with("spec", spec)),
         6 => (Kind::SegmentedWindow, rate.with("segments", burst.min(1_000_000))),
         7 => (Kind::Concurrency, slots.with("expireAfter", lifetime)),
-        _ => (Kind::Pacer, Options::new().with("spec", spec)),
+        _ => (Kind::SIMPLE[shape - 8], rate),
     }
 }
 

@@ -3,7 +3,7 @@
 use paceline::Plan;
 use proptest::prelude::*;
 
-use crate::history::{DAY, KEY, RATES, SECOND, START, Step, Subject, options, plan, steps};
+use crate::history::{DAY, KEY, RATES, SECOND, START, Step, Subject, every_rate, options, plan, steps};
 use crate::seeded;
 
 /// Replays each grant on a limiter that has only the largest numbers, which must grant it too.
@@ -34,7 +34,7 @@ proptest! {
 
     #[test]
     fn limits_that_take_turns_stay_within_the_largest(
-        policy in prop::sample::select(&RATES[..]),
+        policy in prop::sample::select(every_rate()),
         limits in prop::collection::vec(0..=12u64, 2..5),
         steps in steps(2 * SECOND),
     ) {

@@ -3,7 +3,7 @@
 use paceline::Plan;
 use proptest::prelude::*;
 
-use crate::history::{DAY, RATES, SECOND, Step, Subject, plan, steps};
+use crate::history::{DAY, SECOND, Step, Subject, every_rate, plan, steps};
 use crate::seeded;
 
 fn answers_are_exact(definition: &str, plans: &[Plan], steps: Vec<Step>) -> Result<(), TestCaseError> {
@@ -35,7 +35,7 @@ proptest! {
 
     #[test]
     fn peeks_snapshots_and_retry_times_agree_with_attempts(
-        policy in prop::sample::select(&RATES[..]),
+        policy in prop::sample::select(every_rate()),
         numbers in prop::collection::vec((0..=12u64, 1..5u64), 1..4),
         steps in steps(4 * SECOND),
     ) {

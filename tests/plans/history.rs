@@ -11,15 +11,18 @@ pub const DAY: u64 = 86_400 * SECOND;
 pub const START: u64 = 20_819 * DAY;
 pub const KEY: Key = Key::One("c42");
 
-pub const RATES: [&str; 7] = [
+pub const RATES: [&str; 6] = [
     "token-bucket",
     "fixed-window",
     "fixed-window align=first-hit",
     "sliding-log",
     "sliding-log countFrom=release",
     "segmented-window segments=4",
-    "sliding-counter",
 ];
+
+pub fn every_rate() -> Vec<&'static str> {
+    RATES.into_iter().chain(paceline::Kind::SIMPLE.iter().map(|kind| kind.as_str())).collect()
+}
 
 /// Reads options written as `limit=3 per=1s`.
 pub fn options(text: &str) -> Options {

@@ -15,7 +15,7 @@ enum Policy {
     Slots,
 }
 
-const POLICIES: [Policy; 10] = [
+const POLICIES: [Policy; 9] = [
     Policy::Bucket,
     Policy::Bucket,
     Policy::Window,
@@ -23,7 +23,6 @@ const POLICIES: [Policy; 10] = [
     Policy::Other(Kind::FixedWindow, Some(("align", "first-hit"))),
     Policy::Other(Kind::SlidingLog, None),
     Policy::Other(Kind::SlidingLog, Some(("countFrom", "release"))),
-    Policy::Other(Kind::SlidingCounter, None),
     Policy::Other(Kind::SegmentedWindow, None),
     Policy::Slots,
 ];
@@ -90,7 +89,9 @@ fn a_chain_with_plans_has_the_same_answers_on_a_store() {
 fn run(seed: u64) -> usize {
     let (mut world, mut memory, random) =
         (World::new(0, Network::default()), Engine::new(), &mut Random(seed));
-    let policies: Vec<_> = (0..random.pick(&[1, 1, 2, 3])).map(|_| random.pick(&POLICIES)).collect();
+    let simple = Kind::SIMPLE.iter().map(|&kind| Policy::Other(kind, None));
+    let every: Vec<_> = POLICIES.into_iter().chain(simple).collect();
+    let policies: Vec<_> = (0..random.pick(&[1, 1, 2, 3])).map(|_| random.pick(&every)).collect();
     let members: Vec<_> = policies.iter().zip(NAMES).map(|(it, name)| it.member(name, random)).collect();
     let plans = [0; 3].map(|_| {
         let mut options = Options::new();

@@ -57,7 +57,10 @@ impl Suggest {
         let allowed = self.refuse.of(log.requests);
 
         // With equal costs an exact policy admits all that it can, so a higher limit never refuses more.
-        let is_monotonic = self.log.cost.is_empty() && sample.definition["policy"] != "sliding-counter";
+        // A simple policy need not be exact: the sliding counter estimates.
+        let is_simple =
+            paceline::Kind::SIMPLE.iter().any(|kind| sample.definition["policy"] == kind.as_str());
+        let is_monotonic = self.log.cost.is_empty() && !is_simple;
         let limit = self.search(&mut spool, allowed, if is_monotonic { 0 } else { PATIENCE })?;
 
         let (mut simulator, mut tally) = (self.simulator(limit)?, Tally::default());

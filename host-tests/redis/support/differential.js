@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as paceline from "paceline";
+import { library, SIMPLE_POLICIES } from "../../js/simple-policies.js";
 import { drawPlan, onCalendar, withRefusals } from "./plans.js";
 import { randomSource } from "./rig.js";
 
@@ -12,6 +13,13 @@ const DAY = 86_400_000;
 const PERIODS = [7, 333.333, 1000, 60_001, 3_600_000, 30 * DAY, 30 * DAY + 1];
 
 const CALENDAR = "fixedWindow on a calendar";
+
+function drawSimple({ camelName, options }) {
+  return ({ pick, upTo }, { limit }) => [
+    camelName,
+    Object.fromEntries(Object.keys(options).map((name) => [name, pick([undefined, upTo(limit)])])),
+  ];
+}
 
 const POLICIES = {
   tokenBucket: ({ pick }, { limit }) => ["tokenBucket", { burst: pick([limit, 2 * limit, Math.ceil(limit / 3)]) }],
@@ -24,7 +32,7 @@ const POLICIES = {
     "slidingLog",
     { countFrom: "release", expireAfter: pick([per, 500]) },
   ],
-  slidingCounter: () => ["slidingCounter", {}],
+  ...Object.fromEntries(SIMPLE_POLICIES.map((policy) => [policy.camelName, drawSimple(policy)])),
   segmentedWindow: ({ pick }) => ["segmentedWindow", { segments: pick([1, 3, 10, 997]) }],
   concurrency: (_, { per }) => ["concurrency", { per: undefined, expireAfter: per }],
 };
@@ -44,7 +52,7 @@ let runs = 0;
 async function compare({ start, storeFor, hasPlans, canScan = true }, random, members) {
   const clock = new paceline.ManualClock(start + random.upTo(DAY));
   const build = () => {
-    const parts = members.map(({ factory, options }) => Reflect.get(paceline, factory)({ ...options, clock }));
+    const parts = members.map(({ factory, options }) => library[factory]({ ...options, clock }));
     return parts.length === 1 ? parts[0] : paceline.chain(parts);
   };
   const core = build();

@@ -9,14 +9,12 @@ use crate::engine::{Engine, LimiterId, MemberId};
 use crate::error::{Quoted, Result, error};
 use crate::keys::KeyCap;
 use crate::limit::{Limit, Reconfiguration};
-use crate::options::{OptionReader, Options};
+use crate::options::Options;
 use crate::plan::Numbers;
 use crate::policy::{Profile, Stored, meter};
-use crate::store::{Rule, SharedDefinition, SharedLimit, plain_name};
-use crate::units::{MAX_COUNT, MINUTE, Nanos};
+use crate::store::{Rule, SLOT_LIFETIME, SharedDefinition, SharedLimit, plain_name};
+use crate::units::Nanos;
 
-/// A slot that a crashed process holds must come back, so a shared one always expires.
-const SLOT_LIFETIME: Nanos = MINUTE;
 const MAX_SHARDS: u32 = 1024;
 /// How many keys' last answers a member keeps. The local copy starts from them, so it needs more.
 const KNOWN_KEYS: u32 = 20_000;
@@ -233,29 +231,12 @@ fn shared_limit(
     if definition.manual {
         return Err(error!(InvalidOption, "a limit with replenish: \"manual\"{which} cannot be shared"));
     }
-    let mut options = OptionReader::new(&definition.options);
-    let (burst, expire_after) = (profile.capacity, options.period("expireAfter")?);
-    let rule = match profile.rule {
-        "token-bucket" => {
-            let initial = options.whole("initial", 0..=MAX_COUNT)?.filter(|&initial| initial < burst);
-            Rule::TokenBucket { burst, initial }
-        }
-        "fixed-window" => Rule::FixedWindow { from_first_hit: false },
-        "fixed-window from first hit" => Rule::FixedWindow { from_first_hit: true },
-        "fixed-window counter" => Rule::Counter,
-        "sliding-log" => Rule::SlidingLog,
-        "sliding-log from release" => Rule::ReleaseLog { expire_after: expire_after.unwrap_or(5 * MINUTE) },
-        "sliding-counter" => Rule::SlidingCounter,
-        "segmented-window" => {
-            Rule::SegmentedWindow { segments: options.whole("segments", 0..=MAX_COUNT)?.unwrap_or(10) }
-        }
-        "concurrency" => Rule::Concurrency { expire_after: expire_after.unwrap_or(SLOT_LIFETIME) },
-        rule => {
-            return Err(error!(
-                InvalidOption,
-                "only rate and concurrency limits can be shared, and this has the rule \"{rule}\"{which}; keep that one in each process, in a chain with the shared limiter"
-            ));
-        }
+    let Some(rule) = Rule::of(profile, &definition.options)? else {
+        let rule = profile.rule;
+        return Err(error!(
+            InvalidOption,
+            "only rate and concurrency limits can be shared, and this has the rule \"{rule}\"{which}; keep that one in each process, in a chain with the shared limiter"
+        ));
     };
     let plain = |name: Option<&str>| name.map_or_else(String::new, plain_name);
     Ok(SharedLimit {

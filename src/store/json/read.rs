@@ -6,6 +6,7 @@ use hifijson::{SliceLexer, token::Lex, value};
 
 use crate::answer::Reason;
 use crate::parse::Decimal;
+use crate::policy::{Kind, OwnOptions};
 use crate::store::definition::unescape;
 use crate::store::{
     Action, Ban, Operation, PerLimit, Rule, SharedDefinition, SharedLimit, StoreCorrection, StoreKey,
@@ -75,22 +76,28 @@ impl<'a> Json<'a> {
     pub fn limit(self) -> Option<SharedLimit> {
         let (id, options) = (self.get("id").string()?, self.get("options"));
         let expire_after = || options.get("expireAfter").time();
-        let rule = match self.get("policy").text()? {
-            "tokenBucket" => Rule::TokenBucket {
+        let rule = match Kind::named(self.get("policy").text()?)? {
+            Kind::TokenBucket => Rule::TokenBucket {
                 burst: options.get("burst").count()?,
                 initial: options.get("initial").optional(Self::count)?,
             },
-            "fixedWindow" if self.get("isCounter").is(true) => Rule::Counter,
-            "fixedWindow" => {
+            Kind::FixedWindow if self.get("isCounter").is(true) => Rule::Counter,
+            Kind::FixedWindow => {
                 Rule::FixedWindow { from_first_hit: options.get("align").text() == Some("first-hit") }
             }
-            "slidingLog" if options.get("countFrom").text() == Some("release") => {
+            Kind::SlidingLog if options.get("countFrom").text() == Some("release") => {
                 Rule::ReleaseLog { expire_after: expire_after()? }
             }
-            "slidingLog" => Rule::SlidingLog,
-            "slidingCounter" => Rule::SlidingCounter,
-            "segmentedWindow" => Rule::SegmentedWindow { segments: options.get("segments").count()? },
-            "concurrency" => Rule::Concurrency { expire_after: expire_after()? },
+            Kind::SlidingLog => Rule::SlidingLog,
+            Kind::SegmentedWindow => Rule::SegmentedWindow { segments: options.get("segments").count()? },
+            Kind::Concurrency => Rule::Concurrency { expire_after: expire_after()? },
+            kind if kind.is_simple() => {
+                let mut own = OwnOptions::default();
+                for (value, (name, _)) in own.iter_mut().zip(kind.own_options()) {
+                    *value = options.get(name).count()?;
+                }
+                Rule::Simple { kind, own }
+            }
             _ => return None,
         };
         // A release that wrote version 1 of the formats gives these two only within the id.

@@ -158,14 +158,14 @@ impl ToJson for SharedDefinition {
 
 impl ToJson for SharedLimit {
     fn write_json(&self, out: &mut String) {
-        let policy = match self.rule {
-            Rule::TokenBucket { .. } => "tokenBucket",
-            Rule::FixedWindow { .. } | Rule::Counter => "fixedWindow",
-            Rule::SlidingLog | Rule::ReleaseLog { .. } => "slidingLog",
-            Rule::SlidingCounter => "slidingCounter",
-            Rule::SegmentedWindow { .. } => "segmentedWindow",
-            Rule::Concurrency { .. } => "concurrency",
-        };
+        // As JavaScript spells it.
+        let (mut policy, mut starts_word) = (String::new(), false);
+        for letter in self.rule.kind().as_str().bytes() {
+            if letter != b'-' {
+                policy.push(if starts_word { letter.to_ascii_uppercase() } else { letter }.into());
+            }
+            starts_word = letter == b'-';
+        }
         Object::write(out, &|object| {
             object.field("id", &self.id).field("name", &self.name).field("unit", &self.unit);
             object.field("policy", &policy).field("options", &Fields(&|options| self.write_options(options)));
@@ -191,7 +191,9 @@ impl SharedLimit {
             Rule::SlidingLog => options.field("countFrom", &"grant"),
             Rule::ReleaseLog { .. } => options.field("countFrom", &"release"),
             Rule::SegmentedWindow { segments } => options.field("segments", &segments),
-            Rule::SlidingCounter | Rule::Concurrency { .. } => options,
+            rule => {
+                rule.own_options().fold(&mut *options, |options, (name, value)| options.field(name, &value))
+            }
         };
         options.optional("blockFor", self.block_for.map(Millis));
         options.optional("enforce", (!self.is_enforced).then_some(false));

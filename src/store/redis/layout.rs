@@ -6,6 +6,7 @@ use core::fmt::Write;
 use super::call::micros_up;
 use super::check::micros;
 use super::plans::write_calendar;
+use crate::policy::Kind;
 use crate::store::table::member::Member;
 use crate::store::{Rule, SharedDefinition, SharedLimit, ToJson, escape_name, plain_name, shard_of};
 use crate::units::{HOUR, MAX_PERIOD, Nanos};
@@ -166,9 +167,11 @@ fn write_limit(out: &mut String, limit: &SharedLimit) {
         Rule::Counter => "counter",
         Rule::SlidingLog => "log",
         Rule::ReleaseLog { .. } => "release-log",
-        Rule::SlidingCounter => "weighted",
         Rule::SegmentedWindow { .. } => "segmented",
         Rule::Concurrency { .. } => "slots",
+        // The label that its stored states have.
+        Rule::Simple { kind: Kind::SlidingCounter, .. } => "weighted",
+        Rule::Simple { kind, .. } => kind.as_str(),
     };
     let [unit, name] = [&limit.unit, &limit.name].map(|text| escape_name(text));
     _ = write!(
@@ -201,6 +204,7 @@ fn write_limit(out: &mut String, limit: &SharedLimit) {
             out.push_str(r#","window":"#);
             split_id(limit, &limit.id).1.write_json(out);
         }
-        Rule::Counter | Rule::SlidingLog | Rule::SlidingCounter => {}
+        // The prefix keeps them apart from the fields that the script gives a limit.
+        rule => rule.own_options().for_each(|(name, value)| _ = write!(out, r#","own_{name}":{value}"#)),
     }
 }

@@ -17,6 +17,7 @@ pub const SCRIPT: &str = concat!(
     include_str!("lua/windows.lua"),
     include_str!("lua/log.lua"),
     include_str!("lua/holds.lua"),
+    crate::policy::lua_twins!(),
     include_str!("lua/periods.lua"),
     include_str!("lua/moved.lua"),
     include_str!("lua/notes.lua"),

@@ -9,6 +9,7 @@ use crate::definition::Role;
 use crate::error::{Quoted, Result};
 use crate::limit::Limit;
 use crate::plan::{MemberPlan, Numbers};
+use crate::policy::Kind;
 use crate::store::definition::Millis;
 use crate::store::{Rule, SharedLimit, plain_name};
 use crate::units::Nanos;
@@ -16,6 +17,8 @@ use crate::units::Nanos;
 /// Added to the number of a rule: a bucket states a burst that equals its limit; a calendar follows the member.
 const STATES_BURST: u64 = 8;
 const HAS_CALENDAR: u64 = 16;
+/// Stands for the number of a rule that has none: the name of its policy follows its two numbers.
+const BY_NAME: u64 = 32;
 
 /// A limit without what only its own definition gives a meaning.
 #[derive(Clone, PartialEq, Eq)]
@@ -95,15 +98,21 @@ impl Member {
             Rule::Counter => (7, 0, 0),
             Rule::SlidingLog => (2, 0, 0),
             Rule::ReleaseLog { expire_after } => (3, expire_after, 0),
-            Rule::SlidingCounter => (4, 0, 0),
+            Rule::Simple { kind: Kind::SlidingCounter, .. } => (4, 0, 0),
             Rule::SegmentedWindow { segments } => (5, segments, 0),
             Rule::Concurrency { expire_after } => (6, expire_after, 0),
+            Rule::Simple { own: [first, second], .. } => (BY_NAME, first, second),
         };
         let flags = [(*stated_burst == Some(*limit), STATES_BURST), (calendar.is_some(), HAS_CALENDAR)];
         let tag = flags.into_iter().fold(tag, |tag, (is_set, flag)| if is_set { tag + flag } else { tag });
-        for number in [tag, first, second, *limit, per.unwrap_or(0)] {
+        for number in [tag, first, second] {
             out.number(number);
         }
+        if tag & BY_NAME > 0 {
+            out.text(rule.as_str());
+        }
+        out.number(*limit);
+        out.number(per.unwrap_or(0));
         out.optional_text(by.as_deref());
         out.text(unit);
         out.text(name);
@@ -121,10 +130,14 @@ impl Member {
             (1, from_first_hit, _) => Rule::FixedWindow { from_first_hit: from_first_hit == 1 },
             (2, ..) => Rule::SlidingLog,
             (3, expire_after, _) => Rule::ReleaseLog { expire_after },
-            (4, ..) => Rule::SlidingCounter,
+            (4, ..) => Rule::simple(Kind::SlidingCounter),
             (5, segments, _) => Rule::SegmentedWindow { segments },
             (6, expire_after, _) => Rule::Concurrency { expire_after },
             (7, ..) => Rule::Counter,
+            (BY_NAME, first, second) => {
+                let kind = Kind::named(input.text()?).filter(|kind| kind.is_simple()).ok_or_else(damaged)?;
+                Rule::Simple { kind, own: [first, second] }
+            }
             _ => return Err(damaged()),
         };
         let limit = SharedLimit::new(rule, input.number()?, Some(input.number()?).filter(|&per| per > 0));

@@ -107,24 +107,13 @@ fn read(id: &str, mut input: Reader, needed_until: Nanos) -> error::Result<Saved
         options.set(name, if is_text { Value::stored(text) } else { Value::Number(text) });
     }
     let profile = Limit::new(Role::Member(kind), options.clone())?.profile;
-    let mut options = OptionReader::new(&options);
-    let expire_after = options.period("expireAfter")?.ok_or_else(damaged);
-    let rule = match profile.rule {
-        "token-bucket" => Rule::TokenBucket {
-            burst: options.whole("burst", 0..=MAX_COUNT)?.unwrap_or(profile.capacity),
-            initial: options.whole("initial", 0..=MAX_COUNT)?,
-        },
-        "fixed-window" => Rule::FixedWindow { from_first_hit: false },
-        "fixed-window from first hit" => Rule::FixedWindow { from_first_hit: true },
-        "sliding-log" => Rule::SlidingLog,
-        "sliding-log from release" => Rule::ReleaseLog { expire_after: expire_after? },
-        "sliding-counter" => Rule::SlidingCounter,
-        "segmented-window" => {
-            Rule::SegmentedWindow { segments: options.whole("segments", 1..=MAX_COUNT)?.ok_or_else(damaged)? }
-        }
-        "concurrency" => Rule::Concurrency { expire_after: expire_after? },
-        _ => return Err(damaged()),
-    };
+    let mut rule = Rule::of(profile, &options)?.ok_or_else(damaged)?;
+    // The record keeps both as they were given, even under a limit of 0.
+    if let Rule::TokenBucket { burst, initial } = &mut rule {
+        let mut options = OptionReader::new(&options);
+        *burst = options.whole("burst", 0..=MAX_COUNT)?.unwrap_or(*burst);
+        *initial = options.whole("initial", 0..=MAX_COUNT)?;
+    }
     let part = |at| id.split('.').nth(at).and_then(unescape).ok_or_else(damaged);
     if part(0)? != rule.as_str() || stamp.serial > MAX_TIME {
         return Err(damaged());

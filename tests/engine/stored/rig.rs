@@ -35,7 +35,7 @@ pub fn every_policy(permits: u64, per: Nanos) -> [SharedLimit; 8] {
         WINDOW,
         Rule::FixedWindow { from_first_hit: true },
         Rule::SlidingLog,
-        Rule::SlidingCounter,
+        Rule::simple(paceline::Kind::SlidingCounter),
         Rule::SegmentedWindow { segments: 5 },
         Rule::ReleaseLog { expire_after: per },
         Rule::Concurrency { expire_after: per },

@@ -25,7 +25,9 @@ fn turns_are_spaced_exactly_and_readings_are_as_of_now() {
 
 #[test]
 fn a_window_takes_turns_only_until_it_ends() {
-    for rule in [WINDOW, Rule::FixedWindow { from_first_hit: true }, Rule::SlidingCounter] {
+    for rule in
+        [WINDOW, Rule::FixedWindow { from_first_hit: true }, Rule::simple(paceline::Kind::SlidingCounter)]
+    {
         let limits = [bucket(1, SECOND, 1), limit(rule, 100, 3 * SECOND)];
         assert_eq!(delays(&mut Store::default(), &limits, MINUTE), [0, SECOND, 2 * SECOND]);
     }

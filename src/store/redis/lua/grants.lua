@@ -178,7 +178,9 @@ local function grant_quickly()
     for index = 1, #LIMITS do
       local limit, cost = LIMITS[index], costs[index]
       local grant, plan, note = grants[limit.rule], plans and plans[index] or limit.calendar and "", nil
-      if plan then
+      if not grant or cost <= 0 then
+        return at - 1
+      elseif plan then
         limit, note, position = steady_plan(limit, plan, text, position)
         if not limit then
           return at - 1
@@ -186,7 +188,7 @@ local function grant_quickly()
         count, size = count + 1, size + #note
         pieces[count] = note
       end
-      if not grant or cost <= 0 or (text and position + limit.size - 1 > #text) then
+      if text and position + limit.size - 1 > #text then
         return at - 1
       end
       local remaining, fresh_in, after, numbers, entries, entry = grant(limit, text, position, cost, serial)

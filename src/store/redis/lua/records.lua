@@ -20,7 +20,7 @@ end
 local function new_state(limit, record)
   local rule = RULES[limit.rule]()
   if not limit.label then
-    lay_out(limit)
+    lay_out(limit, rule.numbers)
   end
   local state = {
     limit = limit, rule = rule, record = record, entries = PAGED, label = limit.label, layout = limit.layout,
