@@ -99,6 +99,11 @@ pub use parse::read_number;
 #[doc = include_str!("../docs/rust.md")]
 mod manual {}
 
+/// The samples of the manual's reference.
+#[cfg(all(doctest, feature = "std", feature = "json"))]
+#[doc = include_str!("../docs/reference/rust.md")]
+mod manual_reference {}
+
 /// The samples of the guide to axum.
 #[cfg(all(doctest, feature = "axum", feature = "sqlite"))]
 #[doc = include_str!("../docs/axum.md")]

@@ -24,9 +24,9 @@ for (const [page, name] of [
   });
 }
 
-test("the command that redis.md shows for other hosts shares a limit", async () => {
+test("the command that redis-format.md shows for other hosts shares a limit", async () => {
   await client.flushall();
-  const text = await readFile(new URL("../../docs/redis.md", import.meta.url), "utf8");
+  const text = await readFile(new URL("../../docs/reference/redis-format.md", import.meta.url), "utf8");
   const [, command, shown] = text.match(/```sh\nvalkey-cli (.*?)```\s+It gets `(.*?)`/s);
   const cwd = fileURLToPath(new URL(".", import.meta.resolve("paceline/paceline.lua")));
   const { stdout } = await run("bash", ["-c", `valkey-cli -h ${valkey.host} -p ${valkey.port} ${command}`], { cwd });

@@ -10,7 +10,7 @@ lint-native: setup
 	  cargo clippy --locked -q -p paceline --features $$feature -- -D warnings; \
 	done
 
-# The library's unit tests include loom's models, and its doctests the samples of docs/rust.md and docs/axum.md.
+# The library's unit tests include loom's models, and its doctests the samples of the manual's Rust pages.
 # The tests of shared limits start their own Valkey servers.
 test: test-native test-crate
 test-native: setup

@@ -18,6 +18,10 @@ use serde_json::Value;
 #[doc = include_str!("../../../docs/wasmtime.md")]
 struct ManualSamples;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/reference/wasmtime.md")]
+struct ReferenceSamples;
+
 /// Snapshots in hex, by name.
 pub type Snapshots = BTreeMap<String, String>;
 

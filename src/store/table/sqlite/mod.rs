@@ -15,7 +15,7 @@
 //! ```
 //!
 //! There are few different texts of statements, so cache them prepared. Preparing can fail as running can. Give
-//! the error of a file that cannot be opened to [`error_of`]. `docs/sqlite.md` gives the file's format.
+//! the error of a file that cannot be opened to [`error_of`]. `docs/reference/rows.md` gives the file's format.
 
 pub(crate) mod failures;
 mod session;

@@ -1,4 +1,4 @@
-//! The names of Redis keys, taken apart. `docs/redis.md` gives their form.
+//! The names of Redis keys, taken apart. `docs/reference/redis-format.md` gives their form.
 
 use std::format;
 use std::string::String;
