@@ -18,6 +18,7 @@ SAMPLES = [
     sample
     for page in (
         "docs/python.md",
+        "docs/reference/python.md",
         "docs/outbound.md",
         "docs/llm-apis.md",
         "docs/python-servers.md",
