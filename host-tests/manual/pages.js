@@ -3,7 +3,9 @@ import { join } from "node:path";
 
 export const checkout = join(import.meta.dirname, "../..");
 
-export const pages = globSync(["README.md", "docs/**/*.md", "host-tests/README.md"], { cwd: checkout }).map((path) => ({
+export const pages = globSync(["README.md", "CHANGELOG.md", "docs/**/*.md", "host-tests/README.md"], {
+  cwd: checkout,
+}).map((path) => ({
   path,
   text: readFileSync(join(checkout, path), "utf8"),
 }));
