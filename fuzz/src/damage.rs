@@ -8,7 +8,7 @@ const CHECKSUM_BYTES: usize = 8;
 /// Replaces some bytes, counted from the end, where the usage is.
 #[derive(Arbitrary, Debug)]
 pub struct Edit {
-    from_end: u8,
+    from_end: u16,
     removed: u8,
     inserted: Inserted,
 }
@@ -26,7 +26,7 @@ enum Inserted {
 pub fn damaged(saved: &[u8], edits: &[Edit]) -> Vec<u8> {
     let mut body = saved[..saved.len() - CHECKSUM_BYTES].to_vec();
     for edit in edits {
-        let end = body.len().saturating_sub(edit.from_end.into());
+        let end = body.len() - usize::from(edit.from_end) % (body.len() + 1);
         let start = end.saturating_sub(usize::from(edit.removed % 12));
         match &edit.inserted {
             Inserted::Bytes(bytes) => body.splice(start..end, bytes.clone()),

@@ -1,11 +1,15 @@
 //! The inputs that several targets share.
 
 mod damage;
+mod operation;
+mod plan;
 mod policy;
 
 use arbitrary::Arbitrary;
 pub use damage::{Edit, damaged};
+pub use operation::Act;
 use paceline::{MAX_COUNT, MAX_PERIOD};
+pub use plan::{Tier, zoned};
 pub use policy::{Numbers, Rule};
 
 /// A count of permits: small, or at the edge of its range.

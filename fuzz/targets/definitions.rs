@@ -3,13 +3,10 @@
 
 #![no_main]
 
-use paceline::{Acquired, Engine, Request, Result};
+use paceline::{Acquired, Engine, Request};
+use paceline_fuzz::zoned;
 
 const NOW: u64 = 1_800_000_000_000_000_000;
-
-fn zoned<T>(engine: &mut Engine, call: impl FnMut(&mut Engine) -> Result<T>) -> Result<T> {
-    engine.with_zones(&mut |name, _| name.contains('/').then_some(3_600), call)
-}
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (first, second) = text.split_once('\0').unwrap_or((text, text));

@@ -5,11 +5,9 @@
 
 use arbitrary::Arbitrary;
 use paceline::store::table::{Call, MemoryTable, Reply};
-use paceline::store::{
-    self, Action, Ban, Operation, SharedDefinition, SharedLimit, StoreCorrection, StoreKey, StoreReply,
-};
+use paceline::store::{self, Action, Operation, SharedDefinition, SharedLimit, StoreKey, StoreReply};
 use paceline::{Engine, Key, MAX_PERIOD, MAX_TIME, Request, StoreError, StoreErrorKind};
-use paceline_fuzz::{Count, Edit, Numbers, Rule, Span, damaged};
+use paceline_fuzz::{Act, Count, Edit, Numbers, Rule, Span, damaged};
 
 #[derive(Arbitrary, Debug)]
 struct Input {
@@ -18,20 +16,7 @@ struct Input {
     before: Vec<(Option<Span>, Count, Option<Span>)>,
     /// To the key's row, and to the name's.
     edits: [Vec<Edit>; 2],
-    after: Vec<(Option<Span>, Count, Option<Numbers>, Act)>,
-}
-
-/// A grant is named by how many grants ago it was made.
-#[derive(Arbitrary, Debug)]
-enum Act {
-    Decide(Option<Span>),
-    Settle(u8, Count),
-    Refund(u8),
-    Release(u8),
-    Renew(u8),
-    Adjust(i8),
-    Correct(Option<Count>, Option<Span>, Option<(Count, Span)>, Option<(Span, Span)>, bool),
-    Reset,
+    after: Vec<(Option<Span>, Option<Numbers>, Act)>,
 }
 
 struct Store {
@@ -67,13 +52,15 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         *state = damaged(state, edits);
     }
     let is_damaged = input.edits.iter().any(|edits| !edits.is_empty());
-    for (gap, cost, numbers, act) in input.after {
+    for (gap, numbers, act) in input.after {
         store.advance(gap);
         if let Some(limit) = numbers.and_then(|numbers| shared(input.rule, numbers)) {
             store.limit = limit;
         }
-        match store.act(act, vec![Some(cost.get())]).map_err(|error| error.kind) {
+        match store.act(&act).map_err(|error| error.kind) {
             Ok(_) | Err(StoreErrorKind::UnknownMember) => {}
+            // A plan may not suit the policy.
+            Err(StoreErrorKind::Unusable) if act.has_plan() => {}
             Err(kind) => {
                 assert!(is_damaged && matches!(kind, StoreErrorKind::Damaged | StoreErrorKind::Newer))
             }
@@ -105,44 +92,29 @@ impl Store {
         self.now
     }
 
-    fn act(&mut self, act: Act, charged: Vec<Option<u64>>) -> Result<StoreReply, StoreError> {
-        let grant = |ago: u8| self.grants.iter().rev().nth(ago.into()).map_or("1".into(), String::clone);
-        self.run(match act {
-            Act::Decide(within) => {
-                let peeked = self.run(Action::Peek { costs: charged.clone() })?;
-                let within = within.map_or(0, Span::get);
-                let reply = self.run(Action::Decide { costs: charged, within, blocks: false })?;
-                assert_eq!(peeked.grant.is_some(), reply.grant.is_some() && reply.delay == Some(0));
-                assert!(reply.delay.unwrap() <= within);
-                return Ok(reply);
-            }
-            Act::Settle(ago, real) => {
-                Action::Settle { grant: grant(ago), charged, real: vec![Some(real.get())] }
-            }
-            Act::Refund(ago) => Action::Refund { grant: grant(ago), charged },
-            Act::Release(ago) => Action::Release { grant: grant(ago), charged },
-            Act::Renew(ago) => Action::Renew { grant: grant(ago), charged },
-            Act::Adjust(delta) => Action::Adjust { delta: delta.into() },
-            Act::Correct(remaining, hold, ration, ban, lifts) => {
-                let correction = StoreCorrection {
-                    remaining: remaining.map(Count::get),
-                    hold: hold.map(Span::get),
-                    ration: ration.map(|(permits, span)| (permits.get(), span.get())),
-                    ban: ban.map(|(lasts, every)| Ban { lasts: lasts.get(), probe_every: every.get() }),
-                    lifts,
-                };
-                Action::Sync { pause: 0, pauses_keys: true, corrections: vec![Some(correction)] }
-            }
-            Act::Reset => Action::Reset,
-        })
+    fn act(&mut self, act: &Act) -> Result<StoreReply, StoreError> {
+        let operation = act.operation(&self.definition(), &StoreKey::default(), &self.grants);
+        let Action::Decide { costs, within, .. } = operation.action.clone() else {
+            return self.send(operation);
+        };
+        let peeked = self.send(Operation { action: Action::Peek { costs }, ..operation.clone() })?;
+        let reply = self.send(operation)?;
+        assert_eq!(peeked.grant.is_some(), reply.grant.is_some() && reply.delay == Some(0));
+        assert!(reply.delay.unwrap() <= within);
+        Ok(reply)
+    }
+
+    fn definition(&self) -> SharedDefinition {
+        SharedDefinition { name: "fuzz".into(), limits: vec![self.limit.clone()] }
     }
 
     fn run(&mut self, action: Action) -> Result<StoreReply, StoreError> {
-        let definition = SharedDefinition { name: "fuzz".into(), limits: vec![self.limit.clone()] };
-        let operation = Operation::new(action, vec![Some(StoreKey::default())]);
-        let Reply::Limiter(reply) = self.table.run(Call::limiter(&definition, operation), self.now)? else {
-            unreachable!()
-        };
+        self.send(Operation::new(action, vec![Some(StoreKey::default())]))
+    }
+
+    fn send(&mut self, operation: Operation) -> Result<StoreReply, StoreError> {
+        let call = Call::limiter(&self.definition(), operation);
+        let Reply::Limiter(reply) = self.table.run(call, self.now)? else { unreachable!() };
         self.grants.extend(reply.grant.clone());
         Ok(reply)
     }

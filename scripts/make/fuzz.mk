@@ -7,7 +7,7 @@ FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*)))
 
 # The core has no unsafe code, so it needs no sanitizer, and therefore no nightly toolchain.
 fuzz: setup
-	command -v cargo-fuzz >/dev/null || cargo install cargo-fuzz --debug --root "$$PACELINE_CACHE/tools"
+	command -v cargo-fuzz >/dev/null || cargo install cargo-fuzz --locked --debug --root "$$PACELINE_CACHE/tools"
 	$(foreach target,$(FUZZ_TARGETS),$(call run-fuzzer,$(target)))
 
 define run-fuzzer
