@@ -8,6 +8,17 @@
 
 local MAX_MARKS = 4096
 
+-- Gives a rule `fresh_in` and `wait`, from the time that it takes so much of the debt to drain.
+local function drain_by(rule, time_for)
+  function rule.fresh_in(state)
+    return time_for(state, state.owed, state.part)
+  end
+
+  function rule.wait(state, cost)
+    return time_for(state, state.owed - (state.limit.burst - cost), state.part)
+  end
+end
+
 RULES["bucket"] = on_demand(function()
   local rule = { has_entries = true }
   local get, put = PAGED.get, PAGED.put
@@ -151,13 +162,7 @@ RULES["bucket"] = on_demand(function()
     return room > 0 and room or 0
   end
 
-  function rule.fresh_in(state)
-    return refill_time(state, state.owed, state.part)
-  end
-
-  function rule.wait(state, cost)
-    return refill_time(state, state.owed - (state.limit.burst - cost), state.part)
-  end
+  drain_by(rule, refill_time)
 
   -- For a later turn, the mark is what will be owed by then, so that no refund brings a turn closer to this one.
   function rule.charge(state, cost, serial, delay)

@@ -36,13 +36,7 @@ local carrying = on_demand(function()
     return rate == 0 and MAX or add(left, scale_up(whole, per, rate, scale_up(part, per, state.per)))
   end
 
-  function rule.fresh_in(state)
-    return time_for(state, state.owed, state.part)
-  end
-
-  function rule.wait(state, cost)
-    return time_for(state, state.owed - (state.limit.burst - cost), state.part)
-  end
+  drain_by(rule, time_for)
 
   function rule.can_reserve(state)
     return state.carry_until == 0
