@@ -5,7 +5,7 @@ import { SIMPLE_POLICIES } from "../../scripts/simple-policies.ts";
 
 export { SIMPLE_POLICIES };
 
-const withUnit = (time) => (typeof time === "number" ? `${time}ms` : time);
+const withUnit = (time) => (typeof time === "number" ? `${time.toFixed(6)}ms` : time);
 
 function factoryFor(policy) {
   return ({ clock, per, blockFor, ...options }) =>

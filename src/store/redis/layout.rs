@@ -204,7 +204,12 @@ fn write_limit(out: &mut String, limit: &SharedLimit) {
             out.push_str(r#","window":"#);
             split_id(limit, &limit.id).1.write_json(out);
         }
-        // The prefix keeps them apart from the fields that the script gives a limit.
-        rule => rule.own_options().for_each(|(name, value)| _ = write!(out, r#","own_{name}":{value}"#)),
+        rule => {
+            let own: Vec<_> =
+                rule.own_options().map(|(name, value)| format!(r#""{name}":{value}"#)).collect();
+            if !own.is_empty() {
+                _ = write!(out, r#","own":{{{}}}"#, own.join(","));
+            }
+        }
     }
 }

@@ -5,6 +5,14 @@ local kin_of = on_demand(function()
   local KIN, MATCHING = {}, matching()
   local counts_like, fits, has_name_of = MATCHING.counts_like, MATCHING.fits, MATCHING.has_name_of
 
+  -- A label does not tell a simple policy's own options, so these states go by the caller's.
+  local function with_options_of(state, found)
+    for _, other in ipairs(found) do
+      other.limit.own = state.limit.own
+    end
+    return found
+  end
+
   -- The states that count a grant: the one that was charged, which has these terms, and the copies made since.
   function KIN.with_grant(state, grant, per, segments, records)
     local terms = { rule = state.limit.rule, unit = state.limit.unit, per = per, segments = segments }
@@ -24,7 +32,7 @@ local kin_of = on_demand(function()
         found[#found + 1] = other.origin == source.id and other.id > source.id and other.born >= grant and other or nil
       end
     end
-    return found
+    return with_options_of(state, found)
   end
 
   -- A state, and those that have its member's name in other definitions.
@@ -37,7 +45,7 @@ local kin_of = on_demand(function()
         end
       end
     end
-    return found
+    return with_options_of(state, found)
   end
 
   return KIN

@@ -178,4 +178,5 @@ end
 --   convert(state, limit)         changes it for another `per` or `segments`, as `reconfigure` does
 --   read(state, text, position), write(state, extra_size)    its stored form: see layouts.lua
 -- and optionally can_reserve(state, delay), debit(state, permits, serial, grant) and release(state, grant).
+-- The simple policies' rules are beside their Rust files, in src/policy.
 local RULES = {}
