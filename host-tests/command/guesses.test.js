@@ -54,6 +54,34 @@ for (const [name, [input, options = ""]] of Object.entries(readable)) {
   });
 }
 
+test("a zone in a column or in the header holds for times that have none of their own", () => {
+  for (const [header, cells, first] of [
+    ["time,tz", "2027-07-01 12:00:00,+02:00", "10:00"],
+    ["date,time,Time Zone", "2027-07-01,12:00:00,Europe/Berlin", "10:00"],
+    ["time,utc_offset", "2027-07-01 12:00:00,UTC-05:30", "17:30"],
+    ["Time (PDT)", "2027-07-01 12:00:00", "19:00"],
+    ["Time [America/New_York]", "2027-07-01 12:00:00", "16:00"],
+    ["time_cest", "2027-07-01 12:00:00", "10:00"],
+    ["Time (CEST)", "46569.500000", "10:00"],
+    ["time,tz", "2027-07-01T12:00:00Z,+02:00", "12:00"],
+    ["time,tz", "1814443200,+02:00", "12:00"],
+    ["Time (UTC),timezone", "2027-07-01 12:00:00,Europe/Berlin", "12:00"],
+    ["time,zone,offset", "2027-07-01 12:00:00,us-east-1,10", "12:00"],
+  ]) {
+    assert.equal(json(REPLAY, `${header},ip\n${cells},::1\n`).first, `2027-07-01T${first}:00Z`, header);
+  }
+  assert.match(run(REPLAY, "Time (CST),ip\n2027-07-01 12:00:00,::1\n").stderr, /no sure offset/);
+});
+
+test("a short year's place shows where the date changes, or else is asked for", () => {
+  const log = (...dates) => `time,ip\n${dates.map((date) => `${date} 12:00:00,::1\n`).join("")}`;
+  const firstDay = (...dates) => json(REPLAY, log(...dates)).first.slice(0, 10);
+  assert.equal(firstDay("27/01/02", "27/01/03"), "2027-01-02");
+  assert.equal(firstDay("25/01/27", "26/01/27"), "2027-01-25");
+  assert.deepEqual([firstDay("13/01/27"), firstDay("25.01.27")], ["2027-01-13", "2027-01-25"]);
+  assert.match(run(REPLAY, log("27/01/02")).stderr, /--date-order/);
+});
+
 const doubtful = [
   [each(combined), " --trust-proxy 1", /no X-Forwarded-For/],
   [proxied((it) => `4${it.at} 0.001 10.0.0.5:80`), " --trust-proxy 1", /no X-Forwarded-For/],

@@ -11,6 +11,9 @@ pub struct Columns {
     pub time: usize,
     /// Where the time of day has a column of its own.
     pub date: Option<usize>,
+    /// The zone that the header gives the times, or else the column with each line's.
+    pub header_zone: String,
+    pub zone: Option<usize>,
     pub time_unit: Option<TimeUnit>,
     /// The client's address, or what stands for it.
     pub address: Option<usize>,
@@ -43,6 +46,9 @@ impl Columns {
         let time = one(layout, &times, "the time", "--time")?
             .ok_or_else(|| lacks(layout, "time (name it with --time)"))?;
         let date = sample.holds(time, time::is_time_of_day).then(|| sample.date(time)).flatten();
+        let header_zone = [time].into_iter().chain(date).find_map(|it| time::zone_in_name(&layout.names[it]));
+        let zone = sample.zone().filter(|_| header_zone.is_none());
+        let header_zone = header_zone.unwrap_or_default();
         let time_unit = (settings.time_unit.or_else(|| TimeUnit::in_name(&layout.names[time])))
             .or_else(|| TimeUnit::of_values(sample.values(time)));
 
@@ -66,11 +72,12 @@ impl Columns {
             // Any of them shows that there is a proxy.
             headers.first().copied()
         };
-        Ok(Self { time, date, time_unit, address, address_doubt, forwarded, keys, costs })
+        Ok(Self { time, date, header_zone, zone, time_unit, address, address_doubt, forwarded, keys, costs })
     }
 
     pub fn all(&self) -> impl Iterator<Item = usize> {
-        let optional = [self.date, self.address, self.forwarded].into_iter().chain(self.keys.iter().copied());
+        let optional =
+            [self.date, self.zone, self.address, self.forwarded].into_iter().chain(self.keys.iter().copied());
         optional.flatten().chain([self.time]).chain(self.costs.iter().copied())
     }
 }

@@ -118,6 +118,8 @@ impl<'a> LogFile<'a> {
         if let Some(reason) = row.fault {
             return Err(Fault::Unreadable(reason));
         }
+        let zone = columns.zone.map(|zone| row.value(zone)).filter(|zone| !keys::is_missing(zone));
+        self.times.set_zone(zone.unwrap_or(columns.header_zone.as_bytes()));
         self.times.read(columns.date.map_or(&[], |date| row.value(date)), row.value(columns.time))
     }
 

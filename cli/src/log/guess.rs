@@ -9,6 +9,9 @@ const TIMES: &str = "timestamp ts time datetime timeiso8601 timelocal msec start
     requesttime eventtime requestedat receivedat createdat timegenerated timeutc timestamputc timestampms timems \
     tsms epochms epoch unixtime date when at t";
 const DATES: &str = "date day dateutc requestdate eventdate";
+const ZONES: &str = "timezone tz";
+/// These are zones only if their values are.
+const OFFSETS: &str = "utcoffset tzoffset timezoneoffset gmtoffset offset zone";
 const ADDRESSES: &str = "clientip clientaddress clientaddr clientipaddress remoteaddr remoteaddress remoteip ip \
     ipaddress ipaddr cip sourceip srcip sourceaddress clienthost remotehost address addr remote";
 /// As the last part of a path, these do not say whose address it is.
@@ -56,6 +59,12 @@ impl Sample<'_> {
     pub fn date(&self, time: usize) -> Option<usize> {
         let named = self.named(DATES).into_iter().map(|it| it.1).find(|&column| column != time);
         named.or_else(|| Some(self.holding(time::is_date)).filter(|dates| dates.len() == 1)?.pop())
+    }
+
+    /// A nested field, such as `geo.timezone`, is not about the log's times.
+    pub fn zone(&self) -> Option<usize> {
+        let outermost = |names| self.named(names).into_iter().filter(|it| !it.0.is_nested).map(|it| it.1);
+        outermost(ZONES).chain(outermost(OFFSETS).filter(|&column| self.holds(column, time::is_zone))).next()
     }
 
     pub fn addresses(&self) -> Vec<usize> {

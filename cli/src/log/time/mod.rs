@@ -1,13 +1,16 @@
-//! A log's times. One with no zone is UTC.
+//! A log's times. One with no zone is UTC, unless the log states a zone elsewhere.
 
 mod number;
 mod written;
+mod zone;
 
 use paceline::Nanos;
 
 pub use self::number::{TimeUnit, is_number};
 pub use self::written::DateOrder;
 use self::written::Written;
+use self::zone::LastZone;
+pub use self::zone::{is_zone, zone_in_name};
 use super::skipped::excerpt;
 
 pub const SECOND: Nanos = 1_000_000_000;
@@ -30,19 +33,31 @@ pub struct TimeReader {
     last: Option<Nanos>,
     last_text: Vec<u8>,
     joined: Vec<u8>,
+    zone: LastZone,
     /// Whether any time so far was given to the second.
     pub has_seconds: bool,
 }
 
 impl TimeReader {
     pub fn new(order: Option<DateOrder>, unit: Option<TimeUnit>) -> Self {
-        Self { order, unit, last: None, last_text: Vec::new(), joined: Vec::new(), has_seconds: false }
+        let (last_text, joined, zone) = Default::default();
+        Self { order, unit, last: None, last_text, joined, zone, has_seconds: false }
     }
 
-    /// Looks ahead for a date, such as 13/01, that shows whether days or months come first.
+    /// Looks ahead for a date such as 13/01/2027, or a change of date, that shows which number is the day.
     pub fn learn_order(&mut self, dates: impl Iterator<Item = Vec<u8>>) {
-        let dates = dates.filter_map(|date| Written::parse(&date)).take_while(Written::needs_order);
-        self.order = self.order.or_else(|| dates.filter_map(|date| date.evident_order()).next());
+        let dates: Vec<_> =
+            dates.filter_map(|date| Written::parse(&date)).take_while(Written::needs_order).collect();
+        let by_change = || dates.iter().find_map(|date| date.order_beside(&dates[0]));
+        self.order = self.order.or_else(|| dates.iter().find_map(Written::evident_order)).or_else(by_change);
+    }
+
+    /// Gives the zone of the times that follow and have none of their own. If it is empty, that is UTC.
+    pub fn set_zone(&mut self, zone: &[u8]) {
+        if self.zone.text != zone {
+            self.zone.set(zone);
+            self.last_text.clear();
+        }
     }
 
     /// `date` is empty unless it has a column of its own.
@@ -57,21 +72,25 @@ impl TimeReader {
             [date, b" ", time].iter().for_each(|part| self.joined.extend_from_slice(part));
             text = &self.joined;
         }
-        if let Some(last) = self.last.filter(|_| self.last_text == text) {
-            return Ok(last);
-        }
         if text.is_empty() {
             return Err(Fault::Unreadable("it has no time"));
+        }
+        if let Some(last) = self.last.filter(|_| self.last_text == text) {
+            return Ok(last);
         }
         let nanos = match number::read(text, self.unit) {
             // Among times that can be read, a small number is a total or a line that was cut off.
             Some(Err(Fault::Ambiguous(_))) if self.last.is_some() => return Err(NO_TIME),
-            Some(nanos) => nanos.inspect(|_| self.has_seconds = true)?,
+            Some(nanos) => {
+                let nanos = nanos.inspect(|_| self.has_seconds = true)?;
+                if self.unit == Some(TimeUnit::Days) { self.zone.instant(nanos)? } else { nanos }
+            }
             None => {
                 let written = Written::parse(text).ok_or(NO_TIME)?;
                 self.has_seconds |= written.has_seconds;
                 self.order = self.order.or_else(|| written.evident_order());
-                written.instant(self.order, text)?
+                let nanos = written.instant(self.order, text)?;
+                if written.offset.is_none() { self.zone.instant(nanos)? } else { nanos }
             }
         };
         let nanos = Nanos::try_from(nanos).ok().filter(|&nanos| nanos < LATEST);

@@ -46,6 +46,8 @@ fn what_has_two_readings_names_the_option() {
     for (text, option) in [
         ("01/02/2027 10:00:00", "--date-order"),
         ("27-01-13 10:00:00", "--date-order"),
+        ("27/01/02 10:00:00", "--date-order"),
+        ("26/01/27 10:00:00", "--date-order"),
         ("1500", "--time-unit"),
         ("40000", "--time-unit"),
         ("40000.125", "--time-unit"),

@@ -4,6 +4,7 @@
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
+use super::zone::UNSURE_ZONE;
 use super::{Fault, NO_TIME, ambiguous, fraction};
 
 const MONTHS: [&str; 12] = [
@@ -61,7 +62,7 @@ pub struct Written {
     minute: u32,
     second: u32,
     nanos: u32,
-    offset: Option<i32>,
+    pub offset: Option<i32>,
     has_unknown_zone: bool,
     pub has_clock: bool,
     pub has_seconds: bool,
@@ -94,6 +95,10 @@ impl Written {
 
     pub fn has_date(&self) -> bool {
         self.count + usize::from(self.month.is_some()) == 3
+    }
+
+    pub fn has_only_a_zone(&self) -> bool {
+        self.count == 0 && self.month.is_none() && !self.has_unknown_zone
     }
 
     fn take_number(&mut self, rest: &mut &[u8]) -> Option<()> {
@@ -184,8 +189,22 @@ impl Written {
             _ if !self.needs_order() => None,
             (1..=12, 13..=31) => Some(DateOrder::Mdy),
             _ if last < 100 && self.separator == b'-' => None,
+            // 27/01/02 may have its year first. 13/01/27 and 27.01.27 hardly do.
+            (13..=31, 1..=12) if (1..20).contains(&last) => None,
+            (20..=31, 1..=12) if (20..=31).contains(&last) && self.separator != b'.' => None,
             (13..=31, 1..=12) => Some(DateOrder::Dmy),
             _ => (self.separator == b'.').then_some(DateOrder::Dmy),
+        }
+    }
+
+    /// Between two dates of one month, the number that changes is the day.
+    pub fn order_beside(&self, other: &Self) -> Option<DateOrder> {
+        let ([first, month, last], [other_first, other_month, other_last]) = (self.numbers, other.numbers);
+        match (first == other_first, last == other_last) {
+            _ if month != other_month || first.max(other_first) <= 12 || last >= 100 => None,
+            (true, false) => Some(DateOrder::Ymd),
+            (false, true) => Some(DateOrder::Dmy),
+            _ => None,
         }
     }
 
@@ -200,7 +219,7 @@ impl Written {
             });
         }
         if self.has_unknown_zone && self.offset.is_none() {
-            return Err(Fault::Unreadable("its time zone has no sure offset, such as +01:00"));
+            return Err(UNSURE_ZONE);
         }
         let [a, b, c] = self.numbers;
         let (year, month, day) = match (self.month, order) {
@@ -211,11 +230,12 @@ impl Written {
             (_, Some(DateOrder::Dmy)) => (c, b, a),
             (_, Some(DateOrder::Mdy)) => (c, a, b),
             _ if a == 0 || b == 0 || a.max(b) > 31 && c >= 100 => return Err(NO_TIME),
+            _ if a == c && b <= 12 && a > 12 => (a, b, c),
             _ if a == b && (c >= 100 || self.separator != b'-') => (c, a, b),
             _ => {
                 return Err(ambiguous(
                     text,
-                    "could have its day or its month first. Give --date-order dmy, mdy or ymd",
+                    "could have its day, its month or its year first. Give --date-order dmy, mdy or ymd",
                 ));
             }
         };
