@@ -227,6 +227,8 @@ impl Shared {
             unreachable!("a limiter keeps its tables' factories")
         };
         drop(locked);
+        #[cfg(any(feature = "metrics", feature = "tracing"))]
+        let _in_factory = super::telemetry::InFactory::enter();
         let limiter = factory(&key)?;
         limiter.id_in(&self.runtime, "the factory's limiter")?;
         Ok(Partition { table, key, limiter })

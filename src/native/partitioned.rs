@@ -31,6 +31,12 @@ impl<L: From<Limiter> + Into<Limiter>> Partitioned<L> {
         Self { create, options: Options::new(), table: OnceLock::new(), built: PhantomData }
     }
 
+    /// Names it in events and metrics, which cover all its partitions.
+    #[must_use]
+    pub fn name(self, name: &str) -> Self {
+        Self { options: self.options.with("name", name), ..self }
+    }
+
     /// Says which of a request's named keys gives the partition.
     #[must_use]
     pub fn by(self, name: &str) -> Self {

@@ -1,5 +1,6 @@
 //! Hands the events of named limiters to `metrics` and `tracing`.
 
+use core::cell::Cell;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::limiter::Limiter;
@@ -8,19 +9,50 @@ use crate::engine::Event;
 use crate::error::Result;
 use crate::request::Key;
 
-/// The name that a limiter's events go by, and their listener. It is used only under the runtime's lock.
-#[derive(Default)]
-pub(super) struct Telemetry(Mutex<Option<(Arc<str>, Arc<Listener>)>>);
+std::thread_local! {
+    static IS_IN_FACTORY: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) struct Telemetry {
+    /// A partition's name may be made from its key, so it must not become a label. What it is a part of counts its requests.
+    is_of_partition: bool,
+    /// The name that a limiter's events go by, and their listener. It is used only under the runtime's lock.
+    watching: Mutex<Option<(Arc<str>, Arc<Listener>)>>,
+}
+
+impl Default for Telemetry {
+    fn default() -> Self {
+        Self { is_of_partition: IS_IN_FACTORY.get(), watching: Mutex::default() }
+    }
+}
+
+/// While it lives, the limiters that this thread builds are a partition's.
+pub(super) struct InFactory(bool);
+
+impl InFactory {
+    pub(super) fn enter() -> Self {
+        Self(IS_IN_FACTORY.replace(true))
+    }
+}
+
+impl Drop for InFactory {
+    fn drop(&mut self) {
+        IS_IN_FACTORY.set(self.0);
+    }
+}
 
 /// Publishes a limiter's events under the name that it has now.
 pub(super) fn watch(Limiter(limiter): &Limiter) -> Result<()> {
+    if limiter.telemetry.is_of_partition {
+        return Ok(());
+    }
     limiter.call(Key::None, |locked, id| {
         let name = match locked.backend.engine() {
             Some(engine) => engine.name_in_events(id)?.cloned(),
             None => locked.backend.name(id)?,
         };
         let name = name.map(Arc::<str>::from);
-        let mut watching = limiter.telemetry.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut watching = limiter.telemetry.watching.lock().unwrap_or_else(PoisonError::into_inner);
         if watching.as_ref().map(|(known, _)| known) == name.as_ref() {
             return Ok(());
         }

@@ -54,6 +54,30 @@ fn metrics_count_a_dry_run_and_have_no_key_that_another_listener_asks_for() {
 }
 
 #[test]
+fn metrics_have_a_partitioned_limiters_name_and_never_a_partitions() {
+    let recorder = DebuggingRecorder::new();
+    metrics::with_local_recorder(&recorder, || {
+        let runtime = manual().1;
+        let same = runtime.clone();
+        let create = move |key: &str| Ok(build(&same, "tokenBucket", &format!("limit=1 per=1h name={key}")));
+        let users = runtime.own(paceline::native::Partitioned::new(create).name("users"));
+        (0..2).for_each(|_| drop(users.attempt("secret")));
+        let after = build(&runtime, "tokenBucket", "limit=1 per=1h name=after");
+        drop(after.attempt(()));
+    });
+    let series = recorder.snapshotter().snapshot().into_vec();
+    assert_eq!(
+        series.iter().map(|(key, ..)| key.key().to_string()).collect::<Vec<_>>(),
+        [
+            "Key(paceline_grants_total, [limiter = users])",
+            "Key(paceline_denied_cost_total, [limiter = users, member = users])",
+            "Key(paceline_denials_total, [limiter = users, member = users, reason = limited])",
+            "Key(paceline_grants_total, [limiter = after])",
+        ]
+    );
+}
+
+#[test]
 fn metrics_follow_the_name_through_updates() {
     let recorder = DebuggingRecorder::new();
     metrics::with_local_recorder(&recorder, || {
