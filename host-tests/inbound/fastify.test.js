@@ -117,6 +117,19 @@ test("a mistake in the set-up fails at once, and names its cause", async () => {
   await assert.rejects(async () => (await appWith()).register(fastifyThrottle), /registered already/);
 });
 
+test("a mistake on a route that was added before the plugin loaded fails at start-up", async () => {
+  for (const [options, message] of [
+    [{ throttle: "one" }, /outside "config"/],
+    [{ config: { throttle: "three" } }, /no limiter is named "three"/],
+  ]) {
+    const unawaited = Fastify().register(fastifyThrottle, { limiters }).get("/", options, ok);
+    await assert.rejects(unawaited.ready(), message);
+    const nested = Fastify().register(async (inner) => inner.get("/", options, ok));
+    await assert.rejects(nested.register(fastifyThrottle, { limiters }).ready(), message);
+    assert.equal(await statuses(Fastify().get("/", options, ok), "/"), "200");
+  }
+});
+
 test("a choice that a later onRoute hook makes holds, and a wrong one fails at start-up", async () => {
   const start = async (options, throttle) => {
     const app = await appWith(options);

@@ -1,5 +1,7 @@
 import asyncio
 import re
+import subprocess
+import sys
 import threading
 from functools import partial
 from pathlib import Path
@@ -346,6 +348,32 @@ def test_middleware_that_include_router_drops_stops_the_start(app, client):
     assert_does_not_start(app, "drops its middleware")
     init_app(direct := FastAPI(routes=[route]))
     assert statuses(TestClient(direct, client=PEER), 2) == [200, 429]
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "@limiter.wrap\n@app.get('/')\ndef route(): ...",
+        "app.get('/', dependencies=[Depends(concurrency(limit=1).attempt)])(lambda: 1)",
+        "from paceline.fastapi import rate_limit\napp.get('/')(lambda lease=rate_limit(limiter): 1)",
+        "limit = Middleware(RateLimitMiddleware, limiter)\n"
+        "app.include_router(APIRouter(routes=[Route('/', print, middleware=[limit])]))",
+    ],
+)
+def test_these_mistakes_stop_an_application_that_has_no_init_app(route):
+    program = f"""
+from paceline import concurrency
+from paceline.http import RateLimitMiddleware
+limiter = concurrency(limit=1)
+from fastapi import APIRouter, Depends, FastAPI
+from starlette.middleware import Middleware
+from starlette.routing import Route
+app = FastAPI()
+{route}
+app({{"type": "http"}}, None, None).send(None)
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert "the route / is not limited" in ran.stderr
 
 
 async def test_the_server_is_told_that_the_start_has_failed(app):

@@ -16,8 +16,7 @@ const watched = new WeakSet<FastifyInstance>();
 
 /** Hooks reach only their own context and those inside it, so the outermost one checks the rest. */
 export function refuseRoutesOutside(context: FastifyInstance): void {
-  let root = context;
-  while ("addHook" in Object.getPrototypeOf(root)) root = Object.getPrototypeOf(root);
+  const root = rootOf(context);
   if (root === context || watched.has(root)) return;
   watched.add(root);
   root.addHook("onRequest", (request, _reply, done) => {
@@ -25,4 +24,33 @@ export function refuseRoutesOutside(context: FastifyInstance): void {
     const problem = "this route has config.throttle, but is outside the context that registered fastifyThrottle";
     done(badInput("invalid-option", `${problem}: register it further out`));
   });
+}
+
+type EarlyRoute = readonly [context: FastifyInstance, route: RouteOptions];
+interface Channels {
+  subscribe(name: string, listener: (message: { fastify: FastifyInstance }) => void): void;
+}
+
+const routesOfApps = new WeakMap<FastifyInstance, EarlyRoute[]>();
+
+// A plugin loads after the code that registers it has run, and Fastify keeps no options that it does not know. So routes
+// are noted from the moment that an app is made, which Fastify announces for this purpose.
+const host = globalThis as { process?: { getBuiltinModule?(name: string): Channels | undefined } };
+host.process?.getBuiltinModule?.("node:diagnostics_channel")?.subscribe("fastify.initialization", ({ fastify }) => {
+  const routes: EarlyRoute[] = [];
+  routesOfApps.set(fastify, routes);
+  fastify.addHook("onRoute", function (route) {
+    routes.push([this, route]);
+  });
+});
+
+/** The routes of a context, and of those inside it, that were added before the plugin loaded. */
+export function earlierRoutes(context: FastifyInstance): RouteOptions[] {
+  const isInside = ([owner]: EarlyRoute) => owner === context || Object.prototype.isPrototypeOf.call(context, owner);
+  return (routesOfApps.get(rootOf(context)) ?? []).filter(isInside).map(([, route]) => route);
+}
+
+function rootOf(context: FastifyInstance): FastifyInstance {
+  const outer = Object.getPrototypeOf(context);
+  return "addHook" in outer ? rootOf(outer) : context;
 }

@@ -5,7 +5,7 @@ import type { Admit } from "./admission.js";
 import { attachAll, limitersOf, type ThrottleChoice } from "./choice.js";
 import { proceed } from "./exchange.js";
 import { FastifyExchange, fastifyFramework } from "./fastify-exchange.js";
-import { choiceOf, refuseRoutesOutside } from "./fastify-mistakes.js";
+import { choiceOf, earlierRoutes, refuseRoutesOutside } from "./fastify-mistakes.js";
 import { Guard, type MiddlewareOptions } from "./guard.js";
 import { handlerEnded } from "./node-response.js";
 import { LEASES } from "./request-leases.js";
@@ -45,6 +45,8 @@ export async function fastifyThrottle(app: FastifyInstance, given: FastifyThrott
   app.decorate("throttle", guard.controls);
   for (const mark of [MET, LEASES]) if (!app.hasRequestDecorator(mark)) app.decorateRequest(mark, null);
   refuseRoutesOutside(app);
+  // So that a mistake in one fails now.
+  for (const route of earlierRoutes(app)) chosenBy(choiceOf(route));
 
   const rereads: (() => void)[] = [];
   // A route's own hooks run after those of every plugin, whichever was registered first.

@@ -1,5 +1,6 @@
 """Remembers which functions a limit has decorated, so that a framework can tell a route that goes round its limit."""
 
+import sys
 from collections.abc import Iterable
 from inspect import isfunction
 from weakref import WeakSet
@@ -12,7 +13,16 @@ def layers(function: object) -> list[object]:
     return [] if function is None else [function, *layers(getattr(function, "__wrapped__", None))]
 
 
+def check_fastapi_apps() -> None:
+    """If the program uses FastAPI, a route that looks limited and is not will stop its application at start-up."""
+    if "fastapi" in sys.modules:
+        from ._fastapi_routes import check_every_app
+
+        check_every_app()
+
+
 def note_decorated(function: object) -> None:
+    check_fastapi_apps()
     _decorated.update(layer for layer in layers(function) if isfunction(layer))
 
 

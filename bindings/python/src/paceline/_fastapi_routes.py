@@ -1,10 +1,11 @@
 """Finds the routes of a FastAPI application that look limited and are not."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial, wraps
 from typing import Any
 
-from fastapi import routing
+from fastapi import FastAPI, routing
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ._base import BaseLimiter
 from ._decorated import skips_its_limit
@@ -15,7 +16,40 @@ _ASKING = ("attempt", "attempt_async", "acquire", "acquire_blocking", "wait", "w
 _ADAPTERS = ("paceline.fastapi", "paceline.flask", "paceline.django")
 
 
-def check_routes(app: Any) -> None:
+@cache
+def check_every_app() -> None:
+    """A limit that is in the wrong place never learns of its application, so the check goes on the class."""
+    build = FastAPI.build_middleware_stack
+
+    @wraps(build)
+    def build_checked(self: FastAPI) -> ASGIApp:
+        return _Checked(build(self), self)
+
+    FastAPI.build_middleware_stack = build_checked  # type: ignore[method-assign]
+
+
+class _Checked:
+    """Checks the routes at start-up, or at the first request if the server has no lifespan events."""
+
+    def __init__(self, app: ASGIApp, owner: FastAPI) -> None:
+        self.app = app
+        self._unchecked: FastAPI | None = owner
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._unchecked:
+            try:
+                _check_routes(self._unchecked)
+            except InputError as error:
+                if scope["type"] == "lifespan":
+                    # A server takes a bare exception to mean that the application has no lifespan, and goes on.
+                    await receive()
+                    await send({"type": "lifespan.startup.failed", "message": str(error)})
+                raise
+            self._unchecked = None
+        await self.app(scope, receive, send)
+
+
+def _check_routes(app: Any) -> None:
     routes = list(_routes_in(app.routes))
     handlers = [getattr(route, "endpoint", None) for route in routes]
     for route, handler in zip(routes, handlers, strict=True):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypedDict, Unpack, get_args
 
 from ._base import BaseLimiter
+from ._decorated import check_fastapi_apps
 from ._definitions import Definition, to_json
 from ._errors import ClosedError, InputError, StoreError, bad_argument
 from ._events import Event, EventType, KeyFields, RequestFields, event_detail
@@ -53,6 +54,7 @@ class Limiter(BaseLimiter):
         self.name: str | None = self._name()
         self._listeners = Listeners()
         self._set_parts(parts)
+        check_fastapi_apps()
 
     def __repr__(self) -> str:
         limits = "closed" if self._is_closed else f"limits={self._limits()}"

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ._base import BaseLimiter
-from ._errors import InputError, bad_argument
-from ._fastapi_routes import check_routes
+from ._decorated import check_fastapi_apps
+from ._errors import bad_argument
 from ._native import Lease
 from .http._asgi import can_answer, serve, started
 from .http._calls import result_of
@@ -48,13 +48,14 @@ class _Answered(HTTPException):
 
 
 def init_app(app: FastAPI) -> None:
-    """Lets the application's limits see its responses, which a dependency alone cannot, and checks its routes."""
+    """Lets the application's limits see its responses, which a dependency alone cannot."""
     if not isinstance(app, FastAPI):
         raise bad_argument("the application", "a FastAPI; its routers need no call of their own", app)
     if app.middleware_stack is not None:
         raise RuntimeError("call init_app(app) before the application starts")
     if _Answered in app.exception_handlers:
         return
+    check_fastapi_apps()
     app.add_exception_handler(_Answered, _own_response)
     build = app.build_middleware_stack
 
@@ -62,7 +63,7 @@ def init_app(app: FastAPI) -> None:
         # Next to the routes, so that middleware that answers early, as on a timeout, does not end a lease.
         others, app.user_middleware = app.user_middleware, [*app.user_middleware, Middleware(_AroundRoutes)]
         try:
-            return _AroundErrors(_Checked(build(), app))
+            return _AroundErrors(build())
         finally:
             app.user_middleware = others
 
@@ -130,27 +131,6 @@ def _id_of(user: Any) -> Any:
 
 async def _own_response(_: HTTPConnection, error: Exception) -> Response:
     return cast(_Answered, error).response
-
-
-class _Checked:
-    """Checks the routes at start-up, or at the first request if the server has no lifespan events."""
-
-    def __init__(self, app: ASGIApp, owner: FastAPI) -> None:
-        self.app = app
-        self._unchecked: FastAPI | None = owner
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._unchecked:
-            try:
-                check_routes(self._unchecked)
-            except InputError as error:
-                if scope["type"] == "lifespan":
-                    # A server takes a bare exception to mean that the application has no lifespan, and goes on.
-                    await receive()
-                    await send({"type": "lifespan.startup.failed", "message": str(error)})
-                raise
-            self._unchecked = None
-        await self.app(scope, receive, send)
 
 
 class _AroundRoutes:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, Protocol
 
 from .._base import BaseLimiter
+from .._decorated import check_fastapi_apps
 from .._errors import bad_argument
 from .._native import Lease
 from ._responses import ResponseStart
@@ -35,6 +36,7 @@ class Admission(Protocol):
 class Guard:
     def __init__(self, limiter: str | BaseLimiter, decide: Callable[[Any, bool], Awaitable[Admission | None]]) -> None:
         self._limiter, self._decide = limiter, decide
+        check_fastapi_apps()
 
     async def admit(self, request: Any, blocks: bool) -> Admission | None:
         """None means that the request has no limit. With `blocks` it never suspends."""
