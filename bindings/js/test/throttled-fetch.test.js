@@ -349,6 +349,18 @@ test("a long body that nobody begins to read frees its slot, and stays readable"
   assert.equal((await unread.arrayBuffer()).byteLength, 450_000);
 });
 
+test("so does one whose clones nobody reads", async () => {
+  const clock = new ManualClock();
+  const slots = concurrency({ limit: 1, clock });
+  const chunks = ReadableStream.from(Array(9).fill(new Uint8Array(50_000)));
+  const response = await throttledFetch(slots, { fetch: async () => new Response(chunks) })("a");
+  const clones = [response.clone().clone(), response.clone()];
+  await clock.advanceAsync(0);
+  await clock.advanceAsync(1000);
+  assert.equal(slots.statistics().running, 0);
+  for (const each of [response, ...clones]) assert.equal((await each.arrayBuffer()).byteLength, 450_000);
+});
+
 test("a body that is dropped half read is cancelled, and frees its slot", async () => {
   const slots = concurrency({ limit: 1 });
   const { promise: cancelled, resolve: cancel } = Promise.withResolvers();

@@ -19,6 +19,13 @@ interface Watchers {
 /** Some edge runtimes have no finalizers. */
 const dropped = typeof FinalizationRegistry === "undefined" ? undefined : new FinalizationRegistry(call);
 
+/** Cloning locks a body, and gives its chunks to two others. */
+const branches = new WeakMap<ReadableStream, readonly (ReadableStream | null)[]>();
+
+function hasReader(body: ReadableStream | null): boolean {
+  return body !== null && (branches.get(body)?.some(hasReader) ?? body.locked);
+}
+
 function call(act: () => void): void {
   act();
 }
@@ -52,7 +59,7 @@ export function whileBodyIsRead(response: Response, clock: Clock, end: End): Res
     end(broke);
   };
   const onFull = (body: ReadableStream): void => {
-    if (isOver || isTiming || body.locked) return;
+    if (isOver || isTiming || hasReader(body)) return;
     isTiming = true;
     after(clock, UNREAD_MS, () => {
       isTiming = false;
@@ -66,7 +73,7 @@ export function whileBodyIsRead(response: Response, clock: Clock, end: End): Res
 }
 
 function endUnlessRead(body: ReadableStream | null, end: End): void {
-  if (!body?.locked) end(false);
+  if (!hasReader(body)) end(false);
 }
 
 /** A stream closes before the read of its last chunk resolves, so this one's `closed` waits for that. */
@@ -126,7 +133,12 @@ function describedAs(original: Response, copy: Response): Response {
   for (const name of ["url", "redirected", "type", "status", "statusText"] as const) {
     Object.defineProperty(copy, name, { value: original[name], configurable: true });
   }
-  const clone = (): Response => describedAs(original, Response.prototype.clone.call(copy));
+  const clone = (): Response => {
+    const [body, twin] = [copy.body, Response.prototype.clone.call(copy)];
+    // Some runtimes keep the same stream for the first of the two.
+    if (body !== null && body !== copy.body) branches.set(body, [copy.body, twin.body]);
+    return describedAs(original, twin);
+  };
   return Object.defineProperty(copy, "clone", { value: clone, configurable: true, writable: true });
 }
 

@@ -100,8 +100,12 @@ class _Stream:
 
 class _BlockingStream(_Stream):
     def __iter__(self) -> Iterator[bytes]:
-        while (chunk := block_on(self._body.read())) is not None:
-            yield chunk
+        try:
+            while (chunk := block_on(self._body.read())) is not None:
+                yield chunk
+        finally:
+            # A caller that leaves its loop cannot read on, and a response lives until the collector finds its cycle.
+            self.close()
 
     def close(self) -> None:
         block_on(self._body.close())
@@ -109,8 +113,11 @@ class _BlockingStream(_Stream):
 
 class _AsyncStream(_Stream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        while (chunk := await self._body.read()) is not None:
-            yield chunk
+        try:
+            while (chunk := await self._body.read()) is not None:
+                yield chunk
+        finally:
+            await self.aclose()
 
     async def aclose(self) -> None:
         await self._body.close()
