@@ -61,6 +61,8 @@ def test_bad_input_is_named():
         meters.openai().measure("/v1/responses", "{}", paceline.presets.openai())
     with pytest.raises(paceline.InputError, match="one provider's meter and preset"):
         meters.anthropic().measure("/v1/messages", MESSAGE, paceline.presets.openai())
+    with pytest.raises(paceline.InputError, match='never charges the unit "token"'):
+        meters.openai().measure("/v1/responses", b"{}", paceline.token_bucket(limit=9, per="1m", unit="token"))
 
 
 def test_the_call_that_takes_a_bucket_past_half_way_is_charged_a_seconds_refill_extra():

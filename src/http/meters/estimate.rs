@@ -8,7 +8,7 @@ use super::scanner::Scanner;
 use super::{INPUT_TOKENS, OUTPUT_TOKENS, Provider, ProviderMeter, REQUESTS, TOKENS, UnitCosts, UsageReader};
 use crate::definition::Counting;
 use crate::engine::{Engine, LimiterId};
-use crate::error::{Result, error};
+use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, model_group};
 use crate::limit::Limit;
 use crate::parse::same_name;
@@ -136,7 +136,7 @@ impl Estimator {
         }
     }
 
-    /// A limiter with only the other provider's units would limit no tokens at all.
+    /// A limiter with only the other provider's units would limit no tokens at all. Nor would a misspelt unit.
     fn check_units(&self, members: &[&Limit]) -> Result<()> {
         let (own, other): (&[&str], &[&str]) = match self.meter.provider {
             Provider::OpenAi => (&[TOKENS], &[INPUT_TOKENS, OUTPUT_TOKENS]),
@@ -149,7 +149,21 @@ impl Estimator {
                 "the meter counts \"{}\", and the limiter \"{unit}\": use one provider's meter and preset",
                 own.join("\" and \"")
             )),
-            _ => Ok(()),
+            _ => {
+                let is_known =
+                    |unit| own.iter().chain(other).chain(&[REQUESTS]).any(|it| same_name(unit, it));
+                let unknown =
+                    members.iter().find_map(|it| it.definition.unit.as_deref().filter(|&it| !is_known(it)));
+                match (own.iter().find(|unit| !is_there(unit)), unknown) {
+                    (Some(lacking), Some(unknown)) => Err(error!(
+                        InvalidOption,
+                        "the meter counts \"{lacking}\", which no member has, and never charges the unit {}: \
+                         correct that unit, or add a member for \"{lacking}\"",
+                        Quoted(unknown)
+                    )),
+                    _ => Ok(()),
+                }
+            }
         }
     }
 }
