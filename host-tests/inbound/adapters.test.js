@@ -67,7 +67,7 @@ test("a response that is given again has each client's own headers", async () =>
   }
 });
 
-test("a user with no id is known by sub, and else by address", async (t) => {
+test("a user with no id is known by sub or another usual name, and else by address", async (t) => {
   const signIn = (request, _, next) => {
     request.user = JSON.parse(request.get("user"));
     next();
@@ -76,6 +76,10 @@ test("a user with no id is known by sub, and else by address", async (t) => {
   const users = [{ sub: "a" }, { sub: "b" }, { sub: "a" }, { id: "c", sub: "a" }, "text", null, { name: "d" }];
   const statuses = await app.statuses(...users.map((user) => ({ user: JSON.stringify(user) })));
   assert.deepEqual(statuses, [200, 200, 429, 200, 200, 429, 429]);
+  for (const name of ["userId", "user_id", "uid", "_id", "username"]) {
+    const user = JSON.stringify({ [name]: name });
+    assert.deepEqual(await app.statuses({ user }, { user }), [200, 429], name);
+  }
 
   const hono = new Hono().use((c, next) => {
     c.set("user", { sub: c.req.path });

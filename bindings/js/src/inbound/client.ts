@@ -27,11 +27,12 @@ export interface Framework<Req, Rest extends unknown[]> {
   contexts?(request: Req, rest: Rest): readonly unknown[];
 }
 
-/** The `id` of a framework's `user`, or else its `sub`, which is the id in a JWT's claims. */
+/** The id of a framework's `user`, under the names that JWTs, Passport's examples, Firebase and MongoDB give it. */
 export function idOfUser(holder: object): unknown {
-  const { user } = holder as { user?: { id?: unknown; sub?: unknown } | null };
+  const { user } = holder as { user?: Record<string, unknown> | null };
   // Text has a method called `sub`.
-  return user?.id ?? (typeof user === "object" ? user?.sub : undefined);
+  if (typeof user !== "object" || user === null) return undefined;
+  return user.id ?? user.sub ?? user.userId ?? user.user_id ?? user.uid ?? user._id ?? user.username;
 }
 
 export function clientFinder<Req, Rest extends unknown[]>(

@@ -33,7 +33,7 @@ export type ExpressThrottle<Req, Res> = <Limited extends string | Attempter, Giv
 
 /**
  * Rate limiting for Express, and for anything else that has Node's request and response. By default the
- * signed-in user is `request.user.id` or `.sub`, and without `trustProxy` the app's `trust proxy` setting holds.
+ * signed-in user is the id of `request.user`, and without `trustProxy` the app's `trust proxy` setting holds.
  */
 export function expressMiddleware<
   Req extends ExpressRequest = ExpressRequest,

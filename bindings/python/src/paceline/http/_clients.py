@@ -12,6 +12,7 @@ from ._asgi import Scope
 from ._keys import restored, text_of
 
 UNIX_SOCKET = "unix"
+_FORWARDED_FOR = "x-forwarded-for"
 
 
 class Framework(NamedTuple):
@@ -36,6 +37,12 @@ def header_of_scope(scope: Scope, name: str) -> str:
         if found.lower() == wanted:
             lines.append(value)
     return b",".join(lines).decode("latin-1") if lines else ""
+
+
+def _is_peer_forwarded(scope: Scope) -> bool:
+    """No real connection has the port 0, or its own port in that header."""
+    (peer, port), forwarded = scope.get("client") or ("", 0), header_of_scope(scope, _FORWARDED_FOR)
+    return bool(peer) and (peer if port == 0 else f"{peer}:{port}") in forwarded.replace("]", "")
 
 
 class ClientOptions(TypedDict, total=False):
@@ -67,15 +74,34 @@ class ClientKeys:
         if isinstance(proxies, Iterable) and not isinstance(proxies, str):
             given["trust_proxy"] = ",".join(map(str, proxies)) or None
         self._keys = _native.ClientKeys(given)
+        self._has_no_proxy = given.get("trust_proxy") in (False, "0")
+        header = str(given.get("proxy_header") or _FORWARDED_FOR).strip().lower()
+        self._by_header = None if header == _FORWARDED_FOR else _native.ClientKeys({**given, "trust_proxy": 1})
 
     def address(self, request: Any, framework: Framework) -> str:
         # Searching a scope's list once for each forwarding header would cost more than the decision.
         is_scope = framework.header is header_of_scope
         names = b" ".join([field[0] for field in request["headers"]]).lower() if is_scope else None
-        return self._keys.find(framework.peer(request), framework.header, request, names)
+        key = self._keys.find(framework.peer(request), framework.header, request, names)
+        return self._unless_chosen_by_client(key, request) if is_scope else key
 
     def of(self, scope: Scope) -> str:
-        return self._keys.find(peer_of_scope(scope), header_of_scope, scope, None)
+        return self._unless_chosen_by_client(self._keys.find(peer_of_scope(scope), header_of_scope, scope, None), scope)
+
+    def _unless_chosen_by_client(self, key: str, scope: Scope) -> str:
+        """uvicorn replaces the peer from X-Forwarded-For, also where the options say that no proxy writes that."""
+        if not (self._has_no_proxy or self._by_header) or not _is_peer_forwarded(scope):
+            return key
+        peer = peer_of_scope(scope)
+        if self._by_header and not self._has_no_proxy:
+            is_past_peer = key != self._keys.find(peer, lambda *_: "", scope, None)
+            if is_past_peer or key == self._by_header.find(peer, header_of_scope, scope, None):
+                return key
+        raise InputError(
+            "invalid-option",
+            "the server took the client's address from X-Forwarded-For, which trust_proxy or proxy_header says not to "
+            "trust, so a client could choose its own: run uvicorn with --no-proxy-headers",
+        )
 
     def attach(self, limiter: BaseLimiter, gives_keys: bool) -> None:
         """Has the limiter's own `reset` find a client by a bare id or address, unless some route gives it keys."""

@@ -17,7 +17,7 @@ def signed_in_user(scope: Scope) -> CounterKey | None:
     """The user of Starlette's `AuthenticationMiddleware`. A display name will not do, as it need not be unique."""
     user = scope.get("user")
     if _attribute(user, "is_authenticated"):
-        for name in ("identity", "username"):
+        for name in ("identity", "username", "id"):
             if (found := _attribute(user, name)) not in (None, ""):
                 return key_text(found, f"without user=, the {name} of a user")
     return None
