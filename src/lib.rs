@@ -70,9 +70,11 @@ pub use error::{Error, ErrorKind, Need, Result};
 pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};
 pub use http::{
     Destination, Origins, Quota, RateHeaders, Repeat, TakenBack, Verdict, is_idempotent, parse_retry_after,
-    resource_unit,
+    resource_cost,
 };
-pub use http::{GivenLimit, NamedList, NamedWindow, Peer, Who, address_key, given_key, user_key};
+pub use http::{
+    GivenLimit, NamedList, NamedPlaces, NamedWindow, Peer, Who, address_key, given_key, user_key,
+};
 pub use ids::{LimiterId, MemberId, TicketId};
 pub use keys::MAX_KEY_BYTES;
 pub use options::{Options, Value};

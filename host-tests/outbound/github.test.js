@@ -4,9 +4,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
 import { Octokit } from "@octokit/rest";
-import { chain, concurrency, ManualClock, tokenBucket } from "paceline";
+import { chain, concurrency, distributed, ManualClock, slidingLog, tokenBucket } from "paceline";
 import { throttledFetch } from "paceline/http";
 import { listen } from "../../examples/servers/listen.ts";
+import { sqliteFor } from "../inbound/stores.js";
 import { GitHubServer } from "./servers/github.ts";
 
 const START = 1_800_000_000_000;
@@ -18,6 +19,12 @@ const LIMITERS = {
     chain([
       tokenBucket({ unit: "core", limit: 5000, per: "1h", clock }),
       tokenBucket({ unit: "search", limit: 30, per: "1m", clock }),
+      concurrency({ limit: SLOTS, clock }),
+    ]),
+  "members that have only the resources' names": (clock) =>
+    chain([
+      tokenBucket({ name: "core", limit: 5000, per: "1h", clock }),
+      tokenBucket({ name: "search", limit: 30, per: "1m", clock }),
       concurrency({ limit: SLOTS, clock }),
     ]),
   "no named member": (clock) =>
@@ -126,3 +133,21 @@ for (const [shape, build] of Object.entries(LIMITERS)) {
     );
   });
 }
+
+test("a call is charged to the member that is named for its quota, in memory and in a store", async (t) => {
+  const build = (...names) => chain(names.map((name) => slidingLog({ name, limit: 9, per: "1h" })));
+  const store = sqliteFor(t);
+  for (const [limiter, expected] of [
+    [build("core", "Search", "all"), [2, 1, 4]],
+    [distributed(build("core", "search", "all"), { store, name: "github", timeout: "1m" }), [2, 1, 4]],
+    [build("core", "all"), [4, 4]],
+  ]) {
+    const send = throttledFetch(limiter, { fetch: async () => new Response() });
+    for (const path of ["user", "search/issues", "repos/a/b", "graphql"]) await send(`https://github.test/${path}`);
+    const { limits } = await limiter.peek(0);
+    assert.deepEqual(
+      limits.map(({ used }) => used),
+      expected,
+    );
+  }
+});

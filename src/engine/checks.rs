@@ -69,7 +69,8 @@ impl Readers<'_> {
             )),
             Cost::Permits(permits) => check_size(permits),
             Cost::Units(costs) => costs.iter().try_for_each(|&(name, permits)| {
-                if !self.has_name(name, unit) && !self.may_be_read_elsewhere(costs) {
+                let excuses = |limit: &Limit| limit.is_excused_by(&[(name, permits)]);
+                if !self.has_name(name, unit) && !self.any(excuses) && !self.may_be_read_elsewhere(costs) {
                     let (name, known) = (Quoted(name), self.list(unit));
                     return Err(error!(
                         InvalidRequest,

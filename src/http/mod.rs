@@ -7,6 +7,7 @@ mod fields;
 mod forwarding;
 mod meters;
 mod named_list;
+mod named_places;
 mod named_windows;
 mod outbound;
 mod request_keys;
@@ -17,10 +18,11 @@ pub use client_keys::{ClientKeys, Peer};
 pub use counter::{Budget, Counter};
 pub use meters::{Estimator, Measured, ProviderMeter, UnitCosts, UsageReader};
 pub use named_list::{GivenLimit, NamedList};
+pub use named_places::NamedPlaces;
 pub use named_windows::NamedWindow;
 pub use outbound::{
     Destination, Origins, Quota, RateHeaders, Repeat, TakenBack, Verdict, is_idempotent, parse_retry_after,
-    resource_unit,
+    resource_cost,
 };
 #[cfg(feature = "axum")]
 pub(crate) use request_keys::into_address_key;

@@ -27,6 +27,13 @@ pub struct GivenLimit<'a> {
     pub gaps: usize,
 }
 
+impl GivenLimit<'_> {
+    /// Whether it is an unnamed `by` limit of this window. One whose key is missing still keeps its place.
+    pub(super) fn goes_by_order(&self, window_ms: u64) -> bool {
+        self.has_by && self.name.is_empty() && self.window_ms == window_ms
+    }
+}
+
 /// Whose requests a limit counts. Each has a letter in a list's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -65,7 +72,7 @@ impl NamedList {
     /// How long a list stays in the directory.
     pub const DIRECTORY_MS: u64 = 3650 * 86_400_000;
 
-    /// Works out which count each limit has.
+    /// Works out which count each limit has, going by this list alone.
     pub fn new(limits: &[GivenLimit]) -> Result<Self> {
         if limits.len() > MAX_LIMITS {
             return Err(error!(InvalidRequest, "a named limiter gave over {MAX_LIMITS} limits"));
@@ -142,7 +149,8 @@ fn identify(limits: &[GivenLimit], at: usize) -> Listed {
     let is_before = |&(place, other): &(usize, &GivenLimit)| order(place, other) < order(at, &limits[at]);
     let looser = twins.clone().filter(is_before);
     // Keys of different kinds may be equal, such as user 7 and team 7, so limits with keys go by their order.
-    let earlier = twins.clone().filter(|&(place, _)| place < at).count();
+    let earlier =
+        limits[..at].iter().filter(|other| name.is_empty() && other.goes_by_order(window_ms)).count();
     let (counted, rank, spares) = if key.is_empty() {
         (if has_by { Counted::Fallback } else { Counted::Client }, looser.count(), 0)
     } else if looser.clone().any(|(_, other)| other.key == key) {
@@ -151,7 +159,7 @@ fn identify(limits: &[GivenLimit], at: usize) -> Listed {
         (Counted::Tighter, earlier, 0)
     } else if name.is_empty() && twins.count() == 0 {
         // On other requests, a gap may be a limit that comes before it in that order.
-        (Counted::Key, 0, gaps.min(MAX_LIMITS - limits.len()))
+        (Counted::Key, earlier, gaps.min(MAX_LIMITS - limits.len()))
     } else {
         (Counted::Key, earlier, 0)
     };

@@ -6,6 +6,7 @@ use super::Limit;
 use crate::definition::Counting;
 use crate::error::{Error, Quoted, Result, error};
 use crate::keys::{ABSENT, Row, model_group, stored_form};
+use crate::parse::same_name;
 use crate::request::{Cost, Key, find_named};
 
 impl Limit {
@@ -19,8 +20,15 @@ impl Limit {
                 Some(costs.iter().fold(1, |most, &(_, cost)| most.max(cost)))
             }
             (Cost::Units(_), Counting::Other) => self.real_cost_of(cost),
+            (Cost::Units(costs), _) if self.is_excused_by(costs) => None,
             (Cost::Units(_), _) => self.real_cost_of(cost).or(Some(1)),
         }
+    }
+
+    /// A member with no unit is passed by if the cost gives its name a 0, as that of a call to GitHub does.
+    pub fn is_excused_by(&self, costs: &[(&str, u64)]) -> bool {
+        let name = self.definition.name.as_deref().filter(|_| self.definition.unit.is_none());
+        name.is_some_and(|name| costs.iter().any(|&(given, cost)| cost == 0 && same_name(given, name)))
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! What a response means, and which calls it holds.
 
-use paceline::{Destination, RateHeaders};
+use paceline::{Destination, LimiterId, RateHeaders};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
@@ -40,12 +40,6 @@ pub fn needs_body(status: u16) -> bool {
 #[wasm_bindgen(js_name = isIdempotent)]
 pub fn is_idempotent(method: &str, idempotency_key: &str) -> bool {
     paceline::is_idempotent(method, idempotency_key)
-}
-
-/// The unit in which to charge a call to this path, if these units are GitHub's quotas. It is empty if none is the call's.
-#[wasm_bindgen(js_name = resourceUnit)]
-pub fn resource_unit(units: Vec<String>, is_github: bool, path: &str) -> Option<String> {
-    paceline::resource_unit(&texts(&units), is_github, path).map(String::from)
 }
 
 fn texts(list: &[String]) -> Vec<&str> {
@@ -107,6 +101,13 @@ impl Origins {
 
 #[wasm_bindgen]
 impl Engine {
+    /// The units and amounts of a call to this path, if the limiter's members stand for GitHub's quotas.
+    #[wasm_bindgen(js_name = resourceCost)]
+    pub fn resource_cost(&self, limiter: u64, is_github: bool, path: &str) -> JsValue {
+        let cost = paceline::resource_cost(&self.core, LimiterId::from_bits(limiter), is_github, path);
+        report(&cost.map(|cost| cost.into_iter().map(|(unit, cost)| (unit, cost as f64)).collect::<Vec<_>>()))
+    }
+
     pub fn gate(&mut self) -> JsResult<u64> {
         Ok(paceline::Origins::build_gate(&mut self.core)?.to_bits())
     }

@@ -40,8 +40,13 @@ pub fn is_idempotent(method: &str, idempotency_key: &str) -> bool {
 }
 
 #[pyfunction]
-pub fn resource_unit(units: Vec<String>, is_github: bool, path: &str) -> Option<String> {
-    paceline::resource_unit(&texts(&units), is_github, path).map(String::from)
+pub fn resource_cost(
+    py: Python,
+    limiter: &Handle,
+    is_github: bool,
+    path: &str,
+) -> PyResult<Option<Vec<(String, u64)>>> {
+    limiter.read(py, |engine, id| Ok(paceline::resource_cost(engine, id, is_github, path)))
 }
 
 #[pyfunction]

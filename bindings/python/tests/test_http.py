@@ -9,6 +9,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.authentication import AuthenticationMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 import paceline
 from paceline import InputError
@@ -166,7 +167,7 @@ def test_headers_for_any_lease(clock):
 
 @pytest.mark.parametrize(
     ("attribute", "expected"),
-    [("identity", [200, 200, 429]), ("username", [200, 200, 429]), ("display_name", [200, 429, 200])],
+    [*[(name, [200, 200, 429]) for name in ("identity", "username", "id")], ("display_name", [200, 429, 200])],
 )
 async def test_a_user_is_known_by_identity_or_username_or_else_by_address(clock, attribute, expected):
     class ByHeader(AuthenticationBackend):
@@ -262,3 +263,22 @@ def test_no_header_states_the_definitions_window_for_a_plan_that_has_another(clo
 
     assert policy(5) == '"rate";q=5;w=60'
     assert policy({"limit": 50, "per": "1h"}) == '"rate";q=50'
+
+
+@pytest.mark.parametrize("options", [{"trust_proxy": False}, {"trust_proxy": "loopback", "proxy_header": "X-Real-IP"}])
+@pytest.mark.parametrize("chosen", ["198.51.100.1", "198.51.100.1:81", "[2001:db8::1]:81"])
+async def test_an_address_that_uvicorn_took_from_an_untrusted_header_is_an_error(clock, options, chosen):
+    app = ProxyHeadersMiddleware(app_with(throttled(clock, Limit.per_hour(9), **options)))
+    real = {"x-real-ip": "192.0.2.1"}
+    assert (await get(app, peer="127.0.0.1", headers=real)).status_code == 200
+    with pytest.raises(paceline.InputError, match="--no-proxy-headers"):
+        await get(app, peer="127.0.0.1", headers={**real, "x-forwarded-for": chosen})
+    if options["trust_proxy"]:
+        assert (await get(app, peer="127.0.0.1", headers={**real, "x-forwarded-for": "192.0.2.1"})).status_code == 200
+
+
+async def test_an_unnamed_limit_keeps_its_count_when_one_of_the_same_window_before_it_is_left_out(clock):
+    email, team = Limit.per_hour(9).by("e"), Limit.per_hour(2).by("t")
+    lists = iter([[email, team], [team], team, [email, team]])
+    app = app_with(throttled(clock, lambda _: next(lists)))
+    assert [(await get(app)).status_code for _ in range(4)] == [200, 200, 429, 429]

@@ -188,6 +188,30 @@ def test_a_body_that_is_closed_dropped_or_broken_frees_its_slot(library, server)
     assert slots.statistics().running == 0
 
 
+async def test_a_body_that_is_left_half_read_frees_its_slot_without_the_collector(library, server):
+    slots = paceline.concurrency(limit=1)
+    with library.Client(transport=ThrottledTransport(slots)) as client:
+        response = client.send(client.build_request("GET", server.url), stream=True)
+        assert next(response.iter_bytes()) == b"bo"
+        assert slots.statistics().running == 0
+    async with library.AsyncClient(transport=AsyncThrottledTransport(slots)) as client:
+        response = await client.send(client.build_request("GET", server.url), stream=True)
+        async for _ in response.aiter_bytes():
+            break
+        await asyncio.wait_for(slots.idle(), 30)
+
+
+async def test_a_call_to_github_is_charged_to_the_member_that_is_named_for_its_quota():
+    def build(clock):
+        return paceline.chain(
+            [paceline.sliding_log(name=it, limit=9, per="1h", clock=clock) for it in ("core", "search")]
+        )
+
+    rig = Rig([], build)
+    assert await rig.play("a/user", "a/search/issues", "a/user", seconds=0) == [200] * 3
+    assert [limit.used for limit in rig.limiter.peek(0).limits] == [2, 1]
+
+
 @pytest.mark.parametrize("status", [200, 400])
 def test_a_compressed_body_is_metered_and_arrives_whole(library, status):
     reply = {"type": "message", "usage": {"input_tokens": 700, "output_tokens": 30}, "content": "x" * 50_000}

@@ -16,6 +16,6 @@ mod verdict;
 pub use origins::{Destination, Origins, TakenBack};
 pub use quota::Quota;
 pub use rate_headers::RateHeaders;
-pub use resources::resource_unit;
+pub use resources::resource_cost;
 pub use retry_after::parse_retry_after;
 pub use verdict::{Repeat, Verdict, is_idempotent};

@@ -1,6 +1,9 @@
 //! GitHub's separate quotas, which `x-ratelimit-resource` names.
 
+use alloc::{string::String, vec::Vec};
+
 use super::Quota;
+use crate::engine::{Engine, LimiterId};
 use crate::http::fields::{after_text, has_text};
 use crate::parse::same_name;
 
@@ -40,13 +43,33 @@ pub(super) fn resource_of_path(path: &str) -> &'static str {
     }
 }
 
-/// If a limiter's units are GitHub's quotas, the one in which to charge a call to this path; it is empty if the limiter
-/// has none for that. Unless the server is known to be GitHub, `core` must be among them.
+/// If a limiter's members stand for GitHub's quotas, the cost of a call to this path. It charges the member that has
+/// the path's quota as its unit or name, and not those of the others. Unless the server is known to be GitHub, `core`
+/// must be among them.
 #[doc(hidden)]
-pub fn resource_unit<'a>(units: &[&'a str], is_github: bool, path: &str) -> Option<&'a str> {
-    let find = |name| units.iter().copied().find(|unit| same_name(unit, name));
-    let is_known =
-        |unit: &&str| PATH_RESOURCES.iter().chain(&[CORE, "requests"]).any(|it| same_name(unit, it));
-    let are_quotas = units.iter().all(is_known) && units.iter().any(|unit| !same_name(unit, "requests"));
-    (are_quotas && (is_github || find(CORE).is_some())).then(|| find(resource_of_path(path)).unwrap_or(""))
+pub fn resource_cost(
+    engine: &Engine,
+    limiter: LimiterId,
+    is_github: bool,
+    path: &str,
+) -> Option<Vec<(String, u64)>> {
+    let quota_of = |label: &str| PATH_RESOURCES.into_iter().chain([CORE]).find(|it| same_name(label, it));
+    let (mut units, mut names) = (Vec::new(), Vec::new());
+    for &member in engine.chain_of(limiter).ok()?.members() {
+        let definition = &engine.limits[member].definition;
+        match &definition.unit {
+            Some(unit) if same_name(unit, "requests") => {}
+            Some(unit) => units.push(quota_of(unit)?),
+            None => names.extend(definition.name.as_deref().and_then(quota_of)),
+        }
+    }
+    let has = |quota| units.contains(&quota) || names.contains(&quota);
+    // Any limiter may have a member that is named `core`, so that alone shows nothing.
+    let is_evident = is_github || units.contains(&CORE) || (has(CORE) && PATH_RESOURCES.into_iter().any(has));
+    if !is_evident || units.len() + names.len() == 0 {
+        return None;
+    }
+    let own = resource_of_path(path);
+    let charged = units.contains(&own).then(|| (own.into(), 1));
+    Some(names.iter().filter(|&&name| name != own).map(|&name| (name.into(), 0)).chain(charged).collect())
 }

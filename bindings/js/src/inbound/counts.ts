@@ -1,6 +1,6 @@
 // A named limiter's counts: a list of first-hit windows for each shape of limits that its resolver gives.
 
-import type { NamedList } from "../../wasm/paceline.js";
+import type { NamedList, NamedPlaces } from "../../wasm/paceline.js";
 import type { CounterOptions } from "../counter/types.js";
 import type { DistributedOptions, SharedLease } from "../shared/types.js";
 import { readClock } from "../time/clock.js";
@@ -60,6 +60,8 @@ export class Counts {
   readonly #sharing: DistributedOptions | undefined;
   readonly #directory: Directory | undefined;
   readonly #formerCounts = new FormerCounts();
+  readonly #places = new (wasm().NamedPlaces)();
+  #hasPlaces = false;
   readonly #entries = new Map<string | number, Entry>();
   readonly #inMemory: MemoryWindows = new Map();
   /** The lists that have been swept. In memory, their windows may still have counts. */
@@ -151,14 +153,22 @@ export class Counts {
   }
 
   #entryFor(given: Given): Entry {
-    const id = idOf(given);
+    const id = (this.#hasPlaces ? undefined : idOf(given)) ?? this.#shapeOf(given);
     let entry = this.#entries.get(id);
     if (entry === undefined) {
       if (this.#entries.size >= this.#sweepAt) this.#sweep();
-      entry = this.#build(coreListOf(given), given.gaps === undefined);
+      entry = this.#build(coreListOf(this.#places, given), given.gaps === undefined);
       this.#entries.set(id, entry);
     }
     return entry;
+  }
+
+  #shapeOf(given: Given): string {
+    const list = coreListOf(this.#places, given);
+    const shape = list.shape();
+    list.free();
+    this.#hasPlaces = this.#places.hasAny();
+    return `${given.gaps === undefined ? "!" : ""}=${shape}`;
   }
 
   #build(core: NamedList, isAlone: boolean): Entry {
@@ -188,29 +198,22 @@ export class Counts {
   }
 }
 
-/** The same for all requests whose limits have the same counts. */
-function idOf(given: Given): string | number {
+/** The same for all requests whose limits have the same counts, where that can be told without the core. */
+function idOf(given: Given): string | number | undefined {
   const { limits, gaps } = given;
   const { windowMs, hasBy, key, name } = limits[0] as LimitSettings;
   if (gaps === undefined && name === undefined) return windowMs * 4 + (key ? 2 : hasBy ? 1 : 0);
   let id = gaps === undefined ? "!" : "";
   for (const [at, limit] of limits.entries()) {
     // Only among limits of one window do the keys and maxima matter.
-    if (limits.findIndex((other) => other.windowMs === limit.windowMs) < at) return shapeOf(given);
+    if (limits.findIndex((other) => other.windowMs === limit.windowMs) < at) return undefined;
     id += `${limit.windowMs}${limit.key ? "k" : limit.hasBy ? "f" : "c"}${gaps?.[at]}${JSON.stringify(limit.name ?? "")}`;
   }
   return id;
 }
 
-function shapeOf(given: Given): string {
-  const list = coreListOf(given);
-  const shape = list.shape();
-  list.free();
-  return `=${shape}`;
-}
-
-function coreListOf({ limits, gaps }: Given): NamedList {
+function coreListOf(places: NamedPlaces, { limits, gaps }: Given): NamedList {
   const texts = limits.flatMap(({ name = "", key = "" }) => [name, escapeKey(key)]);
   const numbers = limits.flatMap(({ max, windowMs, hasBy }, at) => [max, windowMs, hasBy ? 1 : 0, gaps?.[at] ?? 0]);
-  return new (wasm().NamedList)(texts, new Float64Array(numbers));
+  return places.list(texts, new Float64Array(numbers));
 }

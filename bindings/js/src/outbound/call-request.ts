@@ -6,17 +6,15 @@ import { isRecord } from "../input/options.js";
 import { requestOptions } from "../input/request.js";
 import type { HeaderProfile } from "../types/headers.js";
 import type { LimitRequest, RequestOptions } from "../types/request.js";
-import { wasm } from "../wasm/instance.js";
 
-/** The cost of a call to this path, where the limiter's units are GitHub's quotas. */
+/** The cost of a call to this path, where the limiter's members stand for GitHub's quotas. */
 export function resourceCost(
   handle: LimiterHandle | undefined,
   profile: HeaderProfile | undefined,
   path: string,
 ): RequestOptions | undefined {
-  const units = handle?.members.flatMap(({ unit }) => unit ?? []) ?? [];
-  const unit = units.length > 0 ? wasm().resourceUnit(units, profile === "github", path) : undefined;
-  return unit === undefined ? undefined : { cost: unit === "" ? {} : { [unit]: 1 } };
+  const cost = handle?.open().runtime.engine.resourceCost(handle.id, profile === "github", path);
+  return cost && { cost: Object.fromEntries(cost) };
 }
 
 /** Lays the user's request over the usual one. Named keys are joined, so that a tenant can stand beside a model. */

@@ -178,10 +178,9 @@ class Throttle:
         )
 
     def _resource_cost(self, path: str) -> Request | None:
-        """The cost of a call to this path, where the limiter's units are GitHub's quotas."""
-        units = [unit for _, unit, _ in _native.member_labels(self._limiter) if unit]
-        unit = _native.resource_unit(units, self._is_github, path)
-        return None if unit is None else Request({unit: 1} if unit else {})
+        """The cost of a call to this path, where the limiter's members stand for GitHub's quotas."""
+        cost = _native.resource_cost(self._limiter, self._is_github, path)
+        return None if cost is None else Request(dict(cost))
 
     def _check_needs_no_request(self) -> None:
         has_cost = self._resource_cost("") is not None
