@@ -5,16 +5,13 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$root/bindings/js"
 
-# wasm-opt is slow, so run wasm-pack only if the module has changed.
-cargo build --locked --lib --profile wasm --target wasm32-unknown-unknown
-if [ ! wasm/mark.js -nt "$CARGO_TARGET_DIR/wasm32-unknown-unknown/wasm/paceline_js.wasm" ] ||
-  [ -n "$(find "$root/scripts/npm" -newer wasm/mark.js)" ]; then
+# wasm-opt is slow, so run it only if the module has changed.
+cargo build --locked --lib --profile npm --target wasm32-unknown-unknown
+module="$CARGO_TARGET_DIR/wasm32-unknown-unknown/npm/paceline_js.wasm"
+if [ ! wasm/mark.js -nt "$module" ] || [ -n "$(find "$root/scripts/npm" -newer wasm/mark.js)" ]; then
   rm -rf wasm
-  wasm-pack --quiet build --target web --profile wasm --mode no-install --no-pack --out-dir wasm --out-name paceline
-  # npm would leave out whatever the first ignores. The second types the file as exports, not as a module.
-  rm wasm/.gitignore wasm/paceline_bg.wasm.d.ts
-  node "$root/scripts/npm/trim-glue.ts"
-  node "$root/scripts/npm/embed-wasm.ts"
+  wasm-bindgen --target web --omit-default-module-path --out-dir wasm --out-name bindgen "$module"
+  node "$root/scripts/npm/shrink-wasm.ts"
 fi
 
 node "$root/scripts/npm/embed-lua.ts"

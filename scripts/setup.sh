@@ -48,7 +48,6 @@ install_cargo_tools() {
   if [ "$(wasm-bindgen --version 2>/dev/null)" != "wasm-bindgen $version" ]; then
     cargo install wasm-bindgen-cli --version "$version" --bin wasm-bindgen --debug --root "$PACELINE_CACHE/tools"
   fi
-  has wasm-pack || cargo install wasm-pack --debug --root "$PACELINE_CACHE/tools"
 }
 
 # Cargo judges our crates by file times, which mean nothing once another checkout has built them.

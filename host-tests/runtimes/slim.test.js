@@ -23,13 +23,13 @@ test("no slim entry brings the wasm into a bundle", () => {
   const options = { bundle: true, write: false, format: "esm", external: ["cloudflare:*", "@nestjs/*", "rxjs"] };
   const [{ text }] = buildSync({ stdin: { contents, resolveDir: project }, ...options }).outputFiles;
   assert.match(text, /function tokenBucket/);
-  assert.doesNotMatch(text, /AGFzbQ/);
+  assert.doesNotMatch(text, /fromText|\.wasm["?]\s*;/);
 });
 
 test("a missing or wrong module is named, and the right one can still be given", async () => {
   const { setWasmModule, tokenBucket } = await import(pathToFileURL(join(project, "reexport.js")));
   const build = () => tokenBucket({ limit: 1, per: "1h" });
-  const bytes = readFileSync(join(project, "node_modules/paceline/wasm/paceline_bg.wasm"));
+  const bytes = readFileSync(join(project, "node_modules/paceline/wasm/paceline.wasm"));
   const otherVersion = Buffer.concat([bytes.subarray(0, -1), Buffer.from("x")]);
   assert.throws(build, { code: "no-wasm", message: /call setWasmModule/ });
   for (const [source, message] of [

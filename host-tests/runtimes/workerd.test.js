@@ -34,12 +34,10 @@ for (const config of ["wrangler.jsonc", "node-compat.jsonc", "old.jsonc"]) {
       while ((await call(`/statistics/${name}`)).waiting !== count) await sleep(20);
     }
 
-    test("the bundle has the wasm as a module, and not as text too", () => {
-      assert.deepEqual(
-        worker.modules.map(({ type }) => type),
-        ["ESModule", "CompiledWasm"],
-      );
-      assert.doesNotMatch(readFileSync(worker.modules[0].path, "utf8"), /AGFzbQ/);
+    test("the bundle has the wasm as modules, and not as text too", () => {
+      const [script, ...wasm] = worker.modules.map(({ path }) => path);
+      assert.deepEqual(wasm.map((path) => path.match(/(\w+)\.wasm$/)[1]).sort(), ["http", "main", "redis", "sqlite"]);
+      assert.doesNotMatch(readFileSync(script, "utf8"), /fromText/);
     });
 
     test("paces calls and passes the scenarios", () => assertChecked((server) => call(`/check?server=${server}`)));

@@ -5,12 +5,16 @@
 // To add a subpath, add a line to "subpaths" in package.json: `"http": "http.js"` gives `paceline/http`
 // and `paceline/slim/http` from src/http.ts.
 
-import { cpSync, globSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, globSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 import { transformSync } from "esbuild";
 import { type GetModuleInfo, rollup } from "rollup";
+import { splitWasm } from "./split-wasm.ts";
+import { writeGlue } from "./write-glue.ts";
+import { RUNTIMES, writeLoaders } from "./write-loaders.ts";
 
 const subpaths: Record<string, string> = JSON.parse(readFileSync("package.json", "utf8")).subpaths;
+const { partOf, moved } = splitWasm(subpaths);
 
 function write(file: string, text: string): void {
   mkdirSync(dirname(file), { recursive: true });
@@ -18,30 +22,34 @@ function write(file: string, text: string): void {
 }
 
 /** Returns the name of the entry's output, and its source. */
-function writeEntry(entry: string, loader: string, module: string): [string, string] {
+function writeEntry(entry: string, imports: string[], module: string): [string, string] {
   const up = "../".repeat(entry.split("/").length);
-  const load = loader === "slim" ? "" : `import "${up}loaders/${loader}.js";\n`;
   const exports = `export * from "${up}${module}";\n`;
-  write(`build/entries/${entry}.js`, load + exports);
+  write(`build/entries/${entry}.js`, imports.map((path) => `import "${up}${path}.js";\n`).join("") + exports);
   write(`dist/entries/${entry}.d.ts`, exports);
   return [`entries/${entry}`, `build/entries/${entry}.js`];
 }
 
-/** Node has a loader of its own only for the main entry, which then needs no further file for it. */
-function writeEntries(loader: string): [string, string][] {
+/** The main entry hands over the main part, and does what src/loaders has for its runtime. A subpath adds its own part. */
+function writeEntries(runtime: string): [string, string][] {
+  const isSlim = runtime === "slim";
+  const setUp = existsSync(`build/loaders/${runtime}.js`) ? [`loaders/${runtime}`] : [];
   return [
-    writeEntry(loader, loader, loader === "slim" ? "slim.js" : "index.js"),
-    ...Object.entries(loader === "node" ? {} : subpaths).map(([name, module]) =>
-      writeEntry(`${loader}/${name}`, loader, module),
-    ),
+    isSlim
+      ? writeEntry(runtime, [], "slim.js")
+      : writeEntry(runtime, [...setUp, `loaders/${runtime}-main`], "index.js"),
+    ...Object.entries(subpaths).map(([name, module]) => {
+      const part = partOf.has(name) ? [`loaders/${runtime}-${partOf.get(name)}`] : [];
+      return writeEntry(`${runtime}/${name}`, isSlim ? [] : [`entries/${runtime}`, ...part], module);
+    }),
   ];
 }
 
 /** A module goes with the first of the main entry and the subpaths that needs it. Loaders stay apart. */
 function chunkOf(id: string, { getModuleInfo }: { getModuleInfo: GetModuleInfo }): string | undefined {
   const path = relative("build", id).replace(/\.js$/, "");
-  if (path.startsWith("loaders/")) return path === "loaders/node" ? undefined : path;
-  if (path === "../wasm/base64") return "loaders/default";
+  // Node's go in its main entry, which saves a cold start a file.
+  if (path.startsWith("loaders/")) return /^loaders\/node(-main)?$/.test(path) ? undefined : path;
   const users = new Set([id]);
   for (const user of users) for (const importer of getModuleInfo(user)?.importers ?? []) users.add(importer);
   return Object.entries({ main: "index.js", ...subpaths }).find(([, root]) => users.has(resolve("build", root)))?.[0];
@@ -49,12 +57,16 @@ function chunkOf(id: string, { getModuleInfo }: { getModuleInfo: GetModuleInfo }
 
 /** Leaves a cold start less to scan. Names stay, and lines stay short, so that a stack trace can be read. */
 function compact(code: string, { name }: { name: string }): string {
-  return transformSync(code, { minifyWhitespace: true, lineLimit: name.startsWith("loaders/") ? 0 : 120 }).code;
+  return transformSync(code, { minifyWhitespace: true, lineLimit: /^(loaders|entries)\//.test(name) ? 0 : 120 }).code;
 }
 
-async function bundle(dir: string, format: "es" | "cjs", loaders: string[]): Promise<void> {
+/** Jest's jsdom environment hides these two globals. */
+const TEXT_CODECS = `const { TextDecoder, TextEncoder } =
+  "TextEncoder" in globalThis ? globalThis : process.getBuiltinModule("util");`;
+
+async function bundle(dir: string, format: "es" | "cjs", runtimes: string[]): Promise<void> {
   const bundled = await rollup({
-    input: Object.fromEntries(loaders.flatMap(writeEntries)),
+    input: Object.fromEntries(runtimes.flatMap(writeEntries)),
     external: (id) => /^(cloudflare:|@nestjs\/|rxjs$)|\.wasm(\?module)?$/.test(id),
     makeAbsoluteExternalsRelative: false,
     plugins: [{ name: "compact", renderChunk: compact }],
@@ -66,10 +78,13 @@ async function bundle(dir: string, format: "es" | "cjs", loaders: string[]): Pro
     chunkFileNames: "[name].js",
     minifyInternalExports: false,
     hoistTransitiveImports: false,
+    intro: format === "cjs" ? TEXT_CODECS : "",
   });
 }
 
-await bundle("dist", "es", ["default", "node", "workerd", "edge-light", "slim"]);
+writeGlue(moved);
+writeLoaders(["main", ...new Set(partOf.values())]);
+await bundle("dist", "es", [...RUNTIMES, "slim"]);
 
 // For Jest, and any other `require` that cannot load an ES module. Node's own can, and gets those.
 await bundle("cjs/dist", "cjs", ["default", "slim"]);

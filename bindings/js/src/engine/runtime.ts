@@ -13,6 +13,7 @@ import {
   TICKET_INDEX,
 } from "../wasm/frame.js";
 import { type Engine, wasm } from "../wasm/instance.js";
+import { newSeed } from "../wasm/seed.js";
 import type { CoreEvent, Listeners } from "./listeners.js";
 
 /** Whoever holds a ticket. */
@@ -90,7 +91,7 @@ export class Runtime {
   /** Called before any key is stored, and no sooner: a Worker has no randomness at module scope. */
   seed(): void {
     if (this.#isSeeded) return;
-    this.engine.seed(crypto.getRandomValues(new BigUint64Array(1))[0] as bigint);
+    this.engine.seed(newSeed());
     this.#isSeeded = true;
   }
 

@@ -1,8 +1,10 @@
-// As the default loader, but with Node's own decoder, which spares a cold start the loop over the bytes.
+import { offerRandom } from "../wasm/seed.js";
 
-import { base64 } from "../../wasm/base64.js";
-import { offerModule } from "../wasm/instance.js";
+declare const process: { getBuiltinModule(name: "vm"): { runInNewContext(code: string): [number, number] } };
 
-declare const Buffer: { from(text: string, encoding: "base64"): Uint8Array<ArrayBuffer> };
-
-offerModule(() => new WebAssembly.Module(Buffer.from(base64, "base64")));
+// Loading Web Crypto takes longer than the rest of a cold start. A new realm's generator is seeded from the same
+// secret as the hash of V8's own `Map`, and no other code ever sees its numbers.
+offerRandom(() => {
+  const halves = process.getBuiltinModule("vm").runInNewContext("[Math.random(), Math.random()]");
+  return new BigUint64Array(Uint32Array.from(halves, (half) => half * 2 ** 32).buffer)[0] as bigint;
+});

@@ -1,6 +1,7 @@
 import type { RedisDriver } from "../../wasm/paceline.js";
 import { StoreError } from "../shared/store.js";
 import type { Clock } from "../types/clock.js";
+import { newSeed } from "../wasm/seed.js";
 import { afterPromises, type Defer, type RunScript } from "./clients.js";
 
 /** Sends the commands of the core's driver, and hands its results to those who wait for them. */
@@ -59,7 +60,7 @@ export class Connection {
   }
 
   #flush(): void {
-    if (!this.#isSeeded) this.#driver.seed(crypto.getRandomValues(new BigUint64Array(1))[0] as bigint);
+    if (!this.#isSeeded) this.#driver.seed(newSeed());
     this.#isSeeded = true;
     this.#readClock();
     while (this.#driver.hasCommand()) {

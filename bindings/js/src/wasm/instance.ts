@@ -8,21 +8,40 @@ export type Engine = bindings.Engine;
 /** What each answer code stands for. Code 0 is a grant. */
 export const reasons: (Reason | undefined)[] = [];
 
+const noWasm = (message: string): Error => Object.assign(new Error(message), { code: "no-wasm" });
+
 let loadModule = (): WebAssembly.Module => {
-  throw Object.assign(new Error('"paceline/slim" has no wasm of its own: call setWasmModule() before using it'), {
-    code: "no-wasm",
-  });
+  throw noWasm('"paceline/slim" has no wasm of its own: call setWasmModule() before using it');
 };
+const unstartedParts: (() => WebAssembly.Module)[] = [];
 
 /** Called by the loader that the entry point imported. All entry points share the one instance. */
 export function offerModule(load: () => WebAssembly.Module): void {
   loadModule = load;
 }
 
+/** Called by the loader that a subpath imported, with the code that the main entry does not need. */
+export function offerPart(load: () => WebAssembly.Module): void {
+  unstartedParts.push(load);
+}
+
+/** Gives the function that finds an export of a part. The module that `paceline/slim` is given has them all. */
+function findExport(main: WebAssembly.Exports, imports: WebAssembly.Imports): (name: string) => unknown {
+  let exports: WebAssembly.Exports = main;
+  const startParts = (name: string): unknown => {
+    for (const load of unstartedParts.splice(0)) {
+      exports = { ...exports, ...new WebAssembly.Instance(load(), { ...imports, main }).exports };
+    }
+    if (name in exports) return exports[name];
+    throw noWasm('a subpath of "paceline/slim" cannot use the wasm of "paceline": import all from one or the other');
+  };
+  return (name) => exports[name] ?? startParts(name);
+}
+
 /** The module's exports. It starts at first use, so importing the package costs no compilation. */
 export function wasm(): typeof bindings {
   if (reasons.length === 0) {
-    const { memory } = bindings.initSync({ module: loadModule() });
+    const { memory } = bindings.initSync({ module: loadModule(), findExport });
     attachFrame(memory, bindings.frameAddress());
     bindings.setZoneLookup(zoneOffset);
     reasons.push(undefined, ...bindings.reasonNames());
