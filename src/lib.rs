@@ -69,8 +69,8 @@ pub use engine::{
 pub use error::{Error, ErrorKind, Need, Result};
 pub use http::{Budget, ClientKeys, Counter, HeaderFamilies, Standing, ip_key, rate_limit_headers};
 pub use http::{
-    Destination, Origins, Quota, RateHeaders, Repeat, TakenBack, Verdict, is_idempotent, parse_retry_after,
-    resource_cost,
+    Destination, Origins, Quota, RateHeaders, Repeat, ResponseVerdict, TakenBack, is_idempotent,
+    parse_retry_after, resource_cost,
 };
 pub use http::{
     GivenLimit, NamedList, NamedPlaces, NamedWindow, Peer, Who, address_key, given_key, user_key,
@@ -90,7 +90,7 @@ pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 #[doc(hidden)]
 pub use answer::{StoreGrant, StoreOutcome, Token};
 #[doc(hidden)]
-pub use engine::{FastAnswer, Heard, LeaseTable, Share, StoreAct, StoreCall};
+pub use engine::{CallResult, FastAnswer, LeaseTable, Share, StoreAct, StoreCall};
 #[doc(hidden)]
 pub use http::{Estimator, Measured, ProviderMeter, UnitCosts, UsageReader};
 #[doc(hidden)]

@@ -7,7 +7,7 @@ use alloc::sync::Arc;
 use core::ops::Range;
 
 pub use zone::{Zone, ZoneNeed};
-pub(crate) use zones::{Lack, Zones};
+pub(crate) use zones::{ZoneError, Zones};
 
 use crate::units::{DAY, Nanos, SECOND};
 

@@ -18,14 +18,14 @@ pub(crate) struct Zones {
 }
 
 /// Why a zone cannot be used yet.
-pub(crate) enum Lack {
+pub(crate) enum ZoneError {
     Unknown,
     Offsets(ZoneNeed),
 }
 
 impl Zones {
     /// The zone with offsets for this span, in as few as there are. An empty span only checks the name.
-    pub fn find(&self, zone: &Arc<Zone>, span: &Range<i64>) -> Result<Arc<Zone>, Lack> {
+    pub fn find(&self, zone: &Arc<Zone>, span: &Range<i64>) -> Result<Arc<Zone>, ZoneError> {
         let serves = |known: &&Arc<Zone>| known.is(zone) && known.is_checked() && known.covers(span);
         if let Some(found) = self.known.iter().chain([zone]).filter(serves).min_by_key(|it| it.offsets.len())
         {
@@ -35,14 +35,14 @@ impl Zones {
         if zone.name.starts_with(['+', '-'])
             || self.unknown.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&zone.name))
         {
-            return Err(Lack::Unknown);
+            return Err(ZoneError::Unknown);
         }
         // Whole years, so that the host is seldom asked, and processes that share a limiter have the same offsets.
         let (from, until) = match span.is_empty() {
             true => (0, 0),
             false => ((span.start / YEAR - 1).max(0) * YEAR, (span.end / YEAR + 2) * YEAR),
         };
-        Err(Lack::Offsets(ZoneNeed { name: zone.name.clone(), from, until }))
+        Err(ZoneError::Offsets(ZoneNeed { name: zone.name.clone(), from, until }))
     }
 
     pub fn add(&mut self, zone: Zone) {

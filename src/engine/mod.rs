@@ -51,7 +51,7 @@ use queue::Waiter;
 pub(crate) use route::Part;
 pub use settling::Share;
 use shared::{Batch, Link};
-pub use shared::{Heard, StoreAct, StoreCall};
+pub use shared::{CallResult, StoreAct, StoreCall};
 pub use statistics::{Statistics, Totals};
 
 use crate::answer::Answer;

@@ -94,7 +94,7 @@ pub(super) fn standing(used: u64, remaining: u64, reset: Option<Nanos>) -> Stand
 
 impl Engine {
     /// Where a key stands with each built-in limit, in the order of a lease's readings. A shared limiter's
-    /// [come from its store](super::Heard).
+    /// [come from its store](super::CallResult).
     #[doc(hidden)]
     pub fn standings(&self, limiter: LimiterId, key: Key, now: Nanos) -> Result<Vec<Standing>> {
         let demands = self.demands_to_read(limiter, key)?;

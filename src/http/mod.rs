@@ -21,8 +21,8 @@ pub use named_list::{GivenLimit, NamedList};
 pub use named_places::NamedPlaces;
 pub use named_windows::NamedWindow;
 pub use outbound::{
-    Destination, Origins, Quota, RateHeaders, Repeat, TakenBack, Verdict, is_idempotent, parse_retry_after,
-    resource_cost,
+    Destination, Origins, Quota, RateHeaders, Repeat, ResponseVerdict, TakenBack, is_idempotent,
+    parse_retry_after, resource_cost,
 };
 #[cfg(feature = "axum")]
 pub(crate) use request_keys::into_address_key;

@@ -3,7 +3,7 @@
 use alloc::{boxed::Box, sync::Arc};
 
 use super::Limit;
-use crate::calendar::{Lack, Zone, Zones, span_around};
+use crate::calendar::{Zone, ZoneError, Zones, span_around};
 use crate::collections::memory;
 use crate::error::{Quoted, Result, error};
 use crate::keys::{ABSENT, Row};
@@ -274,8 +274,8 @@ impl Limit {
 /// The zone with the offsets of a span, or the error that asks the host for them.
 pub(crate) fn find_zone(zones: &Zones, zone: &Arc<Zone>, span: core::ops::Range<i64>) -> Result<Arc<Zone>> {
     zones.find(zone, &span).map_err(|lack| match lack {
-        Lack::Offsets(need) => need.into(),
-        Lack::Unknown => error!(
+        ZoneError::Offsets(need) => need.into(),
+        ZoneError::Unknown => error!(
             InvalidOption,
             "\"timeZone\" must be an IANA name that this platform knows, such as \"Europe/Berlin\"; got {}",
             Quoted(&zone.name)

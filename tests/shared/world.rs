@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use paceline::store::table::{Call, MemoryTable, Reply};
 use paceline::store::{Action, StoreReply};
 use paceline::{
-    Acquired, Engine, Heard, Kind, Lease, LimiterId, Mode, Nanos, Options, Plan, Request, Step, StoreCall,
-    StoreError, Ticket, TicketId,
+    Acquired, CallResult, Engine, Kind, Lease, LimiterId, Mode, Nanos, Options, Plan, Request, Step,
+    StoreCall, StoreError, Ticket, TicketId,
 };
 
 pub const MS: Nanos = 1_000_000;
@@ -81,7 +81,7 @@ pub struct World {
     /// The type of every call so far.
     pub calls: Vec<&'static str>,
     /// What the latest reply meant to its process.
-    pub heard: Heard,
+    pub heard: CallResult,
     table: MemoryTable,
     messages: BTreeMap<(Nanos, u64), Message>,
     serial: u64,
@@ -118,7 +118,7 @@ impl World {
             asked: Vec::new(),
             answered: Vec::new(),
             calls: Vec::new(),
-            heard: Heard::default(),
+            heard: CallResult::default(),
             table: MemoryTable::default(),
             messages: BTreeMap::new(),
             serial: 0,

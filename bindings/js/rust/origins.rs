@@ -34,7 +34,7 @@ pub fn judge(fields: Vec<String>, options: JsValue, wall: f64) -> JsResult<JsVal
 
 #[wasm_bindgen(js_name = needsBody)]
 pub fn needs_body(status: u16) -> bool {
-    paceline::Verdict::needs_body(status)
+    paceline::ResponseVerdict::needs_body(status)
 }
 
 #[wasm_bindgen(js_name = isIdempotent)]
@@ -64,13 +64,13 @@ impl Origins {
         Self(paceline::Origins::new(seed.to_bits()))
     }
 
-    /// Gives the part of the key, the lane and the pause of each word that is taken back.
+    /// Gives the part of the key, the origin key and the pause of each restriction that is taken back.
     pub fn enter(&mut self, call: Vec<String>, now: f64) -> JsValue {
         let taken = self.0.enter(destination(&texts(&call)), nanos(now)).into_iter();
-        report(&taken.map(|it| (it.part as f64, it.lane, millis(it.pause))).collect::<Vec<_>>())
+        report(&taken.map(|it| (it.part as f64, it.origin_key, millis(it.pause))).collect::<Vec<_>>())
     }
 
-    /// Gives the verdict, the parts of the key under which the limiter follows the response, and the lanes that do.
+    /// Gives the verdict, the parts of the key that the response restricts, and the origin keys that it does.
     pub fn hear(
         &mut self,
         call: Vec<String>,
@@ -80,11 +80,11 @@ impl Origins {
         wall: f64,
     ) -> JsResult<JsValue> {
         let headers = parse(fields, options, wall)?;
-        let (parts, lanes) = self.0.hear(destination(&texts(&call)), &headers, nanos(now));
+        let (parts, origin_keys) = self.0.hear(destination(&texts(&call)), &headers, nanos(now));
         Ok(report(&(
             verdict_of(&headers),
             parts.into_iter().map(|part| part as f64).collect::<Vec<_>>(),
-            lanes,
+            origin_keys,
         )))
     }
 
@@ -92,10 +92,10 @@ impl Origins {
         self.0.attempt(destination(&texts(&call)), nanos(now))
     }
 
-    #[wasm_bindgen(js_name = heldLanes)]
-    pub fn held_lanes(&self, call: Vec<String>, now: f64) -> JsValue {
-        let (lanes, pauses) = self.0.held_lanes(destination(&texts(&call)), nanos(now));
-        report(&(lanes, f64::from(pauses)))
+    #[wasm_bindgen(js_name = heldKeys)]
+    pub fn held_keys(&self, call: Vec<String>, now: f64) -> JsValue {
+        let (origin_keys, pauses) = self.0.held_keys(destination(&texts(&call)), nanos(now));
+        report(&(origin_keys, f64::from(pauses)))
     }
 }
 
@@ -108,7 +108,8 @@ impl Engine {
         report(&cost.map(|cost| cost.into_iter().map(|(unit, cost)| (unit, cost as f64)).collect::<Vec<_>>()))
     }
 
-    pub fn gate(&mut self) -> JsResult<u64> {
-        Ok(paceline::Origins::build_gate(&mut self.core)?.to_bits())
+    #[wasm_bindgen(js_name = originLimiter)]
+    pub fn origin_limiter(&mut self) -> JsResult<u64> {
+        Ok(paceline::Origins::build_origin_limiter(&mut self.core)?.to_bits())
     }
 }

@@ -226,7 +226,7 @@ impl Lease {
             calls = shared::send_calls(runtime.bind(py), &mut errors);
         }
         errors.finish()?;
-        py.import("paceline._shared.hearing")?.call_method1(function, (calls,))
+        py.import("paceline._shared.replies")?.call_method1(function, (calls,))
     }
 
     fn act<T>(

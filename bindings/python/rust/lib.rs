@@ -54,7 +54,9 @@ mod _native {
         lease::Lease,
         meters::{Measured, Meter, UsageReader},
         named::{NamedList, NamedPlaces, address_key, given_key, user_key},
-        origins::{Origins, build_gate, is_idempotent, judge, member_labels, needs_body, resource_cost},
+        origins::{
+            Origins, build_origin_limiter, is_idempotent, judge, member_labels, needs_body, resource_cost,
+        },
         owner::thread_number,
         pending::PendingLease,
         retry::{Attempts, Delays, RetryRules},

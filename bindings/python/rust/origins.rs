@@ -31,7 +31,7 @@ pub fn judge(headers: &Bound<PyAny>, options: &Bound<PyAny>, wall: Nanos) -> PyR
 
 #[pyfunction]
 pub fn needs_body(status: u16) -> bool {
-    paceline::Verdict::needs_body(status)
+    paceline::ResponseVerdict::needs_body(status)
 }
 
 #[pyfunction]
@@ -55,10 +55,10 @@ pub fn member_labels(py: Python, limiter: &Handle) -> PyResult<Vec<Labels>> {
     Ok(members.map(|member| (member.by, member.unit, member.kind == MemberKind::Partitioned)).collect())
 }
 
-/// Makes the gate in the limiter's runtime, and gives its id.
+/// Makes the origin limiter in the limiter's runtime, and gives its id.
 #[pyfunction]
-pub fn build_gate(py: Python, limiter: &Handle) -> PyResult<u64> {
-    limiter.read(py, |engine, _| Ok(paceline::Origins::build_gate(engine)?.to_bits()))
+pub fn build_origin_limiter(py: Python, limiter: &Handle) -> PyResult<u64> {
+    limiter.read(py, |engine, _| Ok(paceline::Origins::build_origin_limiter(engine)?.to_bits()))
 }
 
 fn texts(list: &[String]) -> Vec<&str> {
@@ -85,13 +85,13 @@ impl Origins {
         Ok(Self(Mutex::new(paceline::Origins::new(random()?))))
     }
 
-    /// Gives the part of the key, the lane and the pause of each word that is taken back.
+    /// Gives the part of the key, the origin key and the pause of each restriction that is taken back.
     fn enter(&self, call: Call, now: Nanos) -> Vec<(usize, String, Nanos)> {
         let taken = self.with(&call, |origins, call| origins.enter(call, now));
-        taken.into_iter().map(|it| (it.part, it.lane, it.pause)).collect()
+        taken.into_iter().map(|it| (it.part, it.origin_key, it.pause)).collect()
     }
 
-    /// Gives the verdict, the parts of the key under which the limiter follows the response, and the lanes that do.
+    /// Gives the verdict, the parts of the key that the response restricts, and the origin keys that it does.
     fn hear(
         &self,
         call: Call,
@@ -101,15 +101,15 @@ impl Origins {
         wall: Nanos,
     ) -> PyResult<(Option<Verdict>, Vec<usize>, Vec<String>)> {
         let headers = read_rate_headers(headers, options, wall)?;
-        let (parts, lanes) = self.with(&call, |origins, call| origins.hear(call, &headers, now));
-        Ok((verdict_of(&headers), parts, lanes))
+        let (parts, origin_keys) = self.with(&call, |origins, call| origins.hear(call, &headers, now));
+        Ok((verdict_of(&headers), parts, origin_keys))
     }
 
     fn attempt(&self, call: Call, now: Nanos) -> u32 {
         self.with(&call, |origins, call| origins.attempt(call, now))
     }
 
-    fn held_lanes(&self, call: Call, now: Nanos) -> (Vec<String>, u32) {
-        self.with(&call, |origins, call| origins.held_lanes(call, now))
+    fn held_keys(&self, call: Call, now: Nanos) -> (Vec<String>, u32) {
+        self.with(&call, |origins, call| origins.held_keys(call, now))
     }
 }

@@ -15,20 +15,20 @@ struct Run {
     owner: Owner,
     is_call: bool,
     has_own_slots: bool,
-    work: Working,
+    work: RunCount,
     /// Those that its grant went through.
     partitions: Vec<LimiterId>,
 }
 
 /// Runs whose work has begun.
 #[derive(Clone, Copy, Default)]
-pub struct Working {
+pub struct RunCount {
     pub all: u64,
     /// Those whose leases hold nothing, so that the engine cannot count them.
     pub unseen: u64,
 }
 
-impl Sum for Working {
+impl Sum for RunCount {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         parts.fold(Self::default(), |sum, part| Self {
             all: sum.all + part.all,
@@ -41,7 +41,7 @@ impl Sum for Working {
 struct Tally {
     runs: u64,
     calls: u64,
-    working: Working,
+    working: RunCount,
 }
 
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Runs {
             owner,
             is_call,
             has_own_slots: false,
-            work: Working::default(),
+            work: RunCount::default(),
             partitions: Vec::new(),
         };
         self.by_number.insert(self.begun, run);
@@ -73,7 +73,7 @@ impl Runs {
     pub fn start_work(&mut self, number: u64, holds: bool, has_own_slots: bool, partitions: &[LimiterId]) {
         let Some(run) = self.by_number.get_mut(&number).filter(|run| run.work.all == 0) else { return };
         run.has_own_slots = has_own_slots;
-        (run.work, run.partitions) = (Working { all: 1, unseen: u64::from(!holds) }, partitions.into());
+        (run.work, run.partitions) = (RunCount { all: 1, unseen: u64::from(!holds) }, partitions.into());
         partitions.iter().for_each(|&partition| self.by_limiter.entry(partition).or_default().runs += 1);
         for &limiter in once(&run.limiter).chain(partitions) {
             let working = &mut self.by_limiter.entry(limiter).or_default().working;
@@ -110,7 +110,7 @@ impl Runs {
         self.by_limiter.get(&limiter).is_some_and(|tally| tally.calls > 0)
     }
 
-    pub fn working(&self, limiter: LimiterId) -> Working {
+    pub fn working(&self, limiter: LimiterId) -> RunCount {
         self.by_limiter.get(&limiter).map(|tally| tally.working).unwrap_or_default()
     }
 

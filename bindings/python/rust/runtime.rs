@@ -12,7 +12,7 @@ use pyo3::types::{PyBool, PyDict};
 
 use crate::errors::{ClosedError, Errors, Input, raise, raise_in_definition};
 use crate::owner::Owner;
-use crate::state::{Alarm, State};
+use crate::state::{ClockTimer, State};
 use crate::values::{SECOND, given_key};
 use crate::{lock, options, random, shared, timers, zones};
 
@@ -83,7 +83,7 @@ impl Runtime {
     }
 }
 
-/// Does what a change calls for: wakes waiters, sets the alarm and calls listeners.
+/// Does what a change calls for: wakes waiters, sets the timer and calls listeners.
 #[inline]
 pub fn serve(runtime: &Bound<Runtime>) -> PyResult<()> {
     if runtime.get().lock().is_quiet() { Ok(()) } else { serve_all(runtime, true) }
@@ -110,13 +110,13 @@ fn serve_all(runtime: &Bound<Runtime>, takes_events: bool) -> PyResult<()> {
                 is_due = true;
             }
         }
-        if let Some(Alarm { cancel: Some(cancel), .. }) = work.old_alarm {
+        if let Some(ClockTimer { cancel: Some(cancel), .. }) = work.old_clock_timer {
             errors.note(py, cancel.call0(py));
         }
-        if let Some((deadline, number)) = work.new_alarm {
-            match retrying(py, &mut errors, || set_alarm(runtime, deadline, number)) {
+        if let Some((deadline, number)) = work.new_clock_timer {
+            match retrying(py, &mut errors, || set_clock_timer(runtime, deadline, number)) {
                 Some(has_passed) => is_due |= has_passed,
-                None => drop(take_alarm(this, number)),
+                None => drop(take_clock_timer(this, number)),
             }
         }
         for (table, partition) in work.dropped_partitions {
@@ -148,38 +148,38 @@ pub fn retrying<T>(py: Python, errors: &mut Errors, call: impl Fn() -> PyResult<
 }
 
 /// Returns whether the deadline has passed meanwhile, as when another thread moves a manual clock.
-fn set_alarm(runtime: &Bound<Runtime>, deadline: Nanos, number: u64) -> PyResult<bool> {
+fn set_clock_timer(runtime: &Bound<Runtime>, deadline: Nanos, number: u64) -> PyResult<bool> {
     let (py, this) = (runtime.py(), runtime.get());
     let delay = deadline.saturating_sub(this.now(py)?).clamp(1, LONGEST_TIMER);
-    let ring = Ring { runtime: runtime.clone().unbind(), number };
+    let callback = TimerCallback { runtime: runtime.clone().unbind(), number };
     let cancel = match &this.clock {
-        Some(clock) => clock.call_method1(py, intern!(py, "set_timer"), (delay, ring))?,
-        None => timers::set_timer(py, delay, ring.into_py_any(py)?)?.into_py_any(py)?,
+        Some(clock) => clock.call_method1(py, intern!(py, "set_timer"), (delay, callback))?,
+        None => timers::set_timer(py, delay, callback.into_py_any(py)?)?.into_py_any(py)?,
     };
-    let unwanted = match &mut this.lock().alarm {
-        Some(alarm) if alarm.number == number => alarm.cancel.replace(cancel),
+    let unwanted = match &mut this.lock().clock_timer {
+        Some(clock_timer) if clock_timer.number == number => clock_timer.cancel.replace(cancel),
         _ => Some(cancel),
     };
     unwanted.map(|cancel| cancel.call0(py)).transpose()?;
     Ok(this.lock_now(py)?.now >= deadline)
 }
 
-fn take_alarm(runtime: &Runtime, number: u64) -> Option<Alarm> {
-    runtime.lock().alarm.take_if(|alarm| alarm.number == number)
+fn take_clock_timer(runtime: &Runtime, number: u64) -> Option<ClockTimer> {
+    runtime.lock().clock_timer.take_if(|clock_timer| clock_timer.number == number)
 }
 
 /// What a clock's timer calls.
 #[pyclass(frozen, module = "paceline._native")]
-struct Ring {
+struct TimerCallback {
     runtime: Py<Runtime>,
     number: u64,
 }
 
 #[pymethods]
-impl Ring {
+impl TimerCallback {
     fn __call__(&self, py: Python) -> PyResult<()> {
         let mut errors = Errors::default();
-        drop(take_alarm(self.runtime.get(), self.number));
+        drop(take_clock_timer(self.runtime.get(), self.number));
         drop(self.runtime.get().lock_to_end(py, &mut errors));
         errors.note(py, serve(self.runtime.bind(py)));
         errors.finish()
@@ -322,7 +322,7 @@ impl Runtime {
         std::mem::forget(lost);
         if slf.get().has_system_clock() {
             // Its timer stayed with the parent.
-            let _freed_unlocked = slf.get().lock().alarm.take();
+            let _freed_unlocked = slf.get().lock().clock_timer.take();
         }
         errors.note(py, serve_without_events(slf));
         errors.finish()

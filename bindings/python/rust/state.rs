@@ -24,7 +24,7 @@ pub struct Held {
 }
 
 /// The one timer of a clock other than the system's, or of a shared limiter's batches while nobody waits.
-pub struct Alarm {
+pub struct ClockTimer {
     pub deadline: Nanos,
     pub number: u64,
     pub cancel: Option<Py<PyAny>>,
@@ -45,8 +45,8 @@ pub struct State {
     pub tables: HashMap<LimiterId, MemberId>,
     /// A cache of each limiter's members, which all its leases share.
     pub labels: HashMap<LimiterId, Arc<[Label]>>,
-    pub alarm: Option<Alarm>,
-    pub alarms_set: u64,
+    pub clock_timer: Option<ClockTimer>,
+    pub clock_timers_set: u64,
     pub links: Links,
 }
 
@@ -57,16 +57,16 @@ pub struct Work {
     pub wakes: Vec<(Option<TicketId>, Wake)>,
     pub dropped_partitions: Vec<(MemberId, LimiterId)>,
     pub events: Vec<Event>,
-    pub old_alarm: Option<Alarm>,
-    /// The deadline and the number of an alarm to set.
-    pub new_alarm: Option<(Nanos, u64)>,
+    pub old_clock_timer: Option<ClockTimer>,
+    /// The deadline and the number of a timer to set.
+    pub new_clock_timer: Option<(Nanos, u64)>,
 }
 
 impl State {
     #[inline]
     pub fn is_quiet(&self) -> bool {
         self.waiters.is_empty()
-            && self.alarm.is_none()
+            && self.clock_timer.is_none()
             && self.may_be_idle.is_empty()
             && !self.engine.has_events()
             && !self.engine.has_notices()
@@ -80,19 +80,22 @@ impl State {
         let mut due: Vec<_> = std::iter::from_fn(|| self.engine.poll(self.now)).collect();
         let has_timekeepers = has_system_clock && (self.links.is_empty() || !self.waiters.is_empty());
         match self.engine.next_deadline() {
-            None => work.old_alarm = self.alarm.take(),
+            None => work.old_clock_timer = self.clock_timer.take(),
             Some(deadline) if has_timekeepers => due.extend(self.waiters.late_timekeepers(deadline)),
             // Ringing early is cheaper than moving the timer. One that is overdue may have been lost.
             Some(deadline)
                 if self
-                    .alarm
+                    .clock_timer
                     .as_ref()
                     .is_some_and(|set| self.now < set.deadline && set.deadline <= deadline) => {}
             Some(deadline) => {
-                self.alarms_set += 1;
-                work.old_alarm =
-                    self.alarm.replace(Alarm { deadline, number: self.alarms_set, cancel: None });
-                work.new_alarm = Some((deadline, self.alarms_set));
+                self.clock_timers_set += 1;
+                work.old_clock_timer = self.clock_timer.replace(ClockTimer {
+                    deadline,
+                    number: self.clock_timers_set,
+                    cancel: None,
+                });
+                work.new_clock_timer = Some((deadline, self.clock_timers_set));
             }
         }
         if !self.links.is_empty() {

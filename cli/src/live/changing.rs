@@ -6,7 +6,7 @@ use paceline::{Nanos, StoreErrorKind};
 use serde_json::json;
 
 use super::arguments::Target;
-use super::keys::Unseen;
+use super::keys::IfMissing;
 use super::limiter::{Kind, Member, Selection};
 use super::session::Session;
 use super::standing::{self, BETWEEN_READS, Standing, each_key};
@@ -20,7 +20,7 @@ pub fn reset(target: &Target, member: Option<&str>, output: Output) -> Result<()
     if target.all {
         return reset_all(&mut session, &is_meant, member.is_some(), output);
     }
-    let selection = session.select(target, &is_meant, Unseen::Refuse)?;
+    let selection = session.select(target, &is_meant, IfMissing::Refuse)?;
     let Session { console, limiter } = &mut session;
     match standing::read(&mut **console, limiter, &selection, &[]) {
         Ok(standings) if standings.members.iter().any(Standing::has_usage) => {}
@@ -79,8 +79,9 @@ pub fn pause(
         let left = standing::read_common(&mut *session.console, &session.limiter)?.paused;
         return print_done(&session, &format!("Paused every key until {}.", moment(left)), None, output);
     }
-    let (is_meant, unseen) = (session.meant(member)?, if is_new { Unseen::Take } else { Unseen::OfferNew });
-    let selection = session.select(target, &is_meant, unseen)?;
+    let (is_meant, if_missing) =
+        (session.meant(member)?, if is_new { IfMissing::Take } else { IfMissing::OfferNew });
+    let selection = session.select(target, &is_meant, if_missing)?;
     session.limiter.control(&mut *session.console, &action, &selection, &[])?;
     let Session { console, limiter } = &mut session;
     let standings = standing::read(&mut **console, limiter, &selection, &[])?;
@@ -116,7 +117,7 @@ pub fn resume(target: &Target, member: Option<&str>, output: Output) -> Result<(
         return print_done(&session, &done, Some(keys), output);
     }
     let is_meant = session.meant(member)?;
-    let selection = session.select(target, &is_meant, Unseen::Refuse)?;
+    let selection = session.select(target, &is_meant, IfMissing::Refuse)?;
     let Session { console, limiter } = &mut session;
     let standings = standing::read(&mut **console, limiter, &selection, &[])?;
     if !standings.members.iter().any(Standing::is_paused) {

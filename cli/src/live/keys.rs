@@ -13,7 +13,7 @@ use crate::failure::{Exit, Failure, Result};
 
 /// What becomes of a key for which the store has nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unseen {
+pub enum IfMissing {
     /// It reads as fresh.
     Read,
     Refuse,
@@ -29,7 +29,7 @@ pub fn select(
     arguments: &[String],
     is_exact: bool,
     is_meant: &dyn Fn(&Member) -> bool,
-    unseen: Unseen,
+    if_missing: IfMissing,
 ) -> Result<Selection> {
     let meant = distinct(limiter.members.iter().filter(|it| is_meant(it)).filter_map(|it| it.by.as_deref()));
     let mut chosen: Vec<(&str, StoreKey)> = Vec::new();
@@ -46,10 +46,10 @@ pub fn select(
             found.extend(look_up(console, limiter, by, text, is_exact)?.map(|key| (by, key)));
         }
         if found.is_empty() {
-            found = unseen_keys(console, limiter, &bys, (text, is_exact), unseen)?;
+            found = unseen_keys(console, limiter, &bys, (text, is_exact), if_missing)?;
         }
         // A named limiter's limits are all about one client, whatever each calls it.
-        if found.len() > 1 && limiter.kind != Kind::Named && unseen != Unseen::Read {
+        if found.len() > 1 && limiter.kind != Kind::Named && if_missing != IfMissing::Read {
             let (bys, first) = (Vec::from_iter(found.iter().map(|it| it.0)), found[0].0);
             let bys = quoted_list(&bys);
             return Err(Exit::Usage
@@ -107,13 +107,13 @@ fn unseen_keys<'l>(
     limiter: &Limiter,
     bys: &[&'l str],
     (text, is_exact): (&str, bool),
-    unseen: Unseen,
+    if_missing: IfMissing,
 ) -> Result<Vec<(&'l str, StoreKey)>> {
-    if let Unseen::Refuse | Unseen::OfferNew = unseen {
+    if let IfMissing::Refuse | IfMissing::OfferNew = if_missing {
         let name = &limiter.name;
         let mut message =
             format!("{name:?} has no usage, pause or override for that key, so nothing was changed");
-        if unseen == Unseen::OfferNew {
+        if if_missing == IfMissing::OfferNew {
             message += ". If the key is right, add --new";
         }
         return Err(Exit::NotFound.because(message));
@@ -123,7 +123,7 @@ fn unseen_keys<'l>(
             text.strip_prefix("ip:").and_then(network_key).unwrap_or(text.into())
         } else if counts_clients(limiter, by) && !is_spelt(text) {
             client_key(text)
-        } else if is_exact || unseen == Unseen::Read || limiter.kind != Kind::Limiter {
+        } else if is_exact || if_missing == IfMissing::Read || limiter.kind != Kind::Limiter {
             text.into()
         } else {
             let unknown =

@@ -40,8 +40,8 @@ pub fn run(verb: Verb, output: Output) -> Result<()> {
             overriding::clear(&target, member.as_deref(), output)
         }
         Verb::Override { target, numbers, member, duration, new, replace, .. } => {
-            let terms = overriding::Terms { duration, is_new: new, replaces: replace };
-            overriding::set(&target, &numbers, member.as_deref(), terms, output)
+            let override_options = overriding::OverrideOptions { duration, is_new: new, replaces: replace };
+            overriding::set(&target, &numbers, member.as_deref(), override_options, output)
         }
     }
 }

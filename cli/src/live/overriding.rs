@@ -6,7 +6,7 @@ use paceline::{Nanos, Options, Plan, Value};
 
 use super::arguments::Target;
 use super::changing::{change_each, keys_counted, nothing, print_done};
-use super::keys::Unseen;
+use super::keys::IfMissing;
 use super::limiter::{Limiter, Member, Selection};
 use super::session::Session;
 use super::standing;
@@ -20,7 +20,7 @@ const NUMBERS: [&str; 5] = ["limit", "per", "burst", "timezone", "startday"];
 type Given = (Option<String>, Options);
 
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct OverrideOptions {
     pub duration: Option<Nanos>,
     pub is_new: bool,
     pub replaces: bool,
@@ -33,7 +33,7 @@ pub fn set(
     target: &Target,
     numbers: &[String],
     member: Option<&str>,
-    Terms { duration, is_new, replaces }: Terms,
+    OverrideOptions { duration, is_new, replaces }: OverrideOptions,
     output: Output,
 ) -> Result<()> {
     let mut session = Session::open(&target.store, &target.name)?;
@@ -43,8 +43,8 @@ pub fn set(
         |member: &Member| given.iter().any(|(label, _)| label.as_ref().is_none_or(|it| *it == member.label));
     let selection = match (target.all, is_new) {
         (true, _) => session.limiter.select(|it| (is_meant(it) && it.by.is_none()).then(StoreKey::default)),
-        (_, true) => session.select(target, &is_meant, Unseen::Take)?,
-        (_, false) => session.select(target, &is_meant, Unseen::OfferNew)?,
+        (_, true) => session.select(target, &is_meant, IfMissing::Take)?,
+        (_, false) => session.select(target, &is_meant, IfMissing::OfferNew)?,
     };
     let earlier = if replaces { Vec::new() } else { earlier(&mut session, &selection)? };
     let (plans, kept) = plans(&session.limiter, &selection, &given, &earlier, target.all)?;
@@ -92,7 +92,7 @@ pub fn clear(target: &Target, member: Option<&str>, output: Output) -> Result<()
             ),
         };
     }
-    let selection = session.select(target, &is_meant, Unseen::Refuse)?;
+    let selection = session.select(target, &is_meant, IfMissing::Refuse)?;
     let Session { console, limiter } = &mut session;
     if standing::read(&mut **console, limiter, &selection, &[])?.members.iter().all(|it| it.lifted.is_none())
     {

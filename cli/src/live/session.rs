@@ -6,7 +6,7 @@ use paceline::store::{StoreKey, plain_name};
 
 use super::address::Address;
 use super::arguments::Target;
-use super::keys::{self, Unseen};
+use super::keys::{self, IfMissing};
 use super::limiter::{Kind, Limiter, Member, Selection, distinct};
 use super::report::Report;
 use super::wording::quoted_list;
@@ -36,9 +36,9 @@ impl Session {
         &mut self,
         target: &Target,
         is_meant: &dyn Fn(&Member) -> bool,
-        unseen: Unseen,
+        if_missing: IfMissing,
     ) -> Result<Selection> {
-        keys::select(&mut *self.console, &self.limiter, &target.key, target.exact, is_meant, unseen)
+        keys::select(&mut *self.console, &self.limiter, &target.key, target.exact, is_meant, if_missing)
     }
 
     /// The counter's callers compare its count with a maximum of their own.
@@ -59,7 +59,7 @@ impl Session {
     ) -> Result<()> {
         let costs = self.costs(costs)?;
         let selection =
-            keys::select(&mut *self.console, &self.limiter, keys, is_exact, &|_| true, Unseen::Read)?;
+            keys::select(&mut *self.console, &self.limiter, keys, is_exact, &|_| true, IfMissing::Read)?;
         self.report(&selection, &costs, None, output)
     }
 

@@ -16,7 +16,7 @@ use crate::units::Nanos;
 
 #[doc(hidden)]
 impl Engine {
-    /// Leaves a [call](Self::next_store_call) for what a shared limiter's key has [available](super::Heard).
+    /// Leaves a [call](Self::next_store_call) for what a shared limiter's key has [available](super::CallResult).
     pub fn ask_store_for_available(
         &mut self,
         limiter: LimiterId,
@@ -47,7 +47,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Leaves a call for a shared limiter's live [keys](super::Heard), unless it can have none.
+    /// Leaves a call for a shared limiter's live [keys](super::CallResult), unless it can have none.
     pub fn ask_store_for_keys(&mut self, limiter: LimiterId) -> Result<()> {
         let link = self.own_link_or_error(limiter)?;
         if self.chain_of(limiter)?.reads_keys {

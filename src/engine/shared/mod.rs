@@ -35,7 +35,7 @@ use alloc::{sync::Arc, vec::Vec};
 
 pub use acts::StoreAct;
 pub(super) use batches::Batch;
-pub use replies::Heard;
+pub use replies::CallResult;
 pub(super) use sending::Sending;
 
 use super::{Engine, MemberId, TicketId};

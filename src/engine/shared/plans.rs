@@ -17,7 +17,7 @@ use crate::units::Nanos;
 
 #[doc(hidden)]
 impl Engine {
-    /// Leaves a [call](Self::next_store_call) for a shared limiter's [overrides](super::Heard).
+    /// Leaves a [call](Self::next_store_call) for a shared limiter's [overrides](super::CallResult).
     pub fn ask_store_for_overrides(&mut self, limiter: LimiterId) -> Result<()> {
         let link = self.own_link_or_error(limiter)?;
         self.tell_store(link, Operation::new(Action::Overrides, Vec::new()));

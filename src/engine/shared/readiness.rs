@@ -23,7 +23,7 @@ const RIVALS: u64 = 4;
 
 /// When a demand's permits are due as far as is known, and when to ask for them.
 #[derive(Clone, Copy, Default)]
-struct Outlook {
+struct Forecast {
     until: Nanos,
     ask_at: Nanos,
     is_paused: bool,
@@ -51,7 +51,7 @@ impl Engine {
             return if limit.has_memory_for_key() { None } else { for_good(Reason::KeysFull) };
         }
         let known = limit.known(demand.row);
-        let outlook = |stage| match known {
+        let forecast = |stage| match known {
             Some(known) => link.outlook_of_key(known, limit, &Demand { stage, ..*demand }, now),
             None => link.outlook_of_shard(&link.shards[demand.row as usize], stage, now),
         };
@@ -64,7 +64,7 @@ impl Engine {
                 _ => true,
             };
         let head = limit.claims.head(demand.row.into()).filter(|&head| heeds_claims && Rank::of(head) < rank);
-        let Outlook { until, ask_at, is_paused } = outlook(demand.stage);
+        let Forecast { until, ask_at, is_paused } = forecast(demand.stage);
         let ask_at = if self.is_behind_other_plan(demand, rank) { NEVER } else { ask_at };
         if ask_at <= now && head.is_none() {
             return None;
@@ -151,22 +151,22 @@ impl Link {
         shard.failure.is_some() && self.options.on_error == OnError::Wait
     }
 
-    fn outlook_of_shard(&self, shard: &Shard, stage: Stage, now: Nanos) -> Outlook {
-        let paused = Outlook { until: shard.paused_until, ask_at: 0, is_paused: true };
+    fn outlook_of_shard(&self, shard: &Shard, stage: Stage, now: Nanos) -> Forecast {
+        let paused = Forecast { until: shard.paused_until, ask_at: 0, is_paused: true };
         let ask_at = match stage {
             Stage::Reading | Stage::Attempting | Stage::Granted => 0,
             Stage::Refused => shard.paused_until,
             _ if shard.asking >= MOST_ASKING => NEVER,
             _ if shard.retry_at > now && (self.waits_for(shard) || shard.failure.is_none()) => {
-                return Outlook { until: shard.retry_at, ask_at: shard.retry_at, is_paused: false };
+                return Forecast { until: shard.retry_at, ask_at: shard.retry_at, is_paused: false };
             }
             Stage::Arriving => 0,
             Stage::Queued => shard.recheck_pause_at,
         };
-        Outlook { ask_at, ..paused }
+        Forecast { ask_at, ..paused }
     }
 
-    fn outlook_of_key(&self, known: &Known, limit: &Limit, demand: &Demand, now: Nanos) -> Outlook {
+    fn outlook_of_key(&self, known: &Known, limit: &Limit, demand: &Demand, now: Nanos) -> Forecast {
         let (cost, profile) = (cost_to_pass(demand), &limit.profile_of(demand.row));
         let hint = known.hint_for(cost).filter(|hint| match demand.stage {
             Stage::Reading => false,
@@ -181,7 +181,7 @@ impl Link {
             _ => hint.until,
         });
         if !demand.stage.may_wait() || demand.stage == Stage::Refused {
-            return Outlook { until, ask_at: until, is_paused };
+            return Forecast { until, ask_at: until, is_paused };
         }
         // A fixed window's permits all come at once, and cannot be reserved before that.
         let is_even = !profile.rule.starts_with("fixed-window");
@@ -215,7 +215,7 @@ impl Link {
                 }
             }
         };
-        Outlook { until, ask_at, is_paused }
+        Forecast { until, ask_at, is_paused }
     }
 }
 

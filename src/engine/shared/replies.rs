@@ -16,7 +16,7 @@ use crate::units::Nanos;
 /// What a call's result means to whoever made it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Heard {
+pub struct CallResult {
     /// Why the store did not do as it was asked, if it did not.
     pub error: Option<StoreError>,
     /// After a renewal, the grant's name from now on, unless it is gone.
@@ -43,7 +43,7 @@ impl Engine {
         mut call: StoreCall,
         result: Result<StoreReply, StoreError>,
         now: Nanos,
-    ) -> Heard {
+    ) -> CallResult {
         let reply = match result.and_then(|reply| check_readings(&call, reply)) {
             Ok(reply) => reply,
             Err(error) => return self.take_failure(&mut call, error, now),
@@ -76,18 +76,18 @@ impl Engine {
             (Purpose::Other, _) => return self.take_other_reply(link, &call, reply),
             _ => self.undo_unwanted(call, reply),
         }
-        Heard::default()
+        CallResult::default()
     }
 
     /// Says that a call's time has run out. A host counts only time in which it could have read the reply.
-    pub fn store_timeout(&mut self, call: &mut StoreCall, now: Nanos) -> Heard {
+    pub fn store_timeout(&mut self, call: &mut StoreCall, now: Nanos) -> CallResult {
         self.take_failure(call, timeout_error(call.timeout), now)
     }
 }
 
 impl Engine {
-    fn take_failure(&mut self, call: &mut StoreCall, error: StoreError, now: Nanos) -> Heard {
-        let mut heard = Heard { error: Some(error.clone()), ..Heard::default() };
+    fn take_failure(&mut self, call: &mut StoreCall, error: StoreError, now: Nanos) -> CallResult {
+        let mut heard = CallResult { error: Some(error.clone()), ..CallResult::default() };
         let Some(link) = self.link_of(call.member).filter(|_| !matches!(call.purpose, Purpose::Late { .. }))
         else {
             return heard;
@@ -233,7 +233,7 @@ impl Engine {
         self.store_calls.push_back(StoreCall { operation, purpose: Purpose::Other, ..call });
     }
 
-    fn take_other_reply(&mut self, link: Option<u32>, call: &StoreCall, reply: StoreReply) -> Heard {
+    fn take_other_reply(&mut self, link: Option<u32>, call: &StoreCall, reply: StoreReply) -> CallResult {
         if let Some(link) = link.filter(|_| !self.is_outdated(call)) {
             self.note_change(link, &call.operation, true);
         }
@@ -261,7 +261,15 @@ impl Engine {
         };
         let overrides =
             link.map(|link| self.overrides_heard(link, call, reply.overrides)).unwrap_or_default();
-        Heard { error: None, grant: reply.grant, available, standings, keys: reply.keys, given, overrides }
+        CallResult {
+            error: None,
+            grant: reply.grant,
+            available,
+            standings,
+            keys: reply.keys,
+            given,
+            overrides,
+        }
     }
 }
 

@@ -18,4 +18,4 @@ pub use quota::Quota;
 pub use rate_headers::RateHeaders;
 pub use resources::resource_cost;
 pub use retry_after::parse_retry_after;
-pub use verdict::{Repeat, Verdict, is_idempotent};
+pub use verdict::{Repeat, ResponseVerdict, is_idempotent};

@@ -1,8 +1,9 @@
-//! Keeping a server's word to the calls that go to that server.
+//! Applying a server's pauses and quotas, its *restrictions*, only to the calls that go to that server.
 //!
-//! While all calls with a key go to one origin, the limiter itself follows that origin's word. So every caller and
-//! process that shares the limiter is held too. Once a second origin is called, the word is taken back from the limiter.
-//! From then on it goes to a *gate*: a limiter with no limit of its own, whose keys, the *lanes*, are the origins.
+//! While all calls with a key go to one origin, the limiter itself follows that origin's headers. So every caller and
+//! process that shares the limiter is held too. Once a second origin is called, the restriction is taken back from the
+//! limiter. From then on it goes to the *origin limiter*, which has no limit of its own. Each of its keys, an *origin key*,
+//! stands for an origin, a part of the caller's key and a resource.
 
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use core::{hash::Hasher, mem};
@@ -16,13 +17,13 @@ use crate::options::Options;
 use crate::policy::Kind;
 use crate::units::{MAX_COUNT, Nanos, SECOND};
 
-/// How long a key is remembered after its last call, if no word is in force.
+/// How long a key is remembered after its last call, if no restriction is in force.
 const REMEMBERED: Nanos = 300 * SECOND;
 const SEVERAL: u64 = 0;
 // What a hash is of.
 const ORIGIN: u8 = 1;
 const KEY: u8 = 2;
-const LANE: u8 = 3;
+const ORIGIN_KEY: u8 = 3;
 const STREAK: u8 = 4;
 
 #[derive(Clone, Copy, Default)]
@@ -31,9 +32,9 @@ struct Entry {
     origin: Option<u64>,
     /// Of a key: when the pause ends that its origin has put on the limiter.
     paused_until: Nanos,
-    /// Of a lane: how often it has been paused. Of a streak: the secondary limits that have come in a row.
+    /// Of an origin key: how often it has been paused. Of a streak: the secondary limits that have come in a row.
     pauses: u32,
-    /// Until when the limiter, or the gate, may be holding calls back.
+    /// Until when the limiter, or the origin limiter, may be holding calls back.
     told_until: Nanos,
     used_at: Nanos,
 }
@@ -42,7 +43,7 @@ struct Entry {
 #[doc(hidden)]
 pub struct Origins {
     seed: Seed,
-    /// By the hashes of keys, lanes and streaks.
+    /// By the hashes of keys, origin keys and streaks.
     entries: BTreeMap<u64, Entry>,
     sweep_at: usize,
 }
@@ -57,18 +58,18 @@ pub struct Destination<'a> {
     pub key: &'a [&'a str],
 }
 
-/// A word that the limiter is to give up. The host resumes that part of the key, and pauses the lane in its place.
+/// A restriction that the limiter gives up. The host resumes that part of the key, and pauses the origin key instead.
 #[doc(hidden)]
 pub struct TakenBack {
     pub part: usize,
-    pub lane: String,
+    pub origin_key: String,
     pub pause: Nanos,
 }
 
 impl Origins {
-    /// The gate refills too slowly to be drained, so a sync holds it to the server's figures.
-    pub fn build_gate(engine: &mut Engine) -> Result<LimiterId> {
-        let options = Options::new().with("limit", MAX_COUNT).with("per", "36500d").with("by", "lane");
+    /// The origin limiter refills too slowly to be drained, so a sync holds it to the server's figures.
+    pub fn build_origin_limiter(engine: &mut Engine) -> Result<LimiterId> {
+        let options = Options::new().with("limit", MAX_COUNT).with("per", "36500d").with("by", "origin");
         engine.create(Kind::TokenBucket, options.with("name", "server"))
     }
 
@@ -86,15 +87,15 @@ impl Origins {
                 let (pause, until) =
                     (entry.paused_until.saturating_sub(now), mem::take(&mut entry.told_until));
                 entry.used_at = until;
-                let lane = lane(first ^ key, CORE);
-                self.note_word(&lane, until, true, now);
-                taken.push(TakenBack { part, lane, pause });
+                let origin_key = origin_key(first ^ key, CORE);
+                self.note_restriction(&origin_key, until, true, now);
+                taken.push(TakenBack { part, origin_key, pause });
             }
         }
         taken
     }
 
-    /// Notes a response. Returns the parts of the key under which the limiter is to follow it, and the gate's lanes
+    /// Notes a response. Returns the parts of the key under which the limiter is to follow it, and the origin keys
     /// that are to.
     pub fn hear(
         &mut self,
@@ -109,7 +110,7 @@ impl Origins {
         let until = now + if wait > 0 { wait + headers.max_pause } else { lifetimes.max().unwrap_or(0) };
         let is_separate = headers.quotas.iter().any(|quota| quota.separate_resource().is_some());
         let pause = if is_separate { headers.retry_after.unwrap_or(0) } else { wait };
-        let (origin, mut parts, mut lanes) = (self.hash(ORIGIN, call.origin), Vec::new(), Vec::new());
+        let (origin, mut parts, mut origin_keys) = (self.hash(ORIGIN, call.origin), Vec::new(), Vec::new());
         for (part, key) in self.hashes_of_key(call).into_iter().enumerate() {
             let (first, entry) = self.note_origin(origin, key, now);
             if first == origin {
@@ -117,34 +118,34 @@ impl Origins {
                 entry.told_until = entry.told_until.max(until);
                 parts.push(part);
             } else {
-                // Its lanes are the gate's for as long as a word holds them.
+                // It stays with the origin limiter for as long as the restriction lasts.
                 entry.used_at = entry.used_at.max(until);
-                lanes.push(lane(origin ^ key, CORE));
+                origin_keys.push(origin_key(origin ^ key, CORE));
             }
             if is_separate && resource_of_path(call.path) != CORE {
-                lanes.push(lane(origin ^ key, resource_of_path(call.path)));
+                origin_keys.push(origin_key(origin ^ key, resource_of_path(call.path)));
             }
         }
         // Even a response that says nothing may answer a ban's probe.
-        lanes.retain(|lane| until > now || self.word_on(lane, now).is_some());
-        lanes.iter().for_each(|lane| self.note_word(lane, until, wait > 0, now));
-        (parts, lanes)
+        origin_keys.retain(|origin_key| until > now || self.restriction_on(origin_key, now).is_some());
+        origin_keys.iter().for_each(|origin_key| self.note_restriction(origin_key, until, wait > 0, now));
+        (parts, origin_keys)
     }
 
-    /// The call's lanes that the gate may be holding back, and a number that changes whenever one of them is paused.
-    pub fn held_lanes(&self, call: Destination, now: Nanos) -> (Vec<String>, u32) {
-        let (origin, mut lanes, mut pauses) = (self.hash(ORIGIN, call.origin), Vec::new(), 0u32);
+    /// The call's origin keys that may be held back, and a number that changes whenever one of them is paused.
+    pub fn held_keys(&self, call: Destination, now: Nanos) -> (Vec<String>, u32) {
+        let (origin, mut origin_keys, mut pauses) = (self.hash(ORIGIN, call.origin), Vec::new(), 0u32);
         let own = Some(resource_of_path(call.path)).filter(|&resource| resource != CORE);
         for key in self.hashes_of_key(call) {
             for resource in own.into_iter().chain([CORE]) {
-                let lane = lane(origin ^ key, resource);
-                if let Some(entry) = self.word_on(&lane, now) {
+                let origin_key = origin_key(origin ^ key, resource);
+                if let Some(entry) = self.restriction_on(&origin_key, now) {
                     pauses = pauses.wrapping_add(entry.pauses);
-                    lanes.push(lane);
+                    origin_keys.push(origin_key);
                 }
             }
         }
-        (lanes, pauses)
+        (origin_keys, pauses)
     }
 
     /// How many refusals in a row a secondary limit would now make. Those of calls that were in flight together are one.
@@ -172,8 +173,8 @@ impl Origins {
         call.key.iter().map(|part| self.hash(KEY, part)).collect()
     }
 
-    fn word_on(&self, lane: &str, now: Nanos) -> Option<&Entry> {
-        self.entries.get(&self.hash(LANE, lane)).filter(|entry| entry.told_until > now)
+    fn restriction_on(&self, origin_key: &str, now: Nanos) -> Option<&Entry> {
+        self.entries.get(&self.hash(ORIGIN_KEY, origin_key)).filter(|entry| entry.told_until > now)
     }
 
     /// Returns the origin that the key had before, which is this one if it had none.
@@ -185,8 +186,8 @@ impl Origins {
         (first, entry)
     }
 
-    fn note_word(&mut self, lane: &str, until: Nanos, is_pause: bool, now: Nanos) {
-        let entry = self.entry(self.hash(LANE, lane), now);
+    fn note_restriction(&mut self, origin_key: &str, until: Nanos, is_pause: bool, now: Nanos) {
+        let entry = self.entry(self.hash(ORIGIN_KEY, origin_key), now);
         (entry.told_until, entry.used_at) = (entry.told_until.max(until), now);
         entry.pauses = entry.pauses.wrapping_add(is_pause.into());
     }
@@ -219,7 +220,7 @@ impl Origins {
 }
 
 /// A sync follows a separate quota of GitHub's under a key that has its name.
-fn lane(origin_and_key: u64, resource: &str) -> String {
+fn origin_key(origin_and_key: u64, resource: &str) -> String {
     format!("{resource} {origin_and_key}")
 }
 

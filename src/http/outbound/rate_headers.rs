@@ -6,7 +6,7 @@ use super::caching::{age_in_cache, apparent_age};
 use super::dates::http_date;
 use super::spellings::{Dialect, PROFILES, Spellings};
 use super::verdict::Refusal;
-use super::{Quota, Verdict, retry_after};
+use super::{Quota, ResponseVerdict, retry_after};
 use crate::answer::Outcome;
 use crate::error::Result;
 use crate::http::fields::{Fields, MAX_VALUE_BYTES};
@@ -34,7 +34,7 @@ pub struct RateHeaders {
     /// The limits that the response describes.
     pub quotas: Vec<Quota>,
     /// What its status and error mean, if the status was given.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ResponseVerdict>,
     /// Whether a cache has replayed it. It then has no quotas.
     pub is_cached: bool,
     pub(super) max_pause: Nanos,
@@ -50,8 +50,8 @@ impl RateHeaders {
     /// | Option | Meaning |
     /// |---|---|
     /// | `profile = "auto"` | Or `"openai"`, `"anthropic"`, `"github"`, `"ietf"`, `"stripe"`, `"aws"` |
-    /// | `maxPause = "5m"` | The longest that a caller waits on the server's word |
-    /// | `status`, `body` | The response's status, and the start of an error's body. They give the [`Verdict`]. |
+    /// | `maxPause = "5m"` | The longest that a caller waits at a server's request |
+    /// | `status`, `body` | The response's status, and the start of an error's body. They give the [`ResponseVerdict`]. |
     /// | `error` | In place of the body, the names that a client library has given the error |
     /// | `attempt = 1` | How many refusals in a row this makes. A wait that names no time grows with it. |
     /// | `revocable = false` | Has `apply` hold members, where it can, in place of draining them: `resume` undoes that |

@@ -45,14 +45,14 @@ impl Repeat {
 /// What a response means for its lease, and for a retry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Verdict {
+pub struct ResponseVerdict {
     /// What to report to the lease.
     pub outcome: Outcome,
     /// Whether to make the call again.
     pub repeat: Repeat,
 }
 
-impl Verdict {
+impl ResponseVerdict {
     /// Whether the start of the body can change what a response with this status means.
     pub fn needs_body(status: u16) -> bool {
         matches!(status, 400 | 403 | 429 | 503)
@@ -83,7 +83,7 @@ impl Refusal<'_> {
         (self.status == 429 && is_github) || (matches!(self.status, 403 | 429) && says_so)
     }
 
-    pub fn verdict(&self, names_a_wait: bool) -> Verdict {
+    pub fn verdict(&self, names_a_wait: bool) -> ResponseVerdict {
         let (status, names) = (self.status, self.error_names());
         let is_named = |list: &str| list.split_ascii_whitespace().any(|known| names.contains(&known));
         let advice = self.fields.repeated("x-should-retry");
@@ -104,7 +104,7 @@ impl Refusal<'_> {
         } else {
             (by_status, Repeat::No)
         };
-        Verdict { outcome, repeat: if is_advised("false") { Repeat::No } else { repeat } }
+        ResponseVerdict { outcome, repeat: if is_advised("false") { Repeat::No } else { repeat } }
     }
 
     fn error_names(&self) -> Vec<&str> {

@@ -3,9 +3,9 @@
 use core::time::Duration;
 use std::vec::Vec;
 
-use super::hearing::ask;
 use super::limiter::SharedLimiter;
-use crate::engine::{Heard, LimiterId};
+use super::reply_wait::ask;
+use crate::engine::{CallResult, LimiterId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::Limiter;
 use crate::native::asking::block_on;
@@ -108,7 +108,7 @@ async fn adjust(limiter: &Limiter, delta: i64, key: Key<'_>) -> Result<Option<i6
 async fn change(
     limiter: &Limiter,
     call: impl Fn(&mut dyn Backend, LimiterId, Nanos) -> Result<()>,
-) -> Result<Option<Vec<Heard>>> {
+) -> Result<Option<Vec<CallResult>>> {
     let heard = ask(limiter, |locked, id| {
         let (backend, now) = locked.at_now();
         call(backend, id, now)

@@ -6,9 +6,9 @@ use std::string::String;
 use std::vec::Vec;
 
 use super::changes::{SharedMember, control};
-use super::hearing::{Hearing, ask, sharing};
 use super::limiter::SharedLimiter;
-use crate::engine::{Engine, Heard, LimiterId, Override, Statistics};
+use super::reply_wait::{ReplyWait, ask, sharing};
+use crate::engine::{CallResult, Engine, LimiterId, Override, Statistics};
 use crate::error::Result;
 use crate::native::asking::block_on;
 use crate::native::backend::Control;
@@ -59,7 +59,7 @@ impl SharedLimiter {
             let now = locked.now();
             sharing(locked).0.ask_store_for_available(id, key, plan, now)
         });
-        let Heard { available, error, .. } = heard.await?.into_iter().next().unwrap_or_default();
+        let CallResult { available, error, .. } = heard.await?.into_iter().next().unwrap_or_default();
         Ok(SharedStatistics { statistics: Statistics { available, ..self.limiter.statistics(key)? }, error })
     }
 
@@ -136,13 +136,13 @@ impl SharedLimiter {
     /// or those calls have failed. It works also after [`close`](Self::close).
     pub async fn flush(&self) {
         let driver = self.limiter.0.driver();
-        let hearing = {
+        let reply_wait = {
             let mut locked = driver.lock();
-            let hearing = Hearing::begin(driver, &mut locked);
-            sharing(&mut locked).1.follow_all(self.member, hearing.number);
-            hearing
+            let reply_wait = ReplyWait::begin(driver, &mut locked);
+            sharing(&mut locked).1.follow_all(self.member, reply_wait.number);
+            reply_wait
         };
-        hearing.finish().await;
+        reply_wait.finish().await;
     }
 
     pub fn flush_blocking(&self) {
@@ -189,7 +189,7 @@ impl Deref for SharedStatistics {
 async fn search(
     limiter: &Limiter,
     call: fn(&mut Engine, LimiterId) -> Result<()>,
-) -> Result<Heard, CallError<StoreError>> {
+) -> Result<CallResult, CallError<StoreError>> {
     let heard = ask(limiter, |locked, id| call(sharing(locked).0, id)).await;
     let mut heard = heard.map_err(CallError::Invalid)?.pop().unwrap_or_default();
     heard.error.take().map_or(Ok(heard), |error| Err(CallError::Failed(error)))

@@ -4,8 +4,8 @@ use core::fmt;
 use std::sync::Arc;
 
 use super::failures::Failures;
-use super::hearing::{Hearing, sharing};
 use super::links::Link;
+use super::reply_wait::{ReplyWait, sharing};
 use super::store::Store;
 use crate::answer::Answer;
 use crate::engine::{Event, MemberId};
@@ -34,7 +34,7 @@ impl Limiter {
     /// The options are `name`, which is required, `timeout`, `onError`, `localShare`, `readableKeys`,
     /// `rememberDenials`, `batch`, `batch.size` and `batch.keep`.
     pub fn distributed(&self, store: &Store, options: Options) -> Result<SharedLimiter> {
-        let (runtime, lanes) = (self.runtime(), store.lanes());
+        let (runtime, workers) = (self.runtime(), store.workers());
         let source = self.id_in(runtime, "the limiter to share")?;
         let mut locked = runtime.0.lock();
         let (backend, now) = locked.at_now();
@@ -44,14 +44,14 @@ impl Limiter {
                 "a limiter in a WebAssembly component cannot be shared; build it with paceline::native"
             )
         })?;
-        let id = engine.distributed(source, &options, lanes.shards)?;
+        let id = engine.distributed(source, &options, workers.shards)?;
         let checked = engine.shared_definition(id, &Options::new()).and_then(|definition| {
-            (lanes.check)(&definition)?;
+            (workers.check)(&definition)?;
             Ok((Failures::new(definition.name), engine.store_member(id)?, engine.alias(id)?))
         });
         let (failures, member, alias) = checked.inspect_err(|_| engine.close(id, now))?;
         let driver = Arc::downgrade(&runtime.0);
-        links.add(member, Link { alias, lanes: lanes.clone(), driver, failures, users: 1 });
+        links.add(member, Link { alias, workers: workers.clone(), driver, failures, users: 1 });
         let limiter = Self::adopt(runtime, &mut locked, id, &[], None)?.with_link(member, store.clone());
         drop(locked);
         #[cfg(any(feature = "metrics", feature = "tracing"))]
@@ -153,15 +153,15 @@ impl Lease<'_> {
     /// failed. Slots with no `expireAfter` need no such call: they are renewed for as long as the lease holds them.
     pub async fn renew(&self) -> bool {
         let Some((limiter, serial)) = self.held_in_stores() else { return false };
-        let Ok(hearing) = limiter.0.call(Key::None, |locked, _| {
+        let Ok(reply_wait) = limiter.0.call(Key::None, |locked, _| {
             let now = locked.now();
             let (engine, links) = sharing(locked);
             links.held(serial).into_iter().for_each(|lease| lease.renew(engine, now));
-            Ok(Hearing::begin(limiter.0.driver(), locked))
+            Ok(ReplyWait::begin(limiter.0.driver(), locked))
         }) else {
             return false;
         };
-        let heard = hearing.finish().await;
+        let heard = reply_wait.finish().await;
         !heard.is_empty() && heard.iter().all(|heard| heard.grant.is_some())
     }
 

@@ -8,10 +8,10 @@ use std::sync::{Arc, Weak};
 use std::vec::Vec;
 
 use super::failures::{Failures, Reports};
-use super::hearing::Hearings;
-use super::lane::Job;
-use super::store::Lanes;
-use crate::engine::{Engine, Heard, Lease, LimiterId, MemberId, StoreCall};
+use super::reply_wait::ReplyWaits;
+use super::store::Workers;
+use super::worker::Job;
+use crate::engine::{CallResult, Engine, Lease, LimiterId, MemberId, StoreCall};
 use crate::error::Result;
 use crate::native::Map;
 use crate::native::driver::Driver;
@@ -32,7 +32,7 @@ pub struct Links {
     timers: BTreeSet<(Nanos, Timer)>,
     /// No later than the first timer. It stays when that is cancelled, since moving the clock's timer costs more.
     check_at: Option<Nanos>,
-    pub(super) hearings: Hearings,
+    pub(super) reply_waits: ReplyWaits,
     reports: Reports,
     has_output: bool,
 }
@@ -40,7 +40,7 @@ pub struct Links {
 pub(super) struct Link {
     /// Keeps the engine's side for the leases that act after the limiter is closed.
     pub alias: LimiterId,
-    pub lanes: Arc<Lanes>,
+    pub workers: Arc<Workers>,
     pub driver: Weak<Driver>,
     pub failures: Failures,
     /// Its limiter's handle, its held leases and its calls.
@@ -52,7 +52,7 @@ struct Sent {
     place: u64,
     /// The end of the step in hand and the time left after that, until it has timed out.
     timer: Option<(Nanos, Nanos)>,
-    hearings: Vec<u64>,
+    reply_waits: Vec<u64>,
 }
 
 struct Held {
@@ -78,7 +78,7 @@ impl Links {
         woken: &mut Vec<Waker>,
         reports: &mut Reports,
     ) -> Option<Nanos> {
-        woken.append(&mut self.hearings.woken);
+        woken.append(&mut self.reply_waits.woken);
         (*reports, self.has_output) = (mem::take(&mut self.reports), false);
         self.check_at
     }
@@ -99,7 +99,7 @@ impl Links {
         changed: impl FnOnce(&mut Engine) -> Result<SharedDefinition>,
     ) -> Result<()> {
         match engine.store_member(limiter).ok().and_then(|member| self.links.get(&member)) {
-            Some(link) => (link.lanes.check)(&changed(engine)?),
+            Some(link) => (link.workers.check)(&changed(engine)?),
             None => Ok(()),
         }
     }
@@ -117,35 +117,35 @@ impl Links {
         }
     }
 
-    /// Sends the calls that are no ticket's. Each of `hearings` then waits for them too.
-    pub(in crate::native) fn send_all(&mut self, engine: &mut Engine, hearings: &[u64], now: Nanos) {
+    /// Sends the calls that are no ticket's. Each of `reply_waits` then waits for them too.
+    pub(in crate::native) fn send_all(&mut self, engine: &mut Engine, reply_waits: &[u64], now: Nanos) {
         while let Some(call) = engine.next_store_call() {
-            self.send(call, hearings, now);
+            self.send(call, reply_waits, now);
         }
     }
 
-    pub(in crate::native) fn send(&mut self, call: StoreCall, hearings: &[u64], now: Nanos) {
+    pub(in crate::native) fn send(&mut self, call: StoreCall, reply_waits: &[u64], now: Nanos) {
         let Some(link) = self.links.get_mut(&call.member) else { return };
         let Some(driver) = link.driver.upgrade() else { return };
         link.users += 1;
         self.last_call += 1;
         let (number, timeout) = (self.last_call, call.timeout);
-        let place = link.lanes.lane_for(&call.definition, &call.operation).submit(Job {
+        let place = link.workers.worker_for(&call.definition, &call.operation).submit(Job {
             sender: (driver, number),
             definition: call.definition.clone(),
             operation: call.operation.clone(),
             timeout: Duration::from_nanos(timeout),
         });
-        hearings.iter().for_each(|&hearing| self.hearings.expect(hearing));
-        self.sent.insert(number, Sent { call, place, timer: None, hearings: hearings.into() });
+        reply_waits.iter().for_each(|&reply_wait| self.reply_waits.expect(reply_wait));
+        self.sent.insert(number, Sent { call, place, timer: None, reply_waits: reply_waits.into() });
         self.start_step(number, timeout, now);
     }
 
-    /// Has a hearing wait for all of a link's calls that are on their way.
-    pub(super) fn follow_all(&mut self, member: MemberId, hearing: u64) {
+    /// Has a caller wait for all of a link's calls that are on their way.
+    pub(super) fn follow_all(&mut self, member: MemberId, reply_wait: u64) {
         for sent in self.sent.values_mut().filter(|sent| sent.call.member == member && sent.timer.is_some()) {
-            sent.hearings.push(hearing);
-            self.hearings.expect(hearing);
+            sent.reply_waits.push(reply_wait);
+            self.reply_waits.expect(reply_wait);
         }
     }
 
@@ -156,13 +156,13 @@ impl Links {
         result: Result<StoreReply, StoreError>,
         now: Nanos,
     ) {
-        let Some(Sent { call, timer, hearings, .. }) = self.sent.remove(&number) else { return };
+        let Some(Sent { call, timer, reply_waits, .. }) = self.sent.remove(&number) else { return };
         let member = call.member;
         let heard = engine.store_reply(call, result, now);
-        self.send_all(engine, &hearings, now);
+        self.send_all(engine, &reply_waits, now);
         if let Some((at, _)) = timer {
             self.timers.remove(&(at, Timer::Call(number)));
-            self.hear(member, &hearings, &heard);
+            self.hear(member, &reply_waits, &heard);
         }
         self.let_go(engine, member, now);
     }
@@ -212,14 +212,15 @@ impl Links {
     }
 
     fn end_step(&mut self, engine: &mut Engine, number: u64, now: Nanos) {
-        let Some(Sent { call, place, timer, hearings }) = self.sent.get_mut(&number) else { return };
+        let Some(Sent { call, place, timer, reply_waits }) = self.sent.get_mut(&number) else { return };
         if let Some((_, left @ 1..)) = timer.take() {
             return self.start_step(number, left, now);
         }
-        let (member, hearings, heard) = (call.member, mem::take(hearings), engine.store_timeout(call, now));
+        let (member, reply_waits, heard) =
+            (call.member, mem::take(reply_waits), engine.store_timeout(call, now));
         let is_withdrawn =
-            self.links[&member].lanes.lane_for(&call.definition, &call.operation).withdraw(*place);
-        self.hear(member, &hearings, &heard);
+            self.links[&member].workers.worker_for(&call.definition, &call.operation).withdraw(*place);
+        self.hear(member, &reply_waits, &heard);
         if is_withdrawn {
             self.sent.remove(&number);
             self.let_go(engine, member, now);
@@ -242,12 +243,12 @@ impl Links {
         }
     }
 
-    fn hear(&mut self, member: MemberId, hearings: &[u64], heard: &Heard) {
+    fn hear(&mut self, member: MemberId, reply_waits: &[u64], heard: &CallResult) {
         if let (Some(error), Some(link)) = (&heard.error, self.links.get_mut(&member)) {
             link.failures.report(error, &mut self.reports);
         }
-        hearings.iter().for_each(|&hearing| self.hearings.hear(hearing, heard));
-        self.has_output |= heard.error.is_some() || !hearings.is_empty();
+        reply_waits.iter().for_each(|&reply_wait| self.reply_waits.hear(reply_wait, heard));
+        self.has_output |= heard.error.is_some() || !reply_waits.is_empty();
     }
 
     fn link(&mut self, member: MemberId) -> &mut Link {

@@ -8,20 +8,20 @@ mod changes;
 pub mod console;
 mod control;
 mod failures;
-mod hearing;
-mod lane;
 mod limiter;
 mod links;
 #[cfg(feature = "redis")]
 mod redis;
+mod reply_wait;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+mod worker;
 
 pub use changes::SharedMember;
 pub use control::SharedStatistics;
 pub(super) use failures::Reports;
-pub use lane::{Connection, Round};
 pub use limiter::SharedLimiter;
 pub use links::Links;
 pub use store::Store;
+pub use worker::{Connection, Round};

@@ -12,8 +12,8 @@ use std::{thread, vec};
 use rusqlite::types::ValueRef;
 use rusqlite::{OpenFlags, ffi, params_from_iter};
 
-use super::lane::{Connection, Round};
 use super::store::Store;
+use super::worker::{Connection, Round};
 use crate::clock::{Clock, SystemClock};
 use crate::error::{Result, error};
 use crate::store::StoreReply;

@@ -4,7 +4,7 @@ use core::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::vec::Vec;
 
-use super::lane::{Connection, Lane, TestClock};
+use super::worker::{Connection, TestClock, Worker};
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::store::{Operation, SharedDefinition, shard_of};
@@ -17,11 +17,11 @@ use crate::store::{Operation, SharedDefinition, shard_of};
 #[derive(Clone)]
 pub struct Store(Arc<Owner>);
 
-struct Owner(Arc<Lanes>);
+struct Owner(Arc<Workers>);
 
 /// What a runtime keeps of a store. Dropping it waits for nothing, so that can be done under the lock.
-pub(super) struct Lanes {
-    lanes: Vec<Arc<Lane>>,
+pub(super) struct Workers {
+    workers: Vec<Arc<Worker>>,
     clock: TestClock,
     pub shards: u32,
     pub check: fn(&SharedDefinition) -> Result<()>,
@@ -36,45 +36,45 @@ impl Store {
         check: fn(&SharedDefinition) -> Result<()>,
     ) -> Self {
         let clock = Arc::new(Mutex::new(None));
-        let lanes =
-            connections.into_iter().map(|connection| Lane::start(connection, clock.clone())).collect();
-        Self(Arc::new(Owner(Arc::new(Lanes { lanes, clock, shards, check }))))
+        let workers =
+            connections.into_iter().map(|connection| Worker::start(connection, clock.clone())).collect();
+        Self(Arc::new(Owner(Arc::new(Workers { workers, clock, shards, check }))))
     }
 
     /// For tests: has the store, through any clone, decide by this clock and not by the server's or the machine's.
     #[must_use]
     pub fn with_clock(self, clock: impl Clock) -> Self {
         let _dropped_unlocked =
-            self.lanes().clock.lock().unwrap_or_else(PoisonError::into_inner).replace(Arc::new(clock));
+            self.workers().clock.lock().unwrap_or_else(PoisonError::into_inner).replace(Arc::new(clock));
         self
     }
 
-    pub(super) fn lanes(&self) -> &Arc<Lanes> {
+    pub(super) fn workers(&self) -> &Arc<Workers> {
         &self.0.0
     }
 }
 
-impl Lanes {
+impl Workers {
     /// The same one for all the calls on a shard, which keeps them in order.
-    pub fn lane_for(&self, definition: &SharedDefinition, operation: &Operation) -> &Arc<Lane> {
-        if let [lane] = &self.lanes[..] {
-            return lane;
+    pub fn worker_for(&self, definition: &SharedDefinition, operation: &Operation) -> &Arc<Worker> {
+        if let [worker] = &self.workers[..] {
+            return worker;
         }
         let shard = operation.shard(self.shards).filter(|_| definition.is_split_by_key()).unwrap_or(0);
-        let count = self.lanes.len() as u32;
-        &self.lanes[((shard_of(&definition.name, count) + shard) % count) as usize]
+        let count = self.workers.len() as u32;
+        &self.workers[((shard_of(&definition.name, count) + shard) % count) as usize]
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        Lane::finish_all(&self.0.lanes);
+        Worker::finish_all(&self.0.workers);
     }
 }
 
-impl Drop for Lanes {
+impl Drop for Workers {
     fn drop(&mut self) {
-        self.lanes.iter().for_each(|lane| lane.stop());
+        self.workers.iter().for_each(|worker| worker.stop());
     }
 }
 

@@ -26,7 +26,7 @@ pub const SCRIPT: &str = concat!(
     include_str!("lua/records.lua"),
     include_str!("lua/version-1.lua"),
     include_str!("lua/matching.lua"),
-    include_str!("lua/kin.lua"),
+    include_str!("lua/related.lua"),
     include_str!("lua/decide.lua"),
     include_str!("lua/calls.lua"),
     include_str!("lua/names.lua"),

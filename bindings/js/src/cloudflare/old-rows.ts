@@ -5,7 +5,7 @@ import type { Tables } from "./tables.js";
 
 const PAGE_KEYS = 500;
 
-export interface Carrying {
+interface Carrying {
   readonly now: number;
   readonly isReadable: boolean;
   readonly dropsUnreadable: boolean;

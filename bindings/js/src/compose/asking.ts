@@ -25,7 +25,7 @@ import { type AskOptions, OwnRequest } from "./own-request.js";
 import { abandoned, type Routed, readRoutedLease } from "./route.js";
 import { withSupplies } from "./supplies.js";
 
-export interface Way extends Partial<Pick<AskOptions, "canAwait">> {
+interface AskMode extends Partial<Pick<AskOptions, "canAwait">> {
   readonly mode: number;
 }
 
@@ -33,10 +33,10 @@ export function ask(
   handle: LimiterHandle,
   name: string | undefined,
   given: RequestOptions,
-  way: Way,
+  how: AskMode,
   earlier?: Routed,
 ): Lease | Promise<Lease> {
-  const { mode, canAwait = false } = way;
+  const { mode, canAwait = false } = how;
   if (handle.isAllBuiltIn) return (handle.open().runtime.stores as Stores).ask(handle, mode, given);
   const [key, cost, plan] = [checkKey(given.key), requestCost(given), earlier ? earlier.plan : checkPlan(given.plan)];
   // Its functions are called later, by when the caller may have changed its own objects.
@@ -82,7 +82,7 @@ export function ask(
   // A call to a store dies with its request too.
   return awaitOwn(
     own,
-    mode === ACQUIRE || handle.links.length > 0 ? () => ask(handle, name, left(), way, routed) : undefined,
+    mode === ACQUIRE || handle.links.length > 0 ? () => ask(handle, name, left(), how, routed) : undefined,
   );
 }
 

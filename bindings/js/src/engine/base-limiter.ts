@@ -161,9 +161,4 @@ export abstract class BaseLimiter extends WaitingLimiter<Lease> implements Reque
   abstract peek(request?: LimitRequest): Lease;
   abstract statistics(request?: LimitRequest): Statistics;
   abstract replenish(): boolean;
-
-  /** What another limiter's `idle` would wait for next. */
-  protected static busyOf(limiter: BaseLimiter): Promise<unknown> | undefined {
-    return limiter.busy();
-  }
 }

@@ -9,10 +9,10 @@ import { HOLD, hold, type LetGo } from "./hold.js";
 import { sourceOfLease, statusOf } from "./lease.js";
 
 /** What a lease says, without what it does. */
-export type LeaseFields = Pick<Lease, "reason" | "retryAfterMs" | "waitedMs" | "lagMs" | "limits"> & LimitReading;
+type LeaseFields = Pick<Lease, "reason" | "retryAfterMs" | "waitedMs" | "lagMs" | "limits"> & LimitReading;
 
 /** What a combined lease acts on: a full lease, or anything that can be released. */
-export type Part = Pick<Lease, "release"> & Partial<Pick<Lease, "refund" | "success" | "failure" | "settle">>;
+type Part = Pick<Lease, "release"> & Partial<Pick<Lease, "refund" | "success" | "failure" | "settle">>;
 
 /** A lease that is made in JavaScript, and passes each act on to its parts. */
 export class CombinedLease implements Lease {

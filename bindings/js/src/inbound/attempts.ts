@@ -14,7 +14,7 @@ export interface Attempter {
   attempt(request: RequestOptions): Lease | Promise<Lease>;
 }
 
-export interface Traits {
+interface Traits {
   /** The `by` names that are known to be read. */
   readonly keyNames: readonly string[];
   /** Whether it has a part that takes a key whether or not it reads it, and does not tell what it holds. */

@@ -40,7 +40,7 @@ export const fastifyFramework = {
     checked.add(request.server);
     return ips.at(-1);
   },
-  trustsPeer: (request: RequestOfFastify): boolean => hopsBelieved(request, request.raw.socket.remoteAddress, 1) > 0,
+  trustsPeer: (request: RequestOfFastify): boolean => trustedHops(request, request.raw.socket.remoteAddress, 1) > 0,
 };
 
 const checked = new WeakSet<object>();
@@ -50,13 +50,13 @@ const STRANGER = "240.0.0.1";
 const MANY_HOPS = 32;
 
 /** Fastify does not tell its setting, so it is shown a request that came through strangers and then this peer. */
-function hopsBelieved(request: RequestOfFastify, remoteAddress: string | undefined, hops: number): number {
+function trustedHops(request: RequestOfFastify, remoteAddress: string | undefined, hops: number): number {
   const raw = { headers: { "x-forwarded-for": Array(hops).fill(STRANGER).join() }, socket: { remoteAddress } };
   return (Object.create(request, { raw: { value: raw } }).ips?.length ?? 1) - 1;
 }
 
 function refuseTrustingAll(request: RequestOfFastify): void {
-  if (hopsBelieved(request, STRANGER, MANY_HOPS) < MANY_HOPS) return;
+  if (trustedHops(request, STRANGER, MANY_HOPS) < MANY_HOPS) return;
   throw badInput(
     "invalid-option",
     'with Fastify\'s "trustProxy" set to true, a client can choose its address: set it to the addresses of the proxies, or give the limiter its own "trustProxy"',

@@ -1,5 +1,5 @@
-// Holds calls to each server's word. The core's `Origins` decides whether the limiter follows it, or a gate that has a
-// lane for each origin.
+// Applies each server's pauses and quotas to the calls that go to it. The core's `Origins` decides whether the limiter
+// follows them, or a second limiter that is keyed by origin.
 
 import type { Origins } from "../../wasm/paceline.js";
 import { coreOf } from "../compose/shared-core.js";
@@ -33,7 +33,7 @@ export interface Destination {
   readonly names: string[];
   /** The parts of its key, which are held apart. */
   readonly keys: readonly (Key | undefined)[];
-  /** A key that no built-in member reads. A word is then about all keys, but a member of one's own is told of it. */
+  /** A key that no built-in member reads. A response then binds all keys, but a custom member is told this one. */
   readonly unreadKey: Key | undefined;
 }
 
@@ -51,7 +51,7 @@ export class Servers {
   readonly clock: Clock;
   readonly #limiter: FetchLimiter;
   readonly #origins: Origins = new (wasm().Origins)(Math.random());
-  #gate: CoreLimiter | undefined;
+  #originLimiter: CoreLimiter | undefined;
 
   private constructor(limiter: FetchLimiter) {
     const core = coreOf(limiter);
@@ -84,22 +84,22 @@ export class Servers {
       request.timeout === undefined
         ? request
         : { ...request, timeout: Math.max(toMillis(request.timeout, '"timeout"') - (this.clock.now() - start), 0) };
-    for (const [part, lane, pauseMs] of this.#origins.enter(to.names, start) as [number, string, number][]) {
-      const hold = (ms: number): void => this.#openGate().sync(retryAfter(ms), { ...options, key: lane });
+    for (const [part, originKey, pauseMs] of this.#origins.enter(to.names, start) as [number, string, number][]) {
+      const hold = (ms: number): void => this.#openOriginLimiter().sync(retryAfter(ms), { ...options, key: originKey });
       await logFailure(() => this.#takeBack(to.keys[part], request, pauseMs, hold));
     }
     for (let asked = request; ; asked = rest()) {
-      const [lanes, pauses] = this.#heldLanes(to);
-      for (const key of lanes) {
+      const [originKeys, pauses] = this.#heldKeys(to);
+      for (const key of originKeys) {
         const { priority, timeout, signal } = asked;
-        requireGrant(await this.#openGate().acquire({ key, priority, timeout, signal }), request);
+        requireGrant(await this.#openOriginLimiter().acquire({ key, priority, timeout, signal }), request);
         asked = rest();
       }
       const lease = requireGrant(await this.#limiter.acquire(asked), request);
       // The server may have spoken while the call waited for the limiter.
-      const [lanesNow, pausesNow] = this.#heldLanes(to);
-      const unpassed = pausesNow === pauses ? lanesNow.filter((lane) => !lanes.includes(lane)) : lanesNow;
-      if (unpassed.every((key) => this.#openGate().attempt({ key }).granted)) return lease;
+      const [heldNow, pausesNow] = this.#heldKeys(to);
+      const unpassed = pausesNow === pauses ? heldNow.filter((originKey) => !originKeys.includes(originKey)) : heldNow;
+      if (unpassed.every((key) => this.#openOriginLimiter().attempt({ key }).granted)) return lease;
       lease.refund();
     }
   }
@@ -112,22 +112,22 @@ export class Servers {
   /** Has whatever holds calls to this server follow a response. What can be done at once is done before it returns. */
   follow(to: Destination, headers: Headers, given: SyncOptions): { verdict: Verdict; synced: Promise<void> } {
     const options = { ...given, attempt: this.#origins.attempt(to.names, this.clock.now()) };
-    const [verdict, parts, lanes]: [Verdict, number[], string[]] = this.#origins.hear(
+    const [verdict, parts, originKeys]: [Verdict, number[], string[]] = this.#origins.hear(
       to.names,
       listFields(headers),
       flatten(options),
       this.clock.now(),
       wallTime(this.clock),
     );
-    for (const key of lanes) this.#openGate().sync(headers, { ...options, key });
+    for (const key of originKeys) this.#openOriginLimiter().sync(headers, { ...options, key });
     const keys = parts.map((part) => to.keys[part]);
     const key = isRecord(keys[0]) ? Object.assign({}, ...keys) : (keys[0] ?? to.unreadKey);
     const sync = (): unknown => this.#limiter.sync(headers, { ...options, revocable: true, ...keyOption(key) });
     return { verdict, synced: parts.length > 0 ? logFailure(sync) : Promise.resolve() };
   }
 
-  #heldLanes(to: Destination): [string[], number] {
-    return this.#gate === undefined ? [[], 0] : this.#origins.heldLanes(to.names, this.clock.now());
+  #heldKeys(to: Destination): [string[], number] {
+    return this.#originLimiter === undefined ? [[], 0] : this.#origins.heldKeys(to.names, this.clock.now());
   }
 
   /** The limiter knows best what is left of the pause: a probe or `resume` may have ended it. */
@@ -144,9 +144,11 @@ export class Servers {
     if (leftMs <= (pauseMs && pauseMs + PAUSE_SLACK_MS)) await this.#limiter.resume?.(keyOption(part));
   }
 
-  #openGate(): CoreLimiter {
-    this.#gate ??= new CoreLimiter(new LimiterHandle(Runtime.of(this.clock), (engine) => engine.gate()));
-    return this.#gate;
+  #openOriginLimiter(): CoreLimiter {
+    this.#originLimiter ??= new CoreLimiter(
+      new LimiterHandle(Runtime.of(this.clock), (engine) => engine.originLimiter()),
+    );
+    return this.#originLimiter;
   }
 }
 

@@ -2,7 +2,7 @@ import { CoreLimiter } from "../engine/limiter.js";
 import { badInput } from "../errors/bad-input.js";
 import { refuseKey } from "../input/control.js";
 import { flatten } from "../input/options.js";
-import type { Heard, StoreLink } from "./link.js";
+import type { CallResult, StoreLink } from "./link.js";
 import { Links } from "./links.js";
 
 type Given<Call extends "pause" | "resume" | "reset" | "adjust" | "sync" | "reconfigure"> = Parameters<
@@ -41,7 +41,7 @@ export class Control {
   }
 
   /** What the store said, unless it failed. */
-  async #tell(act: () => void): Promise<Heard[] | undefined> {
+  async #tell(act: () => void): Promise<CallResult[] | undefined> {
     const heard = await Links.of(this.#link.handle.runtime).during(act);
     const errors = heard.flatMap(({ error }) => error ?? []);
     const mistake = errors.find(({ code }) => code === "unknown-member");

@@ -4,7 +4,7 @@ import type { RedisDriver, StoreCall } from "../../wasm/paceline.js";
 import type { Store } from "./store.js";
 
 /** `onResult` must take the result from the driver before it returns. */
-export type SendDirectly = (call: StoreCall, onResult: (driver: RedisDriver) => void) => void;
+type SendDirectly = (call: StoreCall, onResult: (driver: RedisDriver) => void) => void;
 
 /** By a store's `run`, so that a store that wraps or spies on that still sees every operation. */
 export const directSenders = new WeakMap<Store["run"], SendDirectly>();

@@ -2,12 +2,12 @@ import { GrantAct } from "../../wasm/paceline.js";
 import type { Member } from "../engine/members.js";
 import { inBackground } from "../time/system-clock.js";
 import { type CheckedCost, type CheckedKey, writeCost, writeKey, writeRealCost, writeTags } from "../wasm/frame.js";
-import type { Heard, StoreLink } from "./link.js";
+import type { CallResult, StoreLink } from "./link.js";
 
 const NO_MEMBERS: readonly Member[] = [];
 
 interface Caller {
-  during(act: () => void): Promise<Heard[]>;
+  during(act: () => void): Promise<CallResult[]>;
 }
 
 /** One store's part of a lease. The lease sees to it that no act is repeated. */
@@ -79,9 +79,14 @@ export class StoreGrant {
     });
   }
 
-  #act(act: GrantAct, detail: CheckedCost = 0, members = this.charged, limits?: readonly number[]): Promise<Heard[]> {
+  #act(
+    act: GrantAct,
+    detail: CheckedCost = 0,
+    members = this.charged,
+    limits?: readonly number[],
+  ): Promise<CallResult[]> {
     const { engine, clock } = this.#link.handle.runtime;
-    const send = (): Promise<Heard[]> =>
+    const send = (): Promise<CallResult[]> =>
       this.#caller.during(() => {
         const [token, local] = typeof this.#token === "string" ? [this.#token, 0] : [undefined, this.#token];
         const now = clock.now();

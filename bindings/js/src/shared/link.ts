@@ -12,7 +12,7 @@ import { type PerLimit, type SharedDefinition, type Store, StoreError, type Stor
 import { Timeouts } from "./timeouts.js";
 
 /** What a call's result means, as the core has worked out. */
-export interface Heard {
+export interface CallResult {
   readonly error?: StoreError | undefined;
   readonly grant?: string | undefined;
   readonly available: number;
@@ -71,7 +71,7 @@ export class StoreLink {
   }
 
   /** `onHeard` is called once, at the reply or the timeout. */
-  send(call: StoreCall, now: number, onHeard?: (heard: Heard) => void): void {
+  send(call: StoreCall, now: number, onHeard?: (heard: CallResult) => void): void {
     const { runtime } = this.handle;
     const { engine, clock } = runtime;
     let isLate = false;
@@ -123,7 +123,7 @@ export class StoreLink {
   }
 
   /** Sends a call that no request waits for. It never rejects. */
-  tell(call: StoreCall): Promise<Heard> {
+  tell(call: StoreCall): Promise<CallResult> {
     return new Promise((resolve) => this.send(call, this.handle.runtime.clock.now(), resolve));
   }
 
@@ -137,7 +137,7 @@ export class StoreLink {
     return this.#lastError;
   }
 
-  #read(text = "[]"): Heard {
+  #read(text = "[]"): CallResult {
     const [error, grant, available = 0, keys = [], given, overrides = [], standings = []] = JSON.parse(
       text,
     ) as HeardJson;

@@ -9,7 +9,7 @@ import { type CheckedCost, type CheckedKey, LIST, numbers } from "../wasm/frame.
 import { askStores } from "./asking.js";
 import { StoreGrant } from "./grant.js";
 import { StoreLease } from "./lease.js";
-import type { Heard, StoreLink } from "./link.js";
+import type { CallResult, StoreLink } from "./link.js";
 
 const MAX_TOKENS = 4096;
 
@@ -18,7 +18,7 @@ export class Links implements Stores {
   readonly #runtime: Runtime;
   readonly #tokens = new Map<number, string>();
   /** The calls that the code in `during` has caused. */
-  #caused: Promise<Heard>[] | undefined;
+  #caused: Promise<CallResult>[] | undefined;
 
   static of(runtime: Runtime): Links {
     runtime.stores ??= new Links(runtime);
@@ -34,8 +34,8 @@ export class Links implements Stores {
   }
 
   /** Runs `act`, and resolves when the stores have answered the calls that it has left, in their order. */
-  during(act: () => void): Promise<Heard[]> {
-    const [outer, caused] = [this.#caused, [] as Promise<Heard>[]];
+  during(act: () => void): Promise<CallResult[]> {
+    const [outer, caused] = [this.#caused, [] as Promise<CallResult>[]];
     // So that an earlier call is not taken for one of these.
     this.sendAll();
     this.#caused = caused;

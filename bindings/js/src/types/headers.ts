@@ -11,7 +11,7 @@ export type HeaderProfile = "auto" | "openai" | "anthropic" | "github" | "ietf" 
 
 export interface SyncOptions<Name extends string = string> extends ControlOptions<Name> {
   profile?: HeaderProfile | undefined;
-  /** The longest that a caller waits on a server's word; 5 minutes by default. A longer wait refuses callers. */
+  /** The longest that a caller waits at a server's request; 5 minutes by default. A longer wait refuses callers. */
   maxPause?: Duration | undefined;
   /** The response's status. With it, an error that names no time is held for as long as its provider asks. */
   status?: number | undefined;

@@ -7,7 +7,7 @@ const ESCAPED = /[\p{Surrogate}\u{10f800}-\u{10ffff}]/gu;
 /** From a surrogate to the code point that stands for it. */
 const OFFSET = 0x10f800 - 0xd800;
 
-export function needsEscapes(key: string): boolean {
+function needsEscapes(key: string): boolean {
   return key.search(ESCAPED) !== -1;
 }
 

@@ -37,7 +37,7 @@ impl Acts {
         static WAIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let calls = self.unheard(py);
         if !calls.is_empty() {
-            WAIT.import(py, "paceline._shared.hearing", "block_if_harmless")?.call1((calls,))?;
+            WAIT.import(py, "paceline._shared.replies", "block_unless_on_loop")?.call1((calls,))?;
         }
         Ok(())
     }
@@ -46,7 +46,7 @@ impl Acts {
     pub fn heard<'py>(py: Python<'py>, acts: Option<&Self>) -> PyResult<Bound<'py, PyAny>> {
         static HEARD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         match acts.map(|acts| acts.unheard(py)).filter(|calls| !calls.is_empty()) {
-            Some(calls) => HEARD.import(py, "paceline._shared.hearing", "heard")?.call1((calls,)),
+            Some(calls) => HEARD.import(py, "paceline._shared.replies", "heard")?.call1((calls,)),
             None => PendingLease::ready(py.None()).into_bound_py_any(py),
         }
     }

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::{Mutex, OnceLock};
 
 use paceline::store::{Action, StoreReply};
-use paceline::{Heard, Nanos, StoreCall, StoreError, StoreErrorKind};
+use paceline::{CallResult, Nanos, StoreCall, StoreError, StoreErrorKind};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -34,7 +34,7 @@ pub struct Call {
     timeout: Nanos,
     progress: Mutex<Progress>,
     /// From the reply or the timeout, whichever came first.
-    heard: OnceLock<Heard>,
+    heard: OnceLock<CallResult>,
 }
 
 pub fn store_error<'py>(py: Python<'py>, error: &StoreError) -> PyResult<Bound<'py, PyAny>> {

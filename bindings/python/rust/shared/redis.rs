@@ -17,7 +17,7 @@ use crate::runtime::Runtime;
 use crate::values::seconds;
 use crate::{lock, options, random};
 
-struct Driving {
+struct DriverState {
     driver: Driver,
     calls: HashMap<u64, Py<Call>>,
     added: u64,
@@ -25,7 +25,7 @@ struct Driving {
 
 #[pyclass(frozen, module = "paceline._native")]
 pub struct RedisDriver {
-    driving: Mutex<Driving>,
+    state: Mutex<DriverState>,
     sha: String,
     generation: u64,
 }
@@ -33,11 +33,11 @@ pub struct RedisDriver {
 impl RedisDriver {
     fn deliver(&self, py: Python) -> PyResult<()> {
         let mut results = Vec::new();
-        let mut driving = lock(&self.driving);
-        while let Some((id, result)) = driving.driver.next_result() {
-            results.extend(driving.calls.remove(&id).map(|call| (call, result)));
+        let mut state = lock(&self.state);
+        while let Some((id, result)) = state.driver.next_result() {
+            results.extend(state.calls.remove(&id).map(|call| (call, result)));
         }
-        drop(driving);
+        drop(state);
         Call::finish_all(py, results)
     }
 }
@@ -49,13 +49,13 @@ impl RedisDriver {
         let mut options = RedisOptions::default();
         (options.prefix, options.shards, options.is_cluster) = (prefix, shards, is_cluster);
         let driver = Driver::new(&options, random()?).map_err(raise)?;
-        let driving = Mutex::new(Driving { driver, calls: HashMap::default(), added: 0 });
-        Ok(Self { driving, sha: script_sha().to_string(), generation: generation() })
+        let state = Mutex::new(DriverState { driver, calls: HashMap::default(), added: 0 });
+        Ok(Self { state, sha: script_sha().to_string(), generation: generation() })
     }
 
     #[getter]
     fn shards(&self) -> u32 {
-        lock(&self.driving).driver.shards()
+        lock(&self.state).driver.shards()
     }
 
     /// Raises unless Redis can serve a shared limiter, as it would be after these options or this JSON.
@@ -76,24 +76,23 @@ impl RedisDriver {
     }
 
     fn add(&self, py: Python, call: Py<Call>) -> PyResult<()> {
-        let mut driving = lock(&self.driving);
-        driving.added += 1;
-        let id = driving.added;
-        let started =
-            call.get().start(|call| driving.driver.run(id, &call.definition, call.operation.clone()));
+        let mut state = lock(&self.state);
+        state.added += 1;
+        let id = state.added;
+        let started = call.get().start(|call| state.driver.run(id, &call.definition, call.operation.clone()));
         if started.is_some() {
-            driving.calls.insert(id, call.clone_ref(py));
+            state.calls.insert(id, call.clone_ref(py));
         }
-        drop(driving);
+        drop(state);
         self.deliver(py)
     }
 
     fn has_command(&self) -> bool {
-        lock(&self.driving).driver.has_command()
+        lock(&self.state).driver.has_command()
     }
 
     fn next_command(slf: &Bound<Self>, test_time: Option<Nanos>) -> Option<Command> {
-        let driver = &mut lock(&slf.get().driving).driver;
+        let driver = &mut lock(&slf.get().state).driver;
         test_time.inspect(|&time| driver.set_test_time(time));
         let command = driver.next_command(SystemClock.now())?;
         Some(Command { driver: slf.clone().unbind(), command, is_answered: AtomicBool::new(false) })
@@ -121,7 +120,7 @@ impl Command {
         if self.is_answered.swap(true, Ordering::Relaxed) || driver.generation != generation() {
             return Ok(());
         }
-        lock(&driver.driving).driver.reply(self.command.id, reply, SystemClock.now());
+        lock(&driver.state).driver.reply(self.command.id, reply, SystemClock.now());
         driver.deliver(py)
     }
 }

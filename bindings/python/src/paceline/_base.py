@@ -12,7 +12,7 @@ from ._clock import Clock
 from ._decorated import note_decorated
 from ._driver import drive_blocking, drive_in_task
 from ._errors import ClosedError, InputError, bad_argument
-from ._functions import Call, Context, Guessed, as_enterable, check_work, decorate, refuse_coroutine
+from ._functions import AssumedAsync, Call, Context, as_enterable, check_work, decorate, refuse_coroutine
 from ._native import Control, Lease, Ticket
 from ._request import Cost, Duration, Key, Plan, Request
 from ._signals import NewSignal, TaskSignal, ThreadSignal, block_on, running_loop, wait_at_most
@@ -291,7 +291,7 @@ class BaseLimiter(Control):
             drive_blocking(ticket, gives_up=partial(self._needs_own_loop, request) if running_loop() else None)
             if not ticket.is_answered:
                 # No plain function could be served here, so this is none.
-                return Guessed(self.run(lambda _: call(), request), lambda: self._enter(call, request))
+                return AssumedAsync(self.run(lambda _: call(), request), lambda: self._enter(call, request))
             ticket.lease(must_be_granted=True)
             result = call()
             if not isawaitable(result):

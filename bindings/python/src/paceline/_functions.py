@@ -121,7 +121,7 @@ class Enterable(Coroutine[Any, Any, Any]):
         return self._context.__aexit__(*error)
 
 
-class Guessed(Enterable):
+class AssumedAsync(Enterable):
     """A call that is only taken to be async, which says nothing of the function's later calls."""
 
     __slots__ = ()
@@ -150,7 +150,7 @@ def decorate(
         if returns_coroutines:
             return call_async(*args, **kwargs)
         result = run_either(bound)
-        if type(result) is not Guessed:
+        if type(result) is not AssumedAsync:
             returns_coroutines, is_enterable = inspect.iscoroutine(result), type(result) is Enterable
         return result
 
@@ -161,8 +161,8 @@ def as_enterable(
     made: object, coroutine: Coroutine[Any, Any, T], enter: Callable[[], Context]
 ) -> Coroutine[Any, Any, T]:
     """The coroutine that awaits what a call has `made`. It can be entered instead, if that can."""
-    if type(made) is Guessed:
-        return Guessed(coroutine, enter)
+    if type(made) is AssumedAsync:
+        return AssumedAsync(coroutine, enter)
     return Enterable(coroutine, enter) if hasattr(made, "__aenter__") else coroutine
 
 

@@ -22,7 +22,7 @@ class SyncOptions(TypedDict, total=False):
     profile: Literal["auto", "openai", "anthropic", "github", "ietf", "stripe", "aws"]
     """Whose headers they are; detected by default."""
     max_pause: Duration
-    """The longest that a caller waits on a server's word; 5 minutes by default. A longer wait refuses callers."""
+    """The longest that a caller waits at a server's request; 5 minutes by default. A longer wait refuses callers."""
     status: int
     """The response's status. With it, an error that names no time is held for as long as its provider asks."""
     body: str

@@ -20,7 +20,7 @@ from .http._calls import result_of
 from .http._clients import Framework, peer_of_scope
 from .http._exchange import Exchange
 from .http._guard import Guard
-from .http._limiter_gate import LimitOptions
+from .http._limiter_route import LimitOptions
 from .http._middleware import guard_for
 from .http._named import NamedLimiters
 from .http._responses import REASONS

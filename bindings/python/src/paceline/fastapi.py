@@ -18,7 +18,7 @@ from .http._asgi import can_answer, serve, started
 from .http._calls import result_of
 from .http._clients import Framework, header_of_scope, peer_of_scope
 from .http._exchange import Exchange
-from .http._limiter_gate import LimitOptions
+from .http._limiter_route import LimitOptions
 from .http._middleware import guard_for
 from .http._named import NamedLimiters
 from .http._responses import REASONS

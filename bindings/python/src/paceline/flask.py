@@ -15,7 +15,7 @@ from ._signals import block_on
 from .http._calls import result_of
 from .http._clients import Framework
 from .http._exchange import Exchange
-from .http._limiter_gate import LimitOptions
+from .http._limiter_route import LimitOptions
 from .http._middleware import guard_for
 from .http._named import NamedLimiters
 from .http._wsgi import WSGI, serve

@@ -42,7 +42,7 @@ class TransportOptions(TypedDict, total=False):
     profile: Literal["auto", "openai", "anthropic", "github", "ietf", "stripe", "aws"]
     """Whose headers to read; detected by default."""
     max_pause: Duration
-    """The longest that a call waits on a server's word; 5 minutes by default."""
+    """The longest that a call waits at a server's request; 5 minutes by default."""
 
 
 class _Sender:

@@ -20,10 +20,10 @@ class Service:
     def __init__(self, route=None, **options):
         self.limiters = named_limiters(ietf=True, **options)
         self.limiters.define("api", lambda request: request["limits"])
-        self.gate = self.limiters._gate("api", DICTS, **(route or {}))
+        self.route = self.limiters._route("api", DICTS, **(route or {}))
 
     def send(self, limits, status=200, **request):
-        decision = self.gate.decide({"limits": limits, **request})
+        decision = self.route.decide({"limits": limits, **request})
         if decision:
             decision.review(ResponseStart(status, {}))
         return decision
@@ -95,11 +95,11 @@ async def test_peek_and_reset_go_by_the_user_the_address_or_the_key(options, req
     # On a store, a process that has served no request finds them too.
     admin = (Service(**options) if options else service).limiters
     for limits in (Limit.per_hour(2), HOURLY):
-        await service.gate.decide_async({"limits": limits, **request_})
+        await service.route.decide_async({"limits": limits, **request_})
     usage = await admin.peek_async("api", **who)
     assert (usage.name, usage.used, usage.remaining) == ("api", 2, 4)
     assert [await admin.reset_async("api", **who), await admin.reset_async("api", **who)] == [True, False]
-    assert (await service.gate.decide_async({"limits": HOURLY, **request_})).lease.remaining == 5
+    assert (await service.route.decide_async({"limits": HOURLY, **request_})).lease.remaining == 5
 
 
 async def test_any_other_limiter_is_reset_by_the_id_that_the_application_knows(options):

@@ -12,8 +12,8 @@ use std::{thread, vec};
 use redis::{ConnectionInfo, IntoConnectionInfo};
 
 use self::nodes::Nodes;
-use super::lane::{Connection, Round};
 use super::store::Store;
+use super::worker::{Connection, Round};
 use crate::clock::{Clock, SystemClock};
 use crate::error::{Result, error};
 use crate::native::random;
@@ -60,8 +60,8 @@ fn connect(
     reader.finish()?;
     let options = RedisOptions { prefix: prefix.transpose()?.map(Into::into), shards, is_cluster };
     let shards = Driver::new(&options, 0)?.shards();
-    let client = |lane| {
-        let nodes = Nodes::new(seeds.clone(), is_cluster, lane as usize);
+    let client = |worker| {
+        let nodes = Nodes::new(seeds.clone(), is_cluster, worker as usize);
         Ok(Client { driver: Driver::new(&options, random())?, nodes, calls: 0 })
     };
     let clients: Result<Vec<_>> =

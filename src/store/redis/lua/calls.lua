@@ -3,21 +3,21 @@
 -- is empty, or has the `per` and `segments` that each limit had at the time of the grant.
 
 local function add_other_calls()
-  local MATCHING, KIN = matching(), kin_of()
+  local MATCHING, RELATED = matching(), related_states()
 
   local function every()
     return true
   end
 
-  -- `kin` lists the states that a limit's state stands for. Where `needs_numbers`, it takes on its key's first.
-  local function change_each(mask, kin, change, needs_numbers)
+  -- `related` lists the states that a limit's state stands for. Where `needs_numbers`, it takes on its key's first.
+  local function change_each(mask, related, change, needs_numbers)
     local states, records = MATCHING.open_as_stored(mask)
     for at, state in ipairs(needs_numbers and states or {}) do
       states[at] = state and needs_numbers(at) and MATCHING.with_numbers(state) or state
     end
     local lists = {}
     for at, state in ipairs(states) do
-      lists[at] = state and kin(state, records, at) or {}
+      lists[at] = state and related(state, records, at) or {}
     end
     local serial = stamp(records)
     for at, list in ipairs(lists) do
@@ -34,7 +34,7 @@ local function add_other_calls()
     local counts = {}
     return change_each(mask, function(state, records, at)
       local per, segments = terms[2 * at - 1] or state.own_per, terms[2 * at] or state.segments
-      local found = KIN.with_grant(state, grants[at] or grants[1], per, segments, records)
+      local found = RELATED.with_grant(state, grants[at] or grants[1], per, segments, records)
       for _, each in ipairs(found) do
         counts[each] = true
       end
@@ -46,7 +46,7 @@ local function add_other_calls()
   end
 
   local function control(mask, change, needs_numbers)
-    return change_each(mask, KIN.with_namesakes, change, needs_numbers)
+    return change_each(mask, RELATED.with_namesakes, change, needs_numbers)
   end
 
   local function debit(state, permits, serial, grant)

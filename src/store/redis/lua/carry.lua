@@ -71,7 +71,7 @@ local carrying = on_demand(function()
 
   -- While a slower definition's rate holds, debt above its burst was run up under a faster one, and drains at that
   -- one's rate. The slower definition can spend none of what that refills.
-  local function hurry(state)
+  local function drain_excess(state)
     local excess = state.owed - state.slow_burst
     local time = excess >= 0 and scale_up(excess, state.per, state.fast_rate, state.part) - 1 or 0
     take_rate(state, state.slow_rate, state.per)
@@ -81,7 +81,7 @@ local carrying = on_demand(function()
     end
   end
 
-  local function is_hurried(state)
+  local function drains_faster(state)
     return state.slow_holds == 1 and state.fast_until > state.now and state.fast_rate > state.slow_rate
   end
 
@@ -97,8 +97,8 @@ local carrying = on_demand(function()
       end
       state.slow_burst = member.limit == rate and member.burst or state.slow_burst
     end
-    if is_hurried(state) then
-      hurry(state)
+    if drains_faster(state) then
+      drain_excess(state)
     else
       rule.change_rate(state, rate, member.per, state.plan == "" and member.burst)
     end
@@ -106,8 +106,8 @@ local carrying = on_demand(function()
   end
 
   local function after_change(state)
-    if is_hurried(state) then
-      hurry(state)
+    if drains_faster(state) then
+      drain_excess(state)
     elseif state.carry_until > 0 then
       state.carry_until = min(state.carry_until, add(state.now, bucket.fresh_in(state)))
       if state.carry_until <= state.now then

@@ -1,6 +1,6 @@
-"""Holds calls to each server's word.
+"""Applies each server's pauses and quotas to the calls that go to it.
 
-The core's `Origins` decides whether the limiter follows it, or a gate that has a lane for each origin.
+The core's `Origins` decides whether the limiter follows them, or a second limiter that is keyed by origin.
 """
 
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class Destination(NamedTuple):
     keys: list[Key | None]
     """The parts of its key, which are held apart."""
     unread_key: Key | None
-    """A key that no built-in member reads. A word is then about all keys, but a member of one's own is told of it."""
+    """A key that no built-in member reads. A response then binds all keys, but a custom member is told this one."""
 
 
 def retry_after(nanos: int) -> dict[str, str]:
@@ -41,8 +41,8 @@ def retry_after(nanos: int) -> dict[str, str]:
 class Servers:
     def __init__(self, limiter: Limiter, style: Blocking, options: Mapping[str, Any]) -> None:
         self._limiter, self._style, self._options = limiter, style, options
-        fresh = _native.Origins(), Limiter(limiter._runtime, _native.build_gate(limiter))
-        self._origins, self._gate = _heard.setdefault(limiter, fresh)
+        fresh = _native.Origins(), Limiter(limiter._runtime, _native.build_origin_limiter(limiter))
+        self._origins, self._origin_limiter = _heard.setdefault(limiter, fresh)
 
     def destination(self, url: Any, key: Key | None) -> Destination:
         reads_keys = any(by or is_partitioned for by, _, is_partitioned in _native.member_labels(self._limiter))
@@ -62,18 +62,22 @@ class Servers:
         def timeout() -> str | None:
             return None if deadline is None else f"{max(deadline - now(), 0)}ns"
 
-        for part, lane, pause in self._origins.enter(to.names, now()):
-            await self._take_back(to.keys[part], request, lane, pause)
+        for part, origin_key, pause in self._origins.enter(to.names, now()):
+            await self._take_back(to.keys[part], request, origin_key, pause)
         while True:
-            lanes, pauses = self._origins.held_lanes(to.names, now())
-            for lane in lanes:
+            origin_keys, pauses = self._origins.held_keys(to.names, now())
+            for origin_key in origin_keys:
                 await self._style.close(
-                    await self._style.admit(self._gate, Request(1, lane, request.priority, timeout()))
+                    await self._style.admit(self._origin_limiter, Request(1, origin_key, request.priority, timeout()))
                 )
             ticket = await self._style.admit(self._limiter, request._replace(timeout=timeout()))
             # The server may have spoken while the call waited for the limiter.
-            lanes_now, pauses_now = self._origins.held_lanes(to.names, now())
-            if all(self._gate.attempt(key=lane) for lane in lanes_now if pauses_now != pauses or lane not in lanes):
+            held_now, pauses_now = self._origins.held_keys(to.names, now())
+            if all(
+                self._origin_limiter.attempt(key=origin_key)
+                for origin_key in held_now
+                if pauses_now != pauses or origin_key not in origin_keys
+            ):
                 return ticket
             ticket.lease().refund()
             await self._style.close(ticket)
@@ -82,9 +86,9 @@ class Servers:
         """Has whatever holds calls to this server follow a response. With its status, there is a verdict."""
         runtime, options = self._limiter._runtime, {**self._options, **response}
         options["attempt"] = self._origins.attempt(to.names, runtime.now())
-        verdict, parts, lanes = self._origins.hear(to.names, headers, options, runtime.now(), runtime.wall())
-        for lane in lanes:
-            self._gate.sync(headers, key=lane, **options)
+        verdict, parts, origin_keys = self._origins.hear(to.names, headers, options, runtime.now(), runtime.wall())
+        for origin_key in origin_keys:
+            self._origin_limiter.sync(headers, key=origin_key, **options)
         if keys := [to.keys[part] for part in parts]:
             named = {name: part for key in keys if isinstance(key, Mapping) for name, part in key.items()}
             await self._tell(
@@ -96,11 +100,11 @@ class Servers:
         """What a response means, with nobody told of it."""
         return Verdict(*_native.judge(headers, {**self._options, **response}, self._limiter._runtime.wall()))
 
-    async def _take_back(self, key: Key | None, request: Request, lane: str, pause: int) -> None:
+    async def _take_back(self, key: Key | None, request: Request, origin_key: str, pause: int) -> None:
         """The limiter knows best what is left of the pause: a probe or `resume` may have ended it."""
         peeked = await self._style.ask(self._limiter, "peek", request._replace(timeout=None))
         left = round((peeked.retry_after or 0) * SECOND) if peeked.reason == "paused" else 0
-        self._gate.sync(retry_after(min(pause, left)), key=lane, **self._options)
+        self._origin_limiter.sync(retry_after(min(pause, left)), key=origin_key, **self._options)
         # A longer pause is someone else's.
         if left <= (pause and pause + PAUSE_SLACK):
             await self._tell("resume", key)

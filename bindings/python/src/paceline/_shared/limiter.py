@@ -13,9 +13,9 @@ from .._plans import Override
 from .._request import Count, Duration, Key, Plan, Request
 from .._runtime import Runtime
 from .._statistics import Standing, Statistics
-from .hearing import block_until_heard, heard
 from .link import Link
 from .process import watch_process
+from .replies import block_until_heard, heard
 from .store import Store
 
 

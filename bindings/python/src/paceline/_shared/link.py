@@ -10,7 +10,7 @@ from .._clock import SECOND
 from .._errors import StoreError, quoted
 from .._native import Call, Timer, set_timer, start_thread
 from .._signals import NewSignal
-from .hearing import Waiting, all_heard
+from .replies import Waiting, all_heard
 from .store import Store
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from ._controls import LimitUsage, Usage
 from ._counter import Counter, counter
 from ._guard import lease_of
 from ._limit import Limit
-from ._limiter_gate import LimitOptions
+from ._limiter_route import LimitOptions
 from ._middleware import RateLimitMiddleware, WSGIRateLimitMiddleware
 from ._named import NamedLimiters, named_limiters
 from ._responses import ResponseStart, rate_limit_headers

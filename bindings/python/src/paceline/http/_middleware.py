@@ -14,7 +14,7 @@ from ._calls import result_of
 from ._clients import Framework
 from ._exchange import Exchange
 from ._guard import Guard, plain_name
-from ._limiter_gate import LimiterGate, LimitOptions, check_callbacks
+from ._limiter_route import LimiterRoute, LimitOptions, check_callbacks
 from ._named import NamedLimiters
 from ._users import ASGI
 
@@ -36,7 +36,7 @@ def guard_for(
     if isinstance(limiter, BaseLimiter):
         if name is not None:
             raise bad_option("name", "left out, unless the limiter is what named_limiters() returns", name)
-        return Guard(limiter, LimiterGate(limiter, framework, options, by_address).decide_async)
+        return Guard(limiter, LimiterRoute(limiter, framework, options, by_address).decide_async)
     if not isinstance(limiter, NamedLimiters):
         accepted = 'a limiter, or named_limiters() and then a name; give a Limit to their define("name", ...)'
         raise bad_option("limiter", accepted, limiter)
@@ -45,7 +45,7 @@ def guard_for(
     given: dict[str, Any] = dict(options)
     for option in given.keys() - {"cost", "skip", "user"}:
         raise bad_option(option, "left out: a named limiter has its options in named_limiters() and its Limit", None)
-    return Guard(plain_name(name), limiter._gate(name, framework, **given).decide_async)
+    return Guard(plain_name(name), limiter._route(name, framework, **given).decide_async)
 
 
 class RateLimitMiddleware(Guarded):

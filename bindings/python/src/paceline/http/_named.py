@@ -17,9 +17,9 @@ from ._clients import ClientKeys, ClientOptions, Framework
 from ._controls import Usage, Who, peek_limiter, peek_named, reset_limiter, reset_named
 from ._counter import Counter
 from ._counts import AllCounts
-from ._gate import Gate, read_cost, read_limits
 from ._guard import Guard, plain_name
 from ._limit import Limit
+from ._named_route import NamedRoute, read_cost, read_limits
 from ._responses import check_families, rate_limit_headers
 from ._users import ASGI, UserFinder
 
@@ -64,7 +64,7 @@ class NamedLimiters:
         self, name: str, *, cost: Cost | None = None, skip: Skip | None = None, user: UserFinder | None = None
     ) -> Callable[[App], App]:
         """ASGI middleware for the limiter of this name, which may be spelled `"throttle:api"`."""
-        return Throttle(Guard(self._find(name), self._gate(name, ASGI, cost=cost, skip=skip, user=user).decide_async))
+        return Throttle(Guard(self._find(name), self._route(name, ASGI, cost=cost, skip=skip, user=user).decide_async))
 
     def on(
         self, type: Literal["grant", "denial"], listener: Callable[[Event], object], *, key: bool = False
@@ -90,7 +90,7 @@ class NamedLimiters:
     async def reset_async(self, limiter: str | BaseLimiter, **who: Unpack[Who]) -> bool:
         return await self._control(limiter, who, reset_named, reset_limiter, False)
 
-    def _gate(
+    def _route(
         self,
         name: str,
         framework: Framework,
@@ -98,12 +98,12 @@ class NamedLimiters:
         cost: Cost | None = None,
         skip: Skip | None = None,
         user: UserFinder | None = None,
-    ) -> Gate:
+    ) -> NamedRoute:
         name = self._find(name)
         for option, function in (("cost", cost if callable(cost) else None), ("skip", skip), ("user", user)):
             if function is not None:
                 check_callback(function, option, "request", may_be_async=True)
-        return Gate(
+        return NamedRoute(
             # A later `define` replaces the resolver.
             lambda request: self._resolvers[name](request),
             self._counts.of(name),

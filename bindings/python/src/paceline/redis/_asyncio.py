@@ -1,4 +1,4 @@
-"""The store on an asyncio client. Commands go by its lane or in tasks of its own, so that no caller can cancel one."""
+"""The store on an asyncio client. Commands go by its own connection or tasks, so that no caller can cancel one."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .._native import Call, Command
 from .._shared.link import links
 from .._signals import TaskSignal, awake_loops, running_loop
 from ._common import AS_BYTES, RedisStore, redis, text_of
-from ._lanes import AsyncLane, has_lanes
+from ._direct import AsyncDirectConnection, can_connect_directly
 
 # A reply that has come takes the loop several turns to read.
 _TURNS_TO_READ = 4
@@ -27,8 +27,8 @@ class AsyncStore(RedisStore):
         super()._after_fork()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._tasks: dict[asyncio.Task[None], Command | None] = {}
-        self._lane: AsyncLane | None = None
-        self._can_have_lane = has_lanes(self._client)
+        self._connection: AsyncDirectConnection | None = None
+        self._can_connect_directly = can_connect_directly(self._client)
         self._lingering: AsyncGenerator[None, None] | None = None
         self._due: dict[Callable[[], None], None] = {}
 
@@ -36,13 +36,13 @@ class AsyncStore(RedisStore):
         self._driver.add(call)
         loop, running = self._loop, running_loop()
         if running and not (loop and loop.is_running()) and running is not loop:
-            loop, self._loop, self._lingering, self._lane, self._tasks = running, running, None, None, {}
+            loop, self._loop, self._lingering, self._connection, self._tasks = running, running, None, None, {}
             self._due.clear()
         if loop is None or loop.is_closed():
             while command := self._next_command():
                 command.fail("the event loop of its client has closed")
         elif loop is running and asyncio.current_task():
-            if self._lane and not self._tasks and self._lane.is_free():
+            if self._connection and not self._tasks and self._connection.is_free():
                 self._start_commands()
             else:
                 # The calls that are made in this turn share commands.
@@ -75,8 +75,8 @@ class AsyncStore(RedisStore):
             with suppress(StopIteration):
                 self._lingering.asend(None).send(None)
         while command := self._next_command():
-            if self._lane and not command.delay and self._lane.is_free():
-                self._lane.write(command)
+            if self._connection and not command.delay and self._connection.is_free():
+                self._connection.write(command)
             else:
                 self._start(command)
 
@@ -106,9 +106,9 @@ class AsyncStore(RedisStore):
             command.fail(text_of(error))
         else:
             command.reply(reply)
-            if self._can_have_lane and self._lane is None:
-                self._lane = AsyncLane(self._client, self._take_reply, self._lose_lane)
-                self._add_task(self._open_lane(self._lane))
+            if self._can_connect_directly and self._connection is None:
+                self._connection = AsyncDirectConnection(self._client, self._take_reply, self._lose_connection)
+                self._add_task(self._open_connection(self._connection))
         self._start_commands()
 
     def _take_reply(self, command: Command, reply: bytes) -> None:
@@ -119,23 +119,23 @@ class AsyncStore(RedisStore):
             awake_loops.discard(self._loop)
         self._start_commands()
 
-    async def _open_lane(self, lane: AsyncLane) -> None:
+    async def _open_connection(self, connection: AsyncDirectConnection) -> None:
         try:
-            await lane.open()
+            await connection.open()
         except Exception as error:
-            # The client's own calls will report an outage. Any other error says that this is no connection for a lane.
-            self._can_have_lane = isinstance(error, redis.RedisError | OSError)
-            await self._close_lane()
+            # The client's own calls will report an outage. Any other error says that it allows no direct connection.
+            self._can_connect_directly = isinstance(error, redis.RedisError | OSError)
+            await self._close_connection()
 
-    def _lose_lane(self, command: Command | None) -> None:
-        self._add_task(self._close_lane())
+    def _lose_connection(self, command: Command | None) -> None:
+        self._add_task(self._close_connection())
         if command:
             self._start(command)
 
-    async def _close_lane(self) -> None:
-        lane, self._lane = self._lane, None
-        if lane:
-            await lane.close()
+    async def _close_connection(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
 
     async def _linger(self) -> AsyncGenerator[None, None]:
         """Keeps a loop until the store has heard all calls: closing async generators is the last that it does."""
@@ -155,4 +155,4 @@ class AsyncStore(RedisStore):
         for task in late:
             task.cancel()
         await asyncio.gather(*late, return_exceptions=True)
-        await self._close_lane()
+        await self._close_connection()

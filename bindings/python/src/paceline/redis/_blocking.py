@@ -1,7 +1,7 @@
 """The store on a client that blocks.
 
 Workers send its commands, since a call into the client cannot be timed out, and may be on an event loop. A
-thread's own decision skips the worker if it can: it is written to a lane that is open already, whose reply can be
+thread's own decision skips the worker if it can: it goes to an open direct connection, whose reply can be
 waited for with a timeout.
 """
 
@@ -17,11 +17,11 @@ from .._native import Call, Command, thread_number
 from .._shared.workers import Workers
 from .._signals import ThreadSignal
 from ._common import AS_BYTES, RedisStore, redis, text_of
-from ._lanes import LONGEST_SILENCE_SECONDS, BlockingLane, has_lanes
+from ._direct import LONGEST_SILENCE_SECONDS, BlockingDirectConnection, can_connect_directly
 
 # So many that the calls to a node that hangs leave some for the other nodes.
 _MOST_WORKERS = 64
-_MOST_LANES = 8
+_MOST_CONNECTIONS = 8
 _WORKER_READ_SECONDS = 0.05
 
 
@@ -31,8 +31,8 @@ class BlockingStore(RedisStore):
         self._jobs: deque[Callable[[], None]] = deque()
         self._workers = Workers(self._has_work, self._work, _MOST_WORKERS)
         # Those that are free, and an item for each that may yet be opened. Lists need no lock.
-        self._lanes: list[BlockingLane] = []
-        self._vacancies = [None] * _MOST_LANES if has_lanes(self._client) else []
+        self._connections: list[BlockingDirectConnection] = []
+        self._vacancies = [None] * _MOST_CONNECTIONS if can_connect_directly(self._client) else []
         # If they are greenlets' connections, the number of the only thread that can use them.
         self._green_thread = 0
 
@@ -42,68 +42,68 @@ class BlockingStore(RedisStore):
 
     def _send_from_thread(self, call: Call, seconds: float) -> None:
         # A signal handler's exception could lose a reply that this thread reads, and with it a slot.
-        if call.takes_slots or not (lane := self._take_lane()):
+        if call.takes_slots or not (connection := self._take_connection()):
             return self._send(call)
         try:
             self._driver.add(call)
             if (command := self._next_command()) and not command.delay:
-                self._exchange(lane, command, seconds)
+                self._exchange(connection, command, seconds)
             else:
-                self._lanes.append(lane)
+                self._connections.append(connection)
                 if command:
                     self._add_job(partial(self._run, command))
         finally:
             if self._driver.has_command():
                 self._workers.wake()
 
-    def _take_lane(self) -> BlockingLane | None:
+    def _take_connection(self) -> BlockingDirectConnection | None:
         try:
-            lane = self._lanes.pop() if self._green_thread in (0, thread_number()) else None
+            connection = self._connections.pop() if self._green_thread in (0, thread_number()) else None
         except IndexError:
             return None
-        if lane and lane.is_stale():
-            self._close_lane(lane)
+        if connection and connection.is_stale():
+            self._close_connection(connection)
             return None
-        return lane
+        return connection
 
-    def _exchange(self, lane: BlockingLane, command: Command, seconds: float) -> None:
+    def _exchange(self, connection: BlockingDirectConnection, command: Command, seconds: float) -> None:
         """Leaves the reply to a worker if it takes longer than this."""
         is_written = False
         try:
-            lane.write(command, seconds)
+            connection.write(command, seconds)
             is_written = True
-            reply = lane.read(seconds)
+            reply = connection.read(seconds)
         except OSError:
-            return self._leave_lane(lane, command)
+            return self._leave_connection(connection, command)
         except BaseException:
             if is_written:
-                self._add_job(partial(self._read_late, lane, command))
+                self._add_job(partial(self._read_late, connection, command))
             else:
-                self._close_lane(lane)
+                self._close_connection(connection)
             raise
         if reply is None:
-            return self._add_job(partial(self._read_late, lane, command))
-        self._lanes.append(lane)
+            return self._add_job(partial(self._read_late, connection, command))
+        self._connections.append(connection)
         command.reply(reply)
 
-    def _read_late(self, lane: BlockingLane, command: Command) -> None:
+    def _read_late(self, connection: BlockingDirectConnection, command: Command) -> None:
         try:
-            reply = lane.read(LONGEST_SILENCE_SECONDS)
+            reply = connection.read(LONGEST_SILENCE_SECONDS)
         except OSError:
-            return self._leave_lane(lane, command)
+            return self._leave_connection(connection, command)
         if reply is None:
-            self._close_lane(lane)
+            self._close_connection(connection)
             return command.fail("no reply came")
-        self._lanes.append(lane)
+        self._connections.append(connection)
         command.reply(reply)
 
-    def _leave_lane(self, lane: BlockingLane, command: Command) -> None:
-        self._close_lane(lane)
+    def _leave_connection(self, connection: BlockingDirectConnection, command: Command) -> None:
+        self._close_connection(connection)
         self._add_job(partial(self._run, command))
 
-    def _close_lane(self, lane: BlockingLane) -> None:
+    def _close_connection(self, connection: BlockingDirectConnection) -> None:
         self._vacancies.append(None)
-        lane.close()
+        connection.close()
 
     def _add_job(self, job: Callable[[], None]) -> None:
         self._jobs.append(job)
@@ -117,8 +117,12 @@ class BlockingStore(RedisStore):
     def _work(self) -> None:
         job: Callable[[], None] | None = None
         if command := self._next_command():
-            lane = None if command.delay else self._take_lane()
-            job = partial(self._exchange, lane, command, _WORKER_READ_SECONDS) if lane else partial(self._run, command)
+            connection = None if command.delay else self._take_connection()
+            job = (
+                partial(self._exchange, connection, command, _WORKER_READ_SECONDS)
+                if connection
+                else partial(self._run, command)
+            )
         else:
             with suppress(IndexError):
                 job = self._jobs.popleft()
@@ -139,22 +143,22 @@ class BlockingStore(RedisStore):
             command.fail(text_of(error))
         else:
             command.reply(reply)
-            if not self._lanes:
-                self._open_lane()
+            if not self._connections:
+                self._open_connection()
 
-    def _open_lane(self) -> None:
+    def _open_connection(self) -> None:
         try:
             self._vacancies.pop()
         except IndexError:
             return
         try:
-            lane = BlockingLane(self._client)
+            connection = BlockingDirectConnection(self._client)
         except (redis.RedisError, OSError):
             # The client's own calls will report what is wrong.
             self._vacancies.append(None)
         except Exception:
-            # This kind of connection cannot be a lane.
+            # This kind of connection cannot be used directly.
             self._vacancies.clear()
         else:
             self._green_thread = ThreadSignal().group
-            self._lanes.append(lane)
+            self._connections.append(connection)

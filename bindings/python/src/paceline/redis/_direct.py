@@ -15,7 +15,7 @@ from .._clock import SECOND
 from .._native import Command, now_ns
 from ._common import redis
 
-# A lane that has been silent for so long is given up.
+# A direct connection that has been silent for so long is given up.
 LONGEST_SILENCE_SECONDS = 60
 
 _PLAIN_POOLS = (
@@ -26,7 +26,7 @@ _PLAIN_POOLS = (
 )
 
 
-def has_lanes(client: object) -> bool:
+def can_connect_directly(client: object) -> bool:
     """A cluster, Sentinel or a pool of one's own may choose another server for each command."""
     return type(getattr(client, "connection_pool", None)) in _PLAIN_POOLS
 
@@ -45,7 +45,7 @@ def _text_in(received: bytes) -> bytes | None:
     return rest[:-2] if line_end and len(rest) == int(head[1:]) + 2 else None
 
 
-class BlockingLane:
+class BlockingDirectConnection:
     def __init__(self, client: Any) -> None:
         self._connection = _new_connection(client)
         self._connection.connect()
@@ -83,7 +83,7 @@ class BlockingLane:
             self._timeout = seconds
 
 
-class AsyncLane(asyncio.Protocol):
+class AsyncDirectConnection(asyncio.Protocol):
     """It calls `on_loss` once it has closed, with any command that has no reply."""
 
     def __init__(
@@ -132,7 +132,7 @@ class AsyncLane(asyncio.Protocol):
         await asyncio.sleep(0)
 
     def _close_if_unused(self) -> None:
-        """An open lane keeps its store, which nothing else may need."""
+        """An open direct connection keeps its store, which nothing else may need."""
         if self._is_used and self._transport:
             self._is_used = False
             asyncio.get_running_loop().call_later(LONGEST_SILENCE_SECONDS, self._close_if_unused)

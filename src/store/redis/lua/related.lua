@@ -1,8 +1,8 @@
 
 -- The states of other definitions that a call on one member's state reaches too.
 
-local kin_of = on_demand(function()
-  local KIN, MATCHING = {}, matching()
+local related_states = on_demand(function()
+  local RELATED, MATCHING = {}, matching()
   local counts_like, fits, has_name_of = MATCHING.counts_like, MATCHING.fits, MATCHING.has_name_of
 
   -- A label does not tell a simple policy's own options, so these states go by the caller's.
@@ -14,21 +14,21 @@ local kin_of = on_demand(function()
   end
 
   -- The states that count a grant: the one that was charged, which has these terms, and the copies made since.
-  function KIN.with_grant(state, grant, per, segments, records)
+  function RELATED.with_grant(state, grant, per, segments, records)
     local terms = { rule = state.limit.rule, unit = state.limit.unit, per = per, segments = segments }
-    local kin, found = { state }, {}
+    local related, found = { state }, {}
     for _, states in ipairs({ state.home.olds, state.home.others }) do
       for _, other in ipairs(states) do
-        kin[#kin + 1] = not other.is_owned and counts_like(other, terms) and other or nil
+        related[#related + 1] = not other.is_owned and counts_like(other, terms) and other or nil
       end
     end
-    for _, other in ipairs(kin) do
+    for _, other in ipairs(related) do
       if not found[1] and fits(other, terms) then
         found[1], records[#records + 1] = other, other ~= state and other.is_version_1 and other or nil
       end
     end
     for _, source in ipairs(found) do
-      for _, other in ipairs(kin) do
+      for _, other in ipairs(related) do
         found[#found + 1] = other.origin == source.id and other.id > source.id and other.born >= grant and other or nil
       end
     end
@@ -36,7 +36,7 @@ local kin_of = on_demand(function()
   end
 
   -- A state, and those that have its member's name in other definitions.
-  function KIN.with_namesakes(state, records)
+  function RELATED.with_namesakes(state, records)
     local found = { state }
     for _, states in ipairs({ state.home.others, state.home.olds }) do
       for _, other in ipairs(states) do
@@ -48,5 +48,5 @@ local kin_of = on_demand(function()
     return with_options_of(state, found)
   end
 
-  return KIN
+  return RELATED
 end)

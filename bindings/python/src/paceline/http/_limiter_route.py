@@ -71,7 +71,7 @@ class _Decision:
             await call(self.lease, "settle", blocks, 0)
 
 
-class LimiterGate:
+class LimiterRoute:
     def __init__(self, limiter: BaseLimiter, framework: Framework, options: LimitOptions, by_address: bool) -> None:
         """With `by_address`, the default key is the bare address."""
         given: dict[str, Any] = dict(options)

@@ -45,7 +45,7 @@ pub(super) struct Job {
 }
 
 #[derive(Default)]
-pub(super) struct Lane {
+pub(super) struct Worker {
     queue: Mutex<Queue>,
     has_jobs: Condvar,
     has_ended_round: Condvar,
@@ -63,26 +63,26 @@ struct Queue {
     finishing: u32,
 }
 
-/// The lanes through which this thread has handed something back.
-struct Owed(RefCell<Vec<Arc<Lane>>>);
+/// The workers through which this thread has handed something back.
+struct FlushAtExit(RefCell<Vec<Arc<Worker>>>);
 
 thread_local! {
     /// A limiter in a `static` is never dropped, but the thread that ends the program is.
-    static OWED: Owed = const { Owed(RefCell::new(Vec::new())) };
+    static FLUSH_AT_EXIT: FlushAtExit = const { FlushAtExit(RefCell::new(Vec::new())) };
 }
 
-impl Lane {
+impl Worker {
     pub fn start(connection: impl Connection, clock: TestClock) -> Arc<Self> {
-        let lane = Arc::new(Self::default());
-        let (served, thread) = (lane.clone(), thread::Builder::new().name("paceline-store".into()));
+        let worker = Arc::new(Self::default());
+        let (served, thread) = (worker.clone(), thread::Builder::new().name("paceline-store".into()));
         thread.spawn(move || served.serve(connection, &clock)).expect("a thread for the store");
-        lane
+        worker
     }
 
     /// Returns its place in the queue.
     pub fn submit(self: &Arc<Self>, job: Job) -> u64 {
         if hands_back(&job.operation) {
-            _ = OWED.try_with(|owed| owed.add(self));
+            _ = FLUSH_AT_EXIT.try_with(|owed| owed.add(self));
         }
         let mut queue = self.lock();
         if !queue.is_busy && queue.jobs.is_empty() {
@@ -101,16 +101,16 @@ impl Lane {
     }
 
     /// Blocks until what is queued has been answered, or has had its time.
-    pub fn finish_all(lanes: &[Arc<Self>]) {
+    pub fn finish_all(workers: &[Arc<Self>]) {
         let start = Instant::now();
-        for lane in lanes {
-            let mut queue = lane.lock();
+        for worker in workers {
+            let mut queue = worker.lock();
             let (last, left) =
                 (queue.rounds + ROUNDS_TO_FINISH, queue.longest_timeout.saturating_sub(start.elapsed()));
             queue.finishing += 1;
             let is_working =
                 |queue: &mut Queue| queue.rounds < last && (queue.is_busy || !queue.jobs.is_empty());
-            let waited = lane.has_ended_round.wait_timeout_while(queue, left, is_working);
+            let waited = worker.has_ended_round.wait_timeout_while(queue, left, is_working);
             waited.unwrap_or_else(PoisonError::into_inner).0.finishing -= 1;
         }
     }
@@ -153,19 +153,19 @@ impl Lane {
     }
 }
 
-impl Owed {
-    fn add(&self, lane: &Arc<Lane>) {
-        let mut lanes = self.0.borrow_mut();
-        if !lanes.iter().any(|known| Arc::ptr_eq(known, lane)) {
-            lanes.retain(|known| !known.lock().is_stopped);
-            lanes.push(lane.clone());
+impl FlushAtExit {
+    fn add(&self, worker: &Arc<Worker>) {
+        let mut workers = self.0.borrow_mut();
+        if !workers.iter().any(|known| Arc::ptr_eq(known, worker)) {
+            workers.retain(|known| !known.lock().is_stopped);
+            workers.push(worker.clone());
         }
     }
 }
 
-impl Drop for Owed {
+impl Drop for FlushAtExit {
     fn drop(&mut self) {
-        Lane::finish_all(self.0.get_mut());
+        Worker::finish_all(self.0.get_mut());
     }
 }
 

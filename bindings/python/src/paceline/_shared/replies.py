@@ -45,7 +45,7 @@ async def heard(calls: Sequence[Call]) -> None:
 # The native lease calls these, and `heard`.
 
 
-def block_if_harmless(calls: Sequence[Call]) -> None:
+def block_unless_on_loop(calls: Sequence[Call]) -> None:
     """A lease's act has no result, so it is not worth blocking an event loop for."""
     if running_loop() is None:
         block_until_heard([call for call in calls if call.link.store._can_block])

@@ -61,7 +61,7 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
-class Gate:
+class NamedRoute:
     """A named limiter on one route. Its functions all get the framework's own request."""
 
     resolve: Reader
