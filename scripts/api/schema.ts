@@ -35,8 +35,7 @@ function entry({ name, options, rust }: SimplePolicy): object {
   };
 }
 
-const before = JSON.parse(readFileSync(FILE, "utf8"));
-const schema = structuredClone(before);
+const schema = JSON.parse(readFileSync(FILE, "utf8"));
 const { limiter } = schema.definitions;
 for (const policy of SIMPLE_POLICIES) {
   const { name, camelName } = policy;
@@ -46,6 +45,5 @@ for (const policy of SIMPLE_POLICIES) {
   // biome-ignore lint/suspicious/noThenProperty: JSON Schema's keyword
   limiter.allOf.push({ if: { required: ["policy"], properties: { policy: { enum: [name] } } }, then: ref(camelName) });
 }
-// Each innermost object on one line; Biome breaks those that are too long.
-const text = JSON.stringify(schema, null, 2).replace(/\{[^{}]*\}/g, (object) => object.replace(/\n\s*/g, " "));
-if (JSON.stringify(schema) !== JSON.stringify(before)) writeFileSync(FILE, text);
+// On one line, so that Biome breaks only the objects that are too long.
+writeFileSync(FILE, JSON.stringify(schema));
