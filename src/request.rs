@@ -128,6 +128,16 @@ impl<'a> Request<'a> {
     pub fn within(self, timeout: Duration) -> Self {
         self.timeout(nanos(timeout))
     }
+
+    /// Its cost and key, if neither has names.
+    #[inline(always)]
+    pub(crate) fn bare(&self) -> Option<(u64, Option<&'a str>)> {
+        match (self.cost, self.key) {
+            (Cost::Permits(cost), Key::None) => Some((cost, None)),
+            (Cost::Permits(cost), Key::One(key)) => Some((cost, Some(key))),
+            _ => None,
+        }
+    }
 }
 
 impl From<u64> for Cost<'_> {

@@ -30,8 +30,9 @@ pub(crate) struct Stamp {
 }
 
 /// The time left until `instant`, unless it never comes.
+#[inline(always)]
 pub(crate) fn time_until(instant: Nanos, now: Nanos) -> Option<Nanos> {
-    (instant != NEVER).then(|| instant.saturating_sub(now))
+    if instant == NEVER { None } else { Some(instant.saturating_sub(now)) }
 }
 
 /// The product of two counts, which cannot overflow.
@@ -66,9 +67,8 @@ pub(crate) fn div_up(dividend: u128, divisor: u64) -> u64 {
     if dividend == 0 {
         return 0;
     }
-    if let Some(quotient) = u64::try_from(dividend).ok().and_then(|narrow| (narrow - 1).checked_div(divisor))
-    {
-        return quotient + 1;
+    if dividend >> 64 == 0 && divisor > 0 {
+        return (dividend as u64 - 1) / divisor + 1;
     }
     // A wider division is slow. Doubles give a quotient below 2^50 to within less than one, and the
     // remainder then makes it exact.

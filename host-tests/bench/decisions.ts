@@ -2,8 +2,8 @@
 
 import { MemoryStore, type Options } from "express-rate-limit";
 import { RateLimiter } from "limiter";
-import { chain, tokenBucket } from "paceline";
-import { RateLimiterMemory } from "rate-limiter-flexible";
+import { chain, type Lease, tokenBucket } from "paceline";
+import { RateLimiterMemory, type RateLimiterRes } from "rate-limiter-flexible";
 import { ADDRESSES, race, reportSpeed } from "./harness.ts";
 
 const key = (index: number): string => ADDRESSES[index % ADDRESSES.length] as string;
@@ -17,17 +17,21 @@ const LIMIT = 100_000;
 const DAY_MS = 86_400_000;
 const keyed = (limit = LIMIT) => tokenBucket({ limit, per: DAY_MS, by: "address" });
 
-/** The least that a keyed limiter can do in JavaScript. */
-function bareGcra(): (key: string) => boolean {
+/** The least that a keyed limiter can do in JavaScript. It gives the permits that remain, or -1. */
+function bareGcra(): (key: string) => number {
   const arrivals = new Map<string, number>();
+  const spacing = DAY_MS / LIMIT;
   return (key) => {
     const now = performance.now();
-    const next = Math.max(arrivals.get(key) ?? now, now) + DAY_MS / LIMIT;
-    if (next - now > DAY_MS) return false;
+    const next = Math.max(arrivals.get(key) ?? now, now) + spacing;
+    if (next - now > DAY_MS) return -1;
     arrivals.set(key, next);
-    return true;
+    return Math.floor((DAY_MS - (next - now)) / spacing);
   };
 }
+
+/** Reads what any middleware does. */
+const hasMore = (lease: Lease): boolean => lease.granted && lease.remaining > 0;
 
 async function keyedGrant(): Promise<void> {
   const [ours, flexible, bare] = [
@@ -39,21 +43,21 @@ async function keyedGrant(): Promise<void> {
   store.init({ windowMs: DAY_MS } as Options);
   const times = await race(100_000, {
     ours(count) {
-      for (let index = 0; index < count; index++) check(ours.attempt({ key: key(index) }).granted);
+      for (let index = 0; index < count; index++) check(hasMore(ours.attempt({ key: key(index) })));
     },
     async flexible(count) {
-      for (let index = 0; index < count; index++) await flexible.consume(key(index));
+      for (let index = 0; index < count; index++) check((await flexible.consume(key(index))).remainingPoints > 0);
     },
     async store(count) {
-      for (let index = 0; index < count; index++) check((await store.increment(key(index))).totalHits <= LIMIT);
+      for (let index = 0; index < count; index++) check(LIMIT - (await store.increment(key(index))).totalHits > 0);
     },
     bare(count) {
-      for (let index = 0; index < count; index++) check(bare(key(index)));
+      for (let index = 0; index < count; index++) check(bare(key(index)) > 0);
     },
   });
-  reportSpeed("keyed grant", times.ours, "rate-limiter-flexible", times.flexible, 4);
-  reportSpeed("keyed grant", times.ours, "express-rate-limit's store", times.store, 1);
-  reportSpeed("keyed grant", times.ours, "a bare Map and GCRA", times.bare, 1 / 1.5);
+  reportSpeed("keyed grant, reading remaining", times.ours, "rate-limiter-flexible", times.flexible, 4);
+  reportSpeed("keyed grant, reading remaining", times.ours, "express-rate-limit's store", times.store, 1.25);
+  reportSpeed("keyed grant, reading remaining", times.ours, "a bare Map and GCRA", times.bare, 1 / 2);
 }
 
 async function keyedDenial(): Promise<void> {
@@ -61,21 +65,24 @@ async function keyedDenial(): Promise<void> {
   for (const key of ADDRESSES) await Promise.all([ours.wait({ key }), flexible.consume(key)]);
   const times = await race(50_000, {
     ours(count) {
-      for (let index = 0; index < count; index++) check(!ours.attempt({ key: key(index) }).granted);
+      for (let index = 0; index < count; index++) {
+        const lease = ours.attempt({ key: key(index) });
+        check(!lease.granted && (lease.retryAfterMs as number) > 0);
+      }
     },
     async flexible(count) {
       let denied = 0;
       for (let index = 0; index < count; index++) {
         try {
           await flexible.consume(key(index));
-        } catch {
-          denied++;
+        } catch (refusal) {
+          if ((refusal as RateLimiterRes).msBeforeNext > 0) denied++;
         }
       }
       check(denied === count);
     },
   });
-  reportSpeed("keyed denial", times.ours, "rate-limiter-flexible", times.flexible, 8);
+  reportSpeed("keyed denial", times.ours, "rate-limiter-flexible", times.flexible, 10);
 }
 
 async function unkeyedGrant(): Promise<void> {
@@ -98,13 +105,13 @@ async function chainsOfThree(): Promise<void> {
   const oneKeyed = chain([keyed(), shared(1e9), shared(2e9)]);
   const times = await race(100_000, {
     single(count) {
-      for (let index = 0; index < count; index++) check(single.attempt({ key: key(index) }).granted);
+      for (let index = 0; index < count; index++) check(hasMore(single.attempt({ key: key(index) })));
     },
     oneKeyed(count) {
-      for (let index = 0; index < count; index++) check(oneKeyed.attempt({ key: key(index) }).granted);
+      for (let index = 0; index < count; index++) check(hasMore(oneKeyed.attempt({ key: key(index) })));
     },
     threeKeyed(count) {
-      for (let index = 0; index < count; index++) check(threeKeyed.attempt({ key: key(index) }).granted);
+      for (let index = 0; index < count; index++) check(hasMore(threeKeyed.attempt({ key: key(index) })));
     },
   });
   reportSpeed("chain of three, one keyed", times.oneKeyed, "a single keyed limit", times.single, 1 / 2);

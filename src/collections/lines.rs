@@ -29,7 +29,7 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.first.is_none()
     }
@@ -53,7 +53,7 @@ impl Lines {
     }
 
     /// The first place of the lowest line.
-    #[inline]
+    #[inline(always)]
     pub fn first(&self) -> Option<Place> {
         self.first
     }

@@ -23,6 +23,12 @@ const UNCHECKED_MOST: usize = 16 * KIB;
 /// What leases have taken since the last look.
 static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
 
+/// How many waiters may follow one that has looked at the memory. Together they take a small part of the headroom.
+const UNCHECKED_WAITERS: usize = 31;
+
+/// How many of those are left.
+static WAITERS_LEFT: AtomicUsize = AtomicUsize::new(0);
+
 /// Whether so many bytes can be had, beside the headroom and what is promised.
 #[inline(never)]
 pub(crate) fn has_room(bytes: usize) -> bool {
@@ -33,6 +39,9 @@ pub(crate) fn has_room(bytes: usize) -> bool {
     let fits = trial.try_reserve_exact(bytes.saturating_add(HEADROOM + PROMISED.load(Relaxed))).is_ok();
     // The compiler would remove an allocation that nothing uses, and take it to have worked.
     core::hint::black_box(&trial);
+    if !fits {
+        WAITERS_LEFT.store(0, Relaxed);
+    }
     fits
 }
 
@@ -59,6 +68,19 @@ pub(crate) fn note_lease(bytes: usize) {
 /// Whether a table of so many keys, waiters or limiters may get one more.
 pub(crate) fn can_add_to(items: u64) -> bool {
     has_room(margin(items))
+}
+
+/// [`can_add_to`] for a waiter of one limit. Looking costs as much as queueing it, so it is not done for each.
+#[inline]
+pub(crate) fn can_add_waiter(waiters: u64) -> bool {
+    if cfg!(target_family = "wasm") {
+        match WAITERS_LEFT.load(Relaxed) {
+            0 if !can_add_to(waiters) => return false,
+            0 => WAITERS_LEFT.store(UNCHECKED_WAITERS, Relaxed),
+            left => WAITERS_LEFT.store(left - 1, Relaxed),
+        }
+    }
+    true
 }
 
 /// Whether a host's factory can be expected to get the limiters that it builds.

@@ -69,7 +69,8 @@ impl<T> Slab<T> {
         }
         let at = page.first_vacant;
         let cell = &mut page.cells[at as usize];
-        page.first_vacant = mem::replace(&mut cell.item, Ok(item)).err().unwrap_or(NONE);
+        page.first_vacant = if let Err(next) = cell.item { next } else { NONE };
+        cell.item = Ok(item);
         (page.len, self.len) = (page.len + 1, self.len + 1);
         if page.len == Self::PAGE {
             self.first_with_room = page.next_with_room;
@@ -109,7 +110,10 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub fn get(&self, handle: Handle) -> Option<&T> {
-        self.cell(handle.index).filter(|cell| cell.generation == handle.generation)?.item.as_ref().ok()
+        match self.cell(handle.index) {
+            Some(Cell { generation, item: Ok(item) }) if *generation == handle.generation => Some(item),
+            _ => None,
+        }
     }
 
     #[inline(always)]
@@ -119,17 +123,26 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub fn live(&self, index: u32) -> &T {
-        self.cell(index).and_then(|cell| cell.item.as_ref().ok()).expect("live index")
+        match self.cell(index) {
+            Some(Cell { item: Ok(item), .. }) => item,
+            _ => not_live(),
+        }
     }
 
     #[inline(always)]
     pub fn live_mut(&mut self, index: u32) -> &mut T {
-        let cells = &mut self.pages[(index / Self::PAGE) as usize].cells;
-        cells
-            .get_mut((index % Self::PAGE) as usize)
-            .and_then(|cell| cell.item.as_mut().ok())
-            .expect("live index")
+        let Some(page) = self.pages.get_mut((index / Self::PAGE) as usize) else { not_live() };
+        match page.cells.get_mut((index % Self::PAGE) as usize) {
+            Some(Cell { item: Ok(item), .. }) => item,
+            _ => not_live(),
+        }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn not_live() -> ! {
+    panic!("a slab has no item at an index that the engine holds")
 }
 
 /// Bare indices are for references that the engine keeps alive itself. There are hundreds of such look-ups,

@@ -54,6 +54,11 @@ impl Engine {
             if self.decide_quickly(limiter, request, mode, now).is_some() {
                 return Ok(None);
             }
+            if mode == Mode::Acquire
+                && let Some(ticket) = self.join_quickly(limiter, request, now)
+            {
+                return Ok(Some(ticket));
+            }
         }
         let mut demands = mem::take(&mut self.demands);
         let ticket = self.decide_in_full(&mut demands, limiter, request, mode, now);

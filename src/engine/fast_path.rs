@@ -8,7 +8,7 @@ use crate::keys::{ABSENT, Row};
 use crate::limit::{Demand, Limit, Scope, charge_chain};
 use crate::plan::{MemberPlan, Plan};
 use crate::policy::{Stamp, Usage};
-use crate::request::{Cost, Key, Request};
+use crate::request::Request;
 use crate::units::{MAX_TIME, Nanos, time_until};
 
 /// The answer to a plain request, small enough to stay in registers.
@@ -41,9 +41,9 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Option<FastAnswer> {
-        let (limit, row) = self.unopposed_row(limiter, key, mode, now)?;
-        let limit = self.limits.live_mut(limit);
-        if !limit.is_plain || !(1..=limit.profile.capacity).contains(&cost) {
+        let limit = self.limits.live_mut(self.lone_limit(limiter, mode, now)?);
+        let row = unopposed_row(limit, key, now)?;
+        if !limit.is_plain || !limit.can_hold(cost) {
             return None;
         }
         self.serial += 1;
@@ -63,8 +63,8 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Option<FastAnswer> {
-        let (limit, row) = self.unopposed_row(limiter, key, mode, now)?;
-        let limit = self.limits.live_mut(limit);
+        let limit = self.limits.live_mut(self.lone_limit(limiter, mode, now)?);
+        let row = unopposed_row(limit, key, now)?;
         let own = plan_of_lone(limit, plan)?;
         let is_blocked = limit.definition.block_for.is_some();
         if !limit.definition.is_enforced || !(1..=limit.steady_capacity(row, own, now)?).contains(&cost) {
@@ -80,30 +80,17 @@ impl Engine {
         fast_answer(limit, decided, stamp, if is_blocked { Mode::Acquire } else { mode })
     }
 
-    /// The limit of a lone limiter and the row of a known key, if nothing but its policy has a say.
+    /// The limit of a lone limiter, for a request that changes it, unless waiters must be served first.
     #[inline(always)]
-    fn unopposed_row(
-        &self,
-        limiter: LimiterId,
-        key: Option<&str>,
-        mode: Mode,
-        now: Nanos,
-    ) -> Option<(u32, Row)> {
-        if mode == Mode::Peek || now >= self.quiet_until.min(MAX_TIME) {
+    fn lone_limit(&self, limiter: LimiterId, mode: Mode, now: Nanos) -> Option<u32> {
+        if mode == Mode::Peek || now >= self.quiet_until || now >= MAX_TIME {
             return None;
         }
-        let index = self.chains.get(limiter.0)?.lone?;
-        let limit = self.limits.live(index);
-        let row = match (key, limit.is_keyed()) {
-            (None, false) => 0,
-            (Some(key), true) => limit.keys.find_inline(key),
-            _ => return None,
-        };
-        (row != ABSENT && limit.is_unopposed(now)).then_some((index, row))
+        self.chains.get(limiter.0)?.lone
     }
 
     /// Answers on the fast path, if that applies.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decide_quickly(
         &mut self,
         limiter: LimiterId,
@@ -118,15 +105,20 @@ impl Engine {
                 false => self.grant_unopposed(limiter, request, now),
             };
         }
-        let (cost, key) = match (request.cost, request.key) {
-            (Cost::Permits(cost), Key::None) => (cost, None),
-            (Cost::Permits(cost), Key::One(key)) => (cost, Some(key)),
-            _ => return None,
-        };
-        let plain = match request.plan.is_none() && self.limits.live(chain.lone?).is_plain {
-            true => self.decide_plain(limiter, cost, key, mode, now)?,
-            false => self.decide_planned(limiter, cost, key, request.plan, mode, now)?,
-        };
+        if !self.limits.live(chain.lone?).claims.is_empty() {
+            return None;
+        }
+        self.decide_lone(limiter, request, mode, now)
+    }
+
+    #[inline(never)]
+    fn decide_lone(&mut self, limiter: LimiterId, request: &Request, mode: Mode, now: Nanos) -> Option<()> {
+        let (cost, key) = request.bare()?;
+        let plain =
+            match request.plan.is_none() && self.limits.live(self.chains.get(limiter.0)?.lone?).is_plain {
+                true => self.decide_plain(limiter, cost, key, mode, now)?,
+                false => self.decide_planned(limiter, cost, key, request.plan, mode, now)?,
+            };
         self.answer.begin(plain.denial.map_or(Status::Granted, Status::Denied), plain.retry_after);
         (self.answer.serial, self.answer.lag) = (plain.serial, plain.lag);
         self.answer.readings.push(plain.reading);
@@ -134,12 +126,13 @@ impl Engine {
     }
 
     /// Grants a chain's request if every member has the permits. Anything else is decided in full.
+    #[inline(never)]
     fn grant_unopposed(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Option<()> {
         let chain = self.chains.get(limiter.0).filter(|chain| !chain.is_routed)?;
         chain.check_cost(&self.limits, request.cost).ok()?;
         chain.check_request_key(&self.limits, request.key).ok()?;
         self.demands.clear();
-        let (mut are_plain, mut last_key) = (true, None);
+        let (mut are_plain, mut last_row) = (true, ABSENT);
         for &index in &chain.limits {
             let limit = self.limits.live(index);
             if !limit.is_unopposed(now) || limit.latest > now {
@@ -150,7 +143,10 @@ impl Engine {
             }
             are_plain &= limit.is_plain;
             let row = match &limit.definition.by {
-                Some(by) => limit.keys.find_again(request.key.serving(by)?, &mut last_key),
+                Some(by) => {
+                    last_row = limit.keys.find_with_guess(request.key.serving(by)?, last_row);
+                    last_row
+                }
                 None => 0,
             };
             let cost = limit.cost_of(request.cost)?;
@@ -202,6 +198,13 @@ impl Engine {
         }
         (unused == 0).then_some(())
     }
+}
+
+/// The row of a known key, if nothing but the limit's policy has a say.
+#[inline(always)]
+fn unopposed_row(limit: &Limit, key: Option<&str>, now: Nanos) -> Option<Row> {
+    let row = limit.known_row(key)?;
+    if limit.is_unopposed(now) { Some(row) } else { None }
 }
 
 /// What a plan says of a limiter's only member, if it plainly says that and no more.

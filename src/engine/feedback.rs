@@ -108,14 +108,15 @@ impl Engine {
     /// Tells one member how the work went.
     #[doc(hidden)]
     pub fn report_share(&mut self, share: &Share, grant: u64, outcome: Outcome, now: Nanos) {
+        let listens = |limit: &Limit| limit.profile.adapts || limit.is_breaker();
         // A probe, or a request in other units, was no call of this member's.
-        let Some((index, row, stamp)) = self.locate(share, now).filter(|_| share.is_charged()) else {
+        if !share.is_charged() || !self.limits.get(share.member().0).is_some_and(listens) {
+            return;
+        }
+        let Some((index, row, stamp)) = self.locate(share, now).filter(|&(_, row, _)| row != ABSENT) else {
             return;
         };
         let limit = &mut self.limits[index];
-        if row == ABSENT || !(limit.profile.adapts || limit.is_breaker()) {
-            return;
-        }
         let before = limit.level(row);
         if let Some(Observation { limit, in_flight, rtt, is_stale }) =
             limit.meter.report(row, grant, outcome, stamp)

@@ -33,7 +33,7 @@ mod shared;
 mod statistics;
 mod zones;
 
-use alloc::{collections::VecDeque, vec::Vec};
+use alloc::{boxed::Box, collections::VecDeque, vec::Vec};
 
 pub use building::{Member, MemberKind};
 pub(crate) use chain::Chain;
@@ -96,6 +96,8 @@ pub struct Engine {
     /// The demands and the answer of the request in hand, kept to save allocating them.
     demands: Vec<Demand>,
     answer: Answer,
+    /// For the next waiter's answer.
+    spare_answer: Option<Box<Answer>>,
 }
 
 impl Default for Engine {
@@ -128,6 +130,7 @@ impl Engine {
             serial: 0,
             demands: Vec::new(),
             answer: Answer::default(),
+            spare_answer: None,
         }
     }
 

@@ -66,15 +66,9 @@ impl Seed {
         Self { own: seed ^ 0x9e37_79b9_7f4a_7c15, shared: foldhash::SharedSeed::from_u64(seed) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hasher(&self) -> impl Hasher {
         foldhash::quality::FoldHasher::with_seed(self.own, &self.shared)
-    }
-
-    /// The same only for seeds that hash alike.
-    #[inline(always)]
-    pub fn id(&self) -> u64 {
-        self.own
     }
 
     pub fn hash_text(&self, text: &str) -> u64 {

@@ -31,7 +31,7 @@ impl Packed {
                 let rest = u64::from_le_bytes(last) >> 8 >> (8 * (INLINE_BYTES - key.len()));
                 Self(u64::from_le_bytes(first), rest | length)
             }
-            _ => Self(key.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), length),
+            _ => Self(short_word(key), length),
         }
     }
 
@@ -43,23 +43,28 @@ impl Packed {
         (self.marker() == SPILLED).then_some(self.1 as u32)
     }
 
-    #[inline(always)]
     fn hash(self, seed: &Seed) -> u64 {
-        if self.marker() == SPILLED {
-            return self.0;
-        }
+        if self.marker() == SPILLED { self.0 } else { self.hash_inline(seed) }
+    }
+
+    #[inline(always)]
+    fn hash_inline(self, seed: &Seed) -> u64 {
         let mut hasher = seed.hasher();
         hasher.write_u128(u128::from(self.1) << 64 | u128::from(self.0));
         hasher.finish()
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct HashedKey<'a> {
-    text: &'a str,
-    seed: u64,
-    packed: Packed,
-    hash: u64,
+/// Up to seven bytes as a little-endian number.
+#[inline(never)]
+fn short_word(key: &[u8]) -> u64 {
+    match (key.first_chunk(), key.last_chunk()) {
+        (Some(&first), Some(&last)) => {
+            u64::from(u32::from_le_bytes(first))
+                | u64::from(u32::from_le_bytes(last)) << (8 * (key.len() - 4))
+        }
+        _ => key.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
 }
 
 struct Entry {
@@ -130,6 +135,7 @@ impl KeyTable {
     }
 
     /// The key's row, or [`ABSENT`].
+    #[inline(never)]
     pub fn find(&self, key: &str) -> Row {
         self.find_inline(key)
     }
@@ -141,40 +147,31 @@ impl KeyTable {
             ABSENT
         } else if key.len() <= INLINE_BYTES {
             let packed = Packed::inline(key.as_bytes());
-            self.search(packed.hash(&self.seed), |candidate| candidate == packed)
+            self.search(packed.hash_inline(&self.seed), |candidate| candidate == packed)
         } else {
             self.find_spilled(key)
         }
     }
 
-    /// `find_inline`, for the members of a chain. They mostly read one key, which is then hashed only once.
+    /// `find`, with a guess at the row. The members of a chain get their keys together, so they often have a
+    /// key in the same row, and then only the first has to hash it.
     #[inline(always)]
-    pub fn find_again<'a>(&self, key: &'a str, last: &mut Option<HashedKey<'a>>) -> Row {
-        if self.len == 0 {
-            return ABSENT;
-        } else if key.len() > INLINE_BYTES {
-            return self.find(key);
+    pub fn find_with_guess(&self, key: &str, guess: Row) -> Row {
+        match self.entries.get(guess) {
+            Some(entry) if key.len() <= INLINE_BYTES && entry.key == Packed::inline(key.as_bytes()) => guess,
+            Some(entry) if key.len() > INLINE_BYTES && self.is_spilled_form(entry.key, key) => guess,
+            _ => self.find(key),
         }
-        let (packed, hash) = match *last {
-            Some(last) if core::ptr::eq(last.text, key) && last.seed == self.seed.id() => {
-                (last.packed, last.hash)
-            }
-            _ => {
-                let packed = Packed::inline(key.as_bytes());
-                let hash = packed.hash(&self.seed);
-                *last = Some(HashedKey { text: key, seed: self.seed.id(), packed, hash });
-                (packed, hash)
-            }
-        };
-        self.search(hash, |candidate| candidate == packed)
+    }
+
+    fn is_spilled_form(&self, packed: Packed, key: &str) -> bool {
+        packed.spill_index().is_some_and(|index| *self.spilled[index] == *key)
     }
 
     #[inline(never)]
     fn find_spilled(&self, key: &str) -> Row {
         let hash = self.seed.hash_text(key);
-        self.search(hash, |candidate| {
-            candidate.0 == hash && candidate.spill_index().is_some_and(|index| *self.spilled[index] == *key)
-        })
+        self.search(hash, |candidate| candidate.0 == hash && self.is_spilled_form(candidate, key))
     }
 
     #[inline(always)]

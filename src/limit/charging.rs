@@ -60,7 +60,7 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
-    #[inline]
+    #[inline(always)]
     pub fn new(limit: u32, row: Row, cost: Option<u64>, scope: Scope) -> Self {
         Self {
             limit,
@@ -78,6 +78,7 @@ impl Demand {
     }
 
     /// Whether it takes permits of a row that exists.
+    #[inline(always)]
     pub fn takes_permits(&self) -> bool {
         self.cost > 0 && self.row != ABSENT
     }
@@ -155,7 +156,7 @@ pub(crate) fn charge_chain(
 }
 
 impl Answer {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(&mut self, status: Status, retry_after: Option<Nanos>) {
         self.readings.clear();
         self.members.clear();
@@ -166,7 +167,7 @@ impl Answer {
     }
 
     /// Lets the member with the least remaining speak for the whole.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decide_by_remaining(&mut self, demands: &[Demand]) {
         let mut least = u64::MAX;
         for (index, (reading, demand)) in self.readings.iter().zip(demands).enumerate() {

@@ -149,13 +149,13 @@ impl Limit {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_keyed(&self) -> bool {
         self.definition.by.is_some()
     }
 
     /// Whether it has a policy that is charged.
-    #[inline]
+    #[inline(always)]
     pub fn is_metered(&self) -> bool {
         matches!(self.definition.role, Role::Member(_))
     }

@@ -70,8 +70,28 @@ impl Limit {
     /// Whether only its policy could stand in a request's way, and nobody is to be told.
     #[inline(always)]
     pub fn is_unopposed(&self, now: Nanos) -> bool {
-        self.claims.is_empty()
-            && self.shared_claims.is_empty()
+        self.claims.is_empty() && self.has_only_claims(now)
+    }
+
+    /// Whether a waiter for `cost` has nothing to wait for but the policy and those ahead in its line.
+    #[inline(always)]
+    pub fn has_plain_queue(&self, cost: u64, now: Nanos) -> bool {
+        self.is_plain
+            && self.profile.refusal == Reason::Limited
+            && self.can_hold(cost)
+            && self.latest <= now
+            && self.has_only_claims(now)
+    }
+
+    /// Whether `cost` takes something, and is within the definition's capacity.
+    #[inline(always)]
+    pub fn can_hold(&self, cost: u64) -> bool {
+        cost.wrapping_sub(1) < self.profile.capacity
+    }
+
+    #[inline(always)]
+    fn has_only_claims(&self, now: Nanos) -> bool {
+        self.shared_claims.is_empty()
             && self.reserved.is_empty()
             && self.watchers.is_empty()
             && self.pauses.none_at(now)

@@ -50,7 +50,7 @@ impl Pauses {
         self.all_until <= now && self.by_row.is_empty() && self.rations.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_rations(&self) -> bool {
         !self.rations.is_empty()
     }

@@ -11,17 +11,22 @@ use crate::request::{Cost, Key, find_named};
 
 impl Limit {
     /// What a grant charges it, or `None` if the request passes it by.
-    #[inline]
+    #[inline(always)]
     pub fn cost_of(&self, cost: Cost) -> Option<u64> {
-        match (cost, self.definition.counting) {
-            (Cost::Permits(permits), _) => Some(self.bare_cost(permits)),
+        match cost {
+            Cost::Permits(permits) => Some(self.bare_cost(permits)),
+            Cost::Units(costs) => self.cost_in_units(costs),
+        }
+    }
+
+    #[inline(never)]
+    fn cost_in_units(&self, costs: &[(&str, u64)]) -> Option<u64> {
+        match self.definition.counting {
             // A chain's own cap on queued permits goes by the largest of the costs.
-            (Cost::Units(costs), _) if !self.is_metered() => {
-                Some(costs.iter().fold(1, |most, &(_, cost)| most.max(cost)))
-            }
-            (Cost::Units(_), Counting::Other) => self.real_cost_of(cost),
-            (Cost::Units(costs), _) if self.is_excused_by(costs) => None,
-            (Cost::Units(_), _) => self.real_cost_of(cost).or(Some(1)),
+            _ if !self.is_metered() => Some(costs.iter().fold(1, |most, &(_, cost)| most.max(cost))),
+            Counting::Other => self.real_cost_of(Cost::Units(costs)),
+            _ if self.is_excused_by(costs) => None,
+            _ => self.real_cost_of(Cost::Units(costs)).or(Some(1)),
         }
     }
 
@@ -31,7 +36,7 @@ impl Limit {
         name.is_some_and(|name| costs.iter().any(|&(given, cost)| cost == 0 && same_name(given, name)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bare_cost(&self, permits: u64) -> u64 {
         if self.definition.counting == Counting::Requests { permits.min(1) } else { permits }
     }
@@ -42,6 +47,17 @@ impl Limit {
             Cost::Permits(permits) => (self.definition.counting != Counting::Requests).then_some(permits),
             Cost::Units(costs) => find_named(costs, self.definition.unit.as_ref()?),
         }
+    }
+
+    /// The row of a request's one key, if the table has it; or the only row, for no key.
+    #[inline(always)]
+    pub fn known_row(&self, key: Option<&str>) -> Option<Row> {
+        let row = match (key, self.is_keyed()) {
+            (None, false) => 0,
+            (Some(key), true) => self.keys.find_inline(key),
+            _ => ABSENT,
+        };
+        if row == ABSENT { None } else { Some(row) }
     }
 
     /// Whether any part of this key is meant for it.

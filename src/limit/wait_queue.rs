@@ -37,12 +37,18 @@ impl WaitQueue {
         }
     }
 
+    /// Whether a newcomer fits beside all who wait.
+    #[inline(always)]
+    pub fn has_room_for(&self, permits: u64) -> bool {
+        self.rules.allow(self.waiters + 1, self.permits + u128::from(permits))
+    }
+
     /// Whether a newcomer fits, once those that may be dropped for it are gone.
     pub fn can_take(&self, arrival: Rank, permits: u64, permits_of: impl Fn(u32) -> u64) -> bool {
-        let (mut waiters, mut queued) = (self.waiters + 1, self.permits + u128::from(permits));
-        if self.rules.allow(waiters, queued) {
+        if self.has_room_for(permits) {
             return true;
         }
+        let (mut waiters, mut queued) = (self.waiters + 1, self.permits + u128::from(permits));
         let Some(newcomer) = self.drop_place(0, arrival).filter(|_| self.rules.allow(1, permits.into()))
         else {
             return false;

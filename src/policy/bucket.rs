@@ -3,6 +3,7 @@
 //! It counts in ticks: a permit is `per` ticks and a nanosecond refills `limit` ticks, so every
 //! quantity is whole and no rate drifts.
 
+use super::held_meter::by_fields;
 use super::low_water::{LowWater, MarkRef};
 use super::{Policy, Profile, Stamp, Usage};
 use crate::codec::{Reader, Writer};
@@ -84,9 +85,17 @@ impl Bucket {
     }
 
     /// Whether `ready_at` is now, without the division that finds when else it is.
-    #[inline]
+    #[inline(always)]
     pub fn has(&self, state: &State, cost: u64, now: Nanos) -> bool {
-        self.owed(state, now) <= self.depth - if cost == 1 { self.per.into() } else { wide(cost, self.per) }
+        match self.narrow_ticks(state, cost, wide(now, self.limit)) {
+            Some((owed, ticks)) => u128::from(owed + ticks) + self.withheld <= self.depth,
+            None => self.has_wide(state, cost, now),
+        }
+    }
+
+    #[inline(never)]
+    fn has_wide(&self, state: &State, cost: u64, now: Nanos) -> bool {
+        self.owed(state, now) <= self.depth - wide(cost, self.per)
     }
 
     /// When the bucket is full again after a charge.
@@ -107,7 +116,51 @@ impl Bucket {
         (wide(now.saturating_sub(TIMER_SLACK), self.limit)..=wide(now, self.limit)).contains(&state.full_at)
     }
 
-    /// Apart from `try_charge`, which is inlined.
+    /// The ticks that are owed and those of a cost, if each fits in 63 bits, as they do for most limits.
+    #[inline(always)]
+    fn narrow_ticks(&self, state: &State, cost: u64, refilled: u128) -> Option<(u64, u64)> {
+        let ticks = if cost == 1 { self.per.into() } else { wide(cost, self.per) };
+        let owed = state.full_at.wrapping_sub(refilled);
+        if (ticks | owed) >> 63 == 0 {
+            Some((owed as u64, ticks as u64))
+        } else if ticks >> 63 == 0 && state.full_at < refilled {
+            Some((0, ticks as u64))
+        } else {
+            None
+        }
+    }
+
+    /// `try_charge` of a bucket that is not catching up, given what is owed before and after a charge.
+    #[inline(always)]
+    fn charge_ticks(
+        &mut self,
+        state: &mut State,
+        (refilled, owed, charged): (u128, u128, u128),
+        Stamp { now, serial }: Stamp,
+    ) -> (Nanos, Usage) {
+        let (ready_at, owed) = if charged <= self.depth {
+            state.last_charge = self.low_water.record(state.last_charge, owed, serial);
+            state.full_at = refilled + charged;
+            (now, charged)
+        } else {
+            (self.after_refilling(charged - self.depth, now), owed)
+        };
+        let (used, fresh_at) = (div_up(owed, self.per), self.after_refilling(owed, now));
+        let remaining = self.burst.saturating_sub(used);
+        (ready_at, Usage { limit: self.limit, remaining, used, fresh_at, lag: 0, level: 0 })
+    }
+
+    /// `try_charge` of a bucket that is catching up, or whose ticks take 128 bits.
+    #[inline(never)]
+    fn try_charge_wide(&mut self, state: &mut State, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+        if state.last_charge.is_catching_up() {
+            return self.charge_while_catching_up(state, cost, stamp);
+        }
+        let refilled = wide(stamp.now, self.limit);
+        let owed = state.full_at.saturating_sub(refilled);
+        self.charge_ticks(state, (refilled, owed, owed.saturating_add(wide(cost, self.per))), stamp)
+    }
+
     #[cold]
     #[inline(never)]
     fn charge_while_catching_up(&mut self, state: &mut State, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
@@ -123,7 +176,7 @@ impl Bucket {
         state.full_at -= self.low_water.withdraw(state.last_charge, grant, wanted);
     }
 
-    #[inline]
+    #[inline(always)]
     fn after_refilling(&self, ticks: u128, now: Nanos) -> Nanos {
         now.saturating_add(div_up(ticks, self.limit))
     }
@@ -192,33 +245,14 @@ impl Policy for Bucket {
 
     /// The same steps as the default's, working out what is owed only once.
     #[inline(always)]
-    fn try_charge(&mut self, state: &mut State, cost: u64, Stamp { now, serial }: Stamp) -> (Nanos, Usage) {
-        if state.last_charge.is_catching_up() {
-            return self.charge_while_catching_up(state, cost, Stamp { now, serial });
+    fn try_charge(&mut self, state: &mut State, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+        let refilled = wide(stamp.now, self.limit);
+        match self.narrow_ticks(state, cost, refilled) {
+            Some((owed, ticks)) if !state.last_charge.is_catching_up() => {
+                self.charge_ticks(state, (refilled, owed.into(), (owed + ticks).into()), stamp)
+            }
+            _ => by_fields(self.try_charge_wide(state, cost, stamp)),
         }
-        let refilled = wide(now, self.limit);
-        let mut owed = state.full_at.saturating_sub(refilled);
-        let charged = owed.saturating_add(if cost == 1 { self.per.into() } else { wide(cost, self.per) });
-        let mut ready_at = now;
-        if charged <= self.depth {
-            state.last_charge = self.low_water.record(state.last_charge, owed, serial);
-            (state.full_at, owed) = (refilled + charged, charged);
-        } else {
-            ready_at = self.after_refilling(charged - self.depth, now);
-        }
-        let used = div_up(owed, self.per);
-        let fresh_at = now.saturating_add(div_up(owed, self.limit));
-        (
-            ready_at,
-            Usage {
-                limit: self.limit,
-                remaining: self.burst.saturating_sub(used),
-                used,
-                fresh_at,
-                lag: 0,
-                level: 0,
-            },
-        )
     }
 
     fn fresh_after(&self, state: &State, cost: u64, now: Nanos) -> Nanos {

@@ -51,9 +51,8 @@ impl HeldMeter {
     #[inline(always)]
     pub fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
         match &mut self.0 {
-            Held::Bucket(bucket) => usage_of(bucket.policy.try_charge(&mut bucket.states[row], cost, stamp)),
-            Held::Other(meter) => meter.charge(row, cost, stamp),
-            Held::Planned(planned) => planned.charge(row, cost, stamp),
+            Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp).1,
+            _ => by_fields((0, (**self).charge(row, cost, stamp))).1,
         }
     }
 
@@ -61,8 +60,7 @@ impl HeldMeter {
     pub fn try_charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
         match &mut self.0 {
             Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp),
-            Held::Other(meter) => meter.try_charge(row, cost, stamp),
-            Held::Planned(planned) => planned.try_charge(row, cost, stamp),
+            _ => by_fields((**self).try_charge(row, cost, stamp)),
         }
     }
 
@@ -106,17 +104,18 @@ impl HeldMeter {
     }
 }
 
-/// The usage after a charge of a policy that has no level. It is moved field by field, since a copy of the whole is
-/// a call out of wasm.
+/// Moves a call's result field by field. A copy of the whole is a call out of wasm, and would keep the result of an
+/// inlined branch beside it in memory too.
 #[inline(always)]
-pub(super) fn usage_of((_, usage): (Nanos, Usage)) -> Usage {
-    Usage { level: 0, ..usage }
+pub(super) fn by_fields((ready_at, usage): (Nanos, Usage)) -> (Nanos, Usage) {
+    let Usage { limit, remaining, used, fresh_at, lag, level } = usage;
+    (ready_at, Usage { limit, remaining, used, fresh_at, lag, level })
 }
 
 impl Deref for HeldMeter {
     type Target = dyn Meter;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &dyn Meter {
         match &self.0 {
             Held::Bucket(bucket) => &**bucket,
@@ -127,7 +126,7 @@ impl Deref for HeldMeter {
 }
 
 impl DerefMut for HeldMeter {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut dyn Meter {
         match &mut self.0 {
             Held::Bucket(bucket) => &mut **bucket,

@@ -14,7 +14,9 @@ use crate::codec::{Reader, Writer};
 use crate::collections::memory;
 use crate::error::Result;
 
-const RING: usize = 8192;
+const RING: u32 = 8192;
+/// Positions count round the ring many times, and start again here.
+const POSITIONS: u32 = 1 << 31;
 /// So that a busy bucket's stored record stays small.
 const MAX_SAVED: usize = 128;
 
@@ -23,23 +25,30 @@ const MAX_SAVED: usize = 128;
 #[repr(C, packed(4))]
 pub(super) struct MarkRef {
     serial: u64,
-    index: u32,
+    position: u32,
 }
 
 impl MarkRef {
     /// A charge before which nothing was owed.
+    #[inline(always)]
     pub fn unrecorded(serial: u64) -> Self {
-        Self { serial, index: u32::MAX }
+        Self { serial, position: u32::MAX }
     }
 
     /// The same, for a bucket that is making up for a late timer.
     pub fn catching_up(serial: u64) -> Self {
-        Self { serial, index: u32::MAX - 1 }
+        Self { serial, position: u32::MAX - 1 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_catching_up(self) -> bool {
-        self.index == u32::MAX - 1
+        self.position == u32::MAX - 1
+    }
+
+    /// Its cell in the ring, or one past the ring if it has none.
+    #[inline(always)]
+    fn cell(self) -> usize {
+        (self.position & (POSITIONS | (RING - 1))) as usize
     }
 
     pub fn serial(self) -> u64 {
@@ -58,38 +67,52 @@ struct Mark {
 #[derive(Default)]
 pub(super) struct LowWater {
     marks: Vec<Mark>,
-    next: usize,
+    /// The position of the next mark.
+    next: u32,
 }
 
 impl LowWater {
     /// Notes what a key owed just before the charge with this serial.
     #[inline(always)]
     pub fn record(&mut self, last: MarkRef, owed: u128, serial: u64) -> MarkRef {
-        let mut earlier = last;
+        // With many keys most marks are overwritten by now, and knowing that saves a miss of the cache.
+        let is_recent = self.next.wrapping_sub(last.position) % POSITIONS <= RING;
+        let is_lower = is_recent && matches!(self.mark(last), Some(mark) if mark.owed >= owed);
+        let earlier = if is_lower { self.drop_higher(last, owed) } else { last };
+        let new = MarkRef { serial, position: self.next };
+        if owed == 0 || (new.cell() >= self.marks.len() && !self.grow()) {
+            return MarkRef::unrecorded(serial);
+        }
+        self.marks[new.cell()] = Mark { owed, serial, earlier };
+        self.next = (new.position + 1) % POSITIONS;
+        new
+    }
+
+    /// Passes over a key's marks that are no lower than `owed`, and returns the first that is.
+    #[inline(never)]
+    fn drop_higher(&mut self, mut earlier: MarkRef, owed: u128) -> MarkRef {
         while let Some(mark) = self.mark(earlier)
             && mark.owed >= owed
         {
-            let replaced = core::mem::replace(&mut earlier, mark.earlier).index as usize;
+            let replaced = core::mem::replace(&mut earlier, mark.earlier).position;
             // Reusing the newest cell keeps a lone busy key from overwriting its own history.
-            if (replaced + 1) % RING == self.next {
+            if (replaced + 1) % POSITIONS == self.next {
                 self.next = replaced;
             }
         }
-        if owed == 0 {
-            return MarkRef::unrecorded(serial);
+        earlier
+    }
+
+    /// Adds a cell to the ring, if there is memory for it.
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self) -> bool {
+        let len = self.marks.len();
+        let has_room = len < self.marks.capacity() || memory::can_double(len * size_of::<Mark>());
+        if has_room {
+            self.marks.push(Mark { owed: 0, serial: 0, earlier: MarkRef::default() });
         }
-        let (index, mark) = (self.next, Mark { owed, serial, earlier });
-        match self.marks.get_mut(index) {
-            Some(cell) => *cell = mark,
-            None => {
-                if index == self.marks.capacity() && !memory::can_double(index * size_of::<Mark>()) {
-                    return MarkRef::unrecorded(serial);
-                }
-                self.marks.push(mark);
-            }
-        }
-        self.next = (index + 1) % RING;
-        MarkRef { serial, index: index as u32 }
+        has_room
     }
 
     /// Returns as much of `wanted` as the key has owed ever since `grant`, and lowers its marks by that.
@@ -124,7 +147,7 @@ impl LowWater {
             return;
         }
         let (mut marks, mut at) = (Vec::new(), last);
-        while let Some(mark) = self.marks.get(at.index as usize).filter(|mark| mark.serial == at.serial) {
+        while let Some(mark) = self.marks.get(at.cell()).filter(|mark| mark.serial == at.serial) {
             marks.push((mark.owed, mark.serial));
             at = mark.earlier;
         }
@@ -149,8 +172,9 @@ impl LowWater {
         Ok(last)
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, at: MarkRef) -> Option<&mut Mark> {
-        self.marks.get_mut(at.index as usize).filter(|mark| mark.serial == at.serial)
+        let mark = self.marks.get_mut(at.cell())?;
+        if mark.serial == at.serial { Some(mark) } else { None }
     }
 }

@@ -47,7 +47,7 @@ pub fn tag(id: u64) -> f64 {
 }
 
 /// Scales the whole milliseconds apart from the fraction: as a double, the epoch in nanoseconds is inexact.
-#[inline]
+#[inline(always)]
 pub fn plain_nanos(millis: f64) -> Option<Nanos> {
     if !(0.0..1.8e13).contains(&millis) {
         return None;
@@ -62,7 +62,7 @@ pub fn nanos(millis: f64) -> Nanos {
 }
 
 /// Rounds a number from 0 to 2^52. A cast would check its range again, with several branches.
-#[inline]
+#[inline(always)]
 fn nearest(number: f64) -> u64 {
     (number + (1u64 << 52) as f64).to_bits() & ((1 << 52) - 1)
 }
@@ -72,9 +72,9 @@ pub fn millis(nanos: Nanos) -> f64 {
     (nanos / MILLISECOND) as i64 as f64 + f64::from((nanos % MILLISECOND) as i32) / 1e6
 }
 
-#[inline]
+#[inline(always)]
 pub fn millis_rounded_up(nanos: Nanos) -> f64 {
-    nanos.div_ceil(MILLISECOND) as i64 as f64
+    if nanos == 0 { 0.0 } else { ((nanos - 1) / MILLISECOND + 1) as i64 as f64 }
 }
 
 /// Reads `[name, type, text]` triples, where the type is what `typeof` gave. Through

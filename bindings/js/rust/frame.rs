@@ -61,7 +61,7 @@ pub fn frame_address() -> usize {
 }
 
 /// A caller lets go of the frame before it takes it again or calls JavaScript.
-#[inline]
+#[inline(always)]
 pub fn frame() -> &'static mut Frame {
     // SAFETY: as above, no other reference is alive.
     unsafe { &mut *FRAME.0.get() }
@@ -84,7 +84,7 @@ fn fill<'a, T>(room: &'a mut Room<T>, names: &[Named], read: impl Fn(Named) -> T
 }
 
 impl Frame {
-    #[inline]
+    #[inline(always)]
     fn text(&self, start: usize, end: usize) -> &str {
         // SAFETY: JavaScript writes ASCII, or UTF-8 from `TextEncoder`, and gives the bounds of what it wrote.
         unsafe { str::from_utf8_unchecked(&self.text[start..end]) }
@@ -142,9 +142,13 @@ impl Frame {
     }
 
     /// The key, unless it has names.
-    #[inline]
+    #[inline(always)]
     pub fn plain_key(&self, code: KeyCode) -> Option<Option<&str>> {
-        (code >= -1).then(|| (code >= 0).then(|| self.text(0, code as usize)))
+        match code {
+            0.. => Some(Some(self.text(0, code as usize))),
+            -1 => Some(None),
+            _ => None,
+        }
     }
 
     /// Returns 0 for a grant, and else one more than the reason's place in `reasonNames`.
@@ -163,7 +167,7 @@ impl Frame {
         code(answer.status.reason())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put_plain_answer(&mut self, answer: FastAnswer) -> i32 {
         (self.retry_after, self.serial) = (hint(answer.retry_after), count(answer.serial));
         (self.waited, self.lag, self.decisive) = (0.0, span(answer.lag), 0.0);
@@ -182,7 +186,7 @@ impl Frame {
         self.let_speak(0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn let_speak(&mut self, at: usize) {
         self.reading = self.readings[at];
         if self.reading[3] < 0.0 {
@@ -195,33 +199,38 @@ impl Frame {
         &self.list[..length]
     }
 
+    /// It takes the place of a ticket.
+    pub fn put_deadline(&mut self, deadline: f64) {
+        self.ticket[0] = deadline;
+    }
+
     pub fn put_ticket(&mut self, ticket: TicketId) {
         self.ticket = [f64::from(ticket.to_bits() as u32), f64::from((ticket.to_bits() >> 32) as u32)];
     }
 }
 
-#[inline]
+#[inline(always)]
 fn code(reason: Option<Reason>) -> i32 {
-    reason.map_or(0, |reason| reason as i32 + 1)
+    if let Some(reason) = reason { reason as i32 + 1 } else { 0 }
 }
 
-#[inline]
+#[inline(always)]
 fn figures(reading: Reading) -> [f64; 4] {
     [count(reading.limit), count(reading.remaining), hint(reading.reset), count(reading.used)]
 }
 
 /// A signed conversion is a single instruction, and every count here is below 2^63.
-#[inline]
+#[inline(always)]
 fn count(count: u64) -> f64 {
     count as i64 as f64
 }
 
-#[inline]
+#[inline(always)]
 fn hint(time: Option<Nanos>) -> f64 {
-    time.map_or(NONE, millis_rounded_up)
+    if let Some(time) = time { millis_rounded_up(time) } else { NONE }
 }
 
-#[inline]
+#[inline(always)]
 fn span(time: Nanos) -> f64 {
     if time == 0 { 0.0 } else { millis(time) }
 }

@@ -9,6 +9,7 @@ use crate::frame::{self, CostCode, KeyCode, frame};
 use crate::plans::{self, PlanCode};
 
 /// Results beside the codes of `Frame::put_answer`.
+const QUIET: i32 = 60;
 const HAS_STEPS: i32 = 61;
 const WAITING: i32 = 62;
 const NOTHING: i32 = 63;
@@ -18,40 +19,68 @@ const NEEDS_POLL: i32 = 64;
 #[wasm_bindgen]
 #[derive(Clone, Copy)]
 pub enum Act {
-    Release,
+    None,
     Refund,
     Success,
     Failure,
     Throttled,
 }
 
+/// `decide` for a bare cost and at most one key. `NOTHING` means that `decide` must be called. It takes the engine's
+/// `address`, since a method's borrow checks would be a tenth of its time.
+///
+/// # Safety
+///
+/// The engine must be alive, and none of its methods running.
+#[wasm_bindgen(js_name = decidePlain)]
+pub unsafe fn decide_plain(
+    engine: *mut Engine,
+    limiter: u64,
+    mode: u32,
+    cost: u32,
+    key: KeyCode,
+    now: f64,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    let (core, frame) = (unsafe { &mut (*engine).core }, frame());
+    let Some(key) = frame.plain_key(key) else { return NOTHING };
+    let Some(now) = plain_nanos(now) else { return NOTHING };
+    match core.decide_plain(LimiterId::from_bits(limiter), cost.into(), key, self::mode(mode), now) {
+        Some(answer) => frame.put_plain_answer(answer),
+        None => NOTHING,
+    }
+}
+
+/// The same, for a request with a plan.
+///
+/// # Safety
+///
+/// As for `decide_plain`.
+#[wasm_bindgen(js_name = decidePlanned)]
+pub unsafe fn decide_planned(
+    engine: *mut Engine,
+    limiter: u64,
+    mode: u32,
+    cost: u32,
+    key: KeyCode,
+    plan: PlanCode,
+    now: f64,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    let (core, frame, limiter) = (unsafe { &mut (*engine).core }, frame(), LimiterId::from_bits(limiter));
+    let Some(key) = frame.plain_key(key) else { return NOTHING };
+    let Some(now) = plain_nanos(now) else { return NOTHING };
+    match core.decide_planned(limiter, cost.into(), key, plans::plan(plan), self::mode(mode), now) {
+        Some(answer) => frame.put_plain_answer(answer),
+        None => NOTHING,
+    }
+}
+
 #[wasm_bindgen]
 impl Engine {
-    /// `decide` for a bare cost and at most one key. `NOTHING` means that `decide` must be called.
-    #[wasm_bindgen(js_name = decidePlain)]
-    pub fn decide_plain(&mut self, limiter: u64, mode: u32, cost: u32, key: KeyCode, now: f64) -> i32 {
-        let (frame, limiter) = (frame(), LimiterId::from_bits(limiter));
-        let (Some(key), Some(now)) = (frame.plain_key(key), plain_nanos(now)) else { return NOTHING };
-        let answer = self.core.decide_plain(limiter, cost.into(), key, self::mode(mode), now);
-        answer.map_or(NOTHING, |answer| frame.put_plain_answer(answer))
-    }
-
-    /// The same, for a request with a plan.
-    #[wasm_bindgen(js_name = decidePlanned)]
-    pub fn decide_planned(
-        &mut self,
-        limiter: u64,
-        mode: u32,
-        cost: u32,
-        key: KeyCode,
-        plan: PlanCode,
-        now: f64,
-    ) -> i32 {
-        let (frame, limiter) = (frame(), LimiterId::from_bits(limiter));
-        let (Some(key), Some(now)) = (frame.plain_key(key), plain_nanos(now)) else { return NOTHING };
-        let answer =
-            self.core.decide_planned(limiter, cost.into(), key, plans::plan(plan), self::mode(mode), now);
-        answer.map_or(NOTHING, |answer| frame.put_plain_answer(answer))
+    /// It does not change while the engine lives.
+    pub fn address(&mut self) -> *mut Engine {
+        self
     }
 
     /// `NOTHING` means that there is an error to take.
@@ -104,9 +133,13 @@ impl Engine {
     }
 
     /// Serves waiters, and puts the next ticket that needs attention in the frame, with its answer unless it `HAS_STEPS`.
+    /// If there is none, `QUIET` means that nothing else needs attention either, and the frame has the next deadline.
     pub fn collect(&mut self, now: f64) -> i32 {
-        let Some(ticket) = self.core.poll(nanos(now)) else { return NOTHING };
-        let frame = frame();
+        let (ticket, frame) = (self.core.poll(nanos(now)), frame());
+        let Some(ticket) = ticket else {
+            frame.put_deadline(self.next_deadline());
+            return if self.has_news() { NOTHING } else { QUIET };
+        };
         frame.put_ticket(ticket);
         if self.core.has_steps(ticket) {
             return HAS_STEPS;
@@ -126,17 +159,30 @@ impl Engine {
         self.core.next_deadline().map_or(f64::INFINITY, millis)
     }
 
-    /// Acts on one member's share of a grant.
-    pub fn act(&mut self, act: Act, member: u64, grant: f64, cost: CostCode, key: KeyCode, now: f64) -> i32 {
+    /// Acts on one member's share of a grant, and then releases it if asked to.
+    #[expect(clippy::too_many_arguments, reason = "numbers cross the boundary fastest as arguments")]
+    pub fn act(
+        &mut self,
+        act: Act,
+        releases: bool,
+        member: u64,
+        grant: f64,
+        cost: CostCode,
+        key: KeyCode,
+        now: f64,
+    ) -> i32 {
         let (core, grant, now) = (&mut self.core, grant as u64, nanos(now));
         frame().with_request(cost, key, |request| {
             let Some(share) = core.share(MemberId::from_bits(member), &request) else { return };
             match act {
-                Act::Release => core.release_share(&share, grant, now),
+                Act::None => {}
                 Act::Refund => core.refund_share(&share, grant, now),
                 Act::Success => core.report_share(&share, grant, Outcome::Success, now),
                 Act::Failure => core.report_share(&share, grant, Outcome::Failure, now),
                 Act::Throttled => core.report_share(&share, grant, Outcome::Throttled, now),
+            }
+            if releases {
+                core.release_share(&share, grant, now);
             }
         });
         self.attention(now)
@@ -172,7 +218,7 @@ pub fn ticket(index: u32, generation: u32) -> TicketId {
     TicketId::from_bits(u64::from(generation) << 32 | u64::from(index))
 }
 
-#[inline]
+#[inline(always)]
 fn mode(code: u32) -> Mode {
     match code {
         0 => Mode::Peek,
@@ -193,13 +239,13 @@ impl Engine {
         self.zoned(&mut |core| core.decide(limiter, request, mode, now))
     }
 
-    #[inline]
+    #[inline(always)]
     fn attention(&self, now: u64) -> i32 {
-        let core = &self.core;
-        if core.needs_poll(now) || core.has_events() || core.has_notices() || core.has_store_calls() {
-            NEEDS_POLL
-        } else {
-            0
-        }
+        if self.core.needs_poll(now) || self.has_news() { NEEDS_POLL } else { 0 }
+    }
+
+    #[inline(always)]
+    fn has_news(&self) -> bool {
+        self.core.has_events() || self.core.has_notices() || self.core.has_store_calls()
     }
 }

@@ -51,12 +51,11 @@ impl Engine {
         (mode, rank): (Mode, Rank),
         now: Nanos,
     ) -> TicketId {
-        let Chain { is_routed, has_links, .. } = self.chains[chain];
-        let is_fair = self.chains[chain].fair
+        let Chain { is_routed, has_links, fair, last_waiter: earlier, .. } = self.chains[chain];
+        let is_fair = fair
             || (is_routed && demands.iter().any(|demand| self.limits[demand.limit].definition.queue.fair));
         let has_outside = is_routed && self.count_outside(demands) > 0;
         let timeout = request.timeout.filter(|_| mode == Mode::Acquire);
-        let earlier = self.chains[chain].last_waiter;
         let ticket = self.waiters.insert(Waiter {
             chain,
             earlier,

@@ -18,7 +18,10 @@ impl Engine {
     pub fn take_answer(&mut self, ticket: TicketId) -> Option<&Answer> {
         self.waiters.get(ticket.0)?.answer.as_ref()?;
         self.unpin(ticket.0.index);
-        self.answer = *self.waiters.remove(ticket.0.index)?.answer?;
+        let mut answer = self.waiters.remove(ticket.0.index)?.answer?;
+        mem::swap(&mut self.answer, &mut answer);
+        answer.store = None;
+        self.spare_answer = Some(answer);
         Some(&self.answer)
     }
 
@@ -137,8 +140,9 @@ impl Engine {
 
     /// Lets go of a finished waiter's keys and limiter, once.
     fn unpin(&mut self, index: u32) {
-        let Waiter { chain, earlier, later, .. } = self.waiters[index];
-        let demands = mem::take(&mut self.waiters[index].demands);
+        let waiter = self.waiters.live_mut(index);
+        let Waiter { chain, earlier, later, keeps_limits, .. } = *waiter;
+        let demands = mem::take(&mut waiter.demands);
         if demands.is_empty() {
             return;
         }
@@ -152,7 +156,7 @@ impl Engine {
         for demand in &demands {
             self.limits[demand.limit].unpin(demand.row);
             self.note_dependent(index, demand, Lines::remove);
-            if self.waiters[index].keeps_limits {
+            if keeps_limits {
                 self.let_go(demand.limit);
             }
         }

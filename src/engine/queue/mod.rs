@@ -7,6 +7,7 @@
 #[cfg(feature = "json")]
 mod asked;
 mod claims;
+mod fast_path;
 mod joining;
 mod leaving;
 #[cfg(feature = "json")]
@@ -35,14 +36,18 @@ impl Engine {
         self.first_timer()
     }
 
-    #[inline]
+    #[inline(always)]
     fn first_timer(&self) -> Option<Nanos> {
-        self.timers.first().into_iter().chain(self.batch_timers.first()).map(|timer| timer.line).min()
+        match (self.timers.first(), self.batch_timers.first()) {
+            (Some(timer), Some(other)) => Some(timer.line.min(other.line)),
+            (Some(timer), None) | (None, Some(timer)) => Some(timer.line),
+            (None, None) => None,
+        }
     }
 
     /// Whether [`poll`](Self::poll) may have something to do. It is cheaper than asking for the deadline.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn needs_poll(&self, now: Nanos) -> bool {
         now >= self.quiet_until || !self.announced.is_empty()
     }
@@ -52,10 +57,15 @@ impl Engine {
     /// Call it until it returns `None`. Calling it early, late or twice does no harm.
     pub fn poll(&mut self, now: Nanos) -> Option<TicketId> {
         self.serve(now);
-        core::iter::from_fn(|| self.announced.pop_front()).find(|ticket| self.waiters.get(ticket.0).is_some())
+        loop {
+            let ticket = self.announced.pop_front()?;
+            if self.waiters.get(ticket.0).is_some() {
+                return Some(ticket);
+            }
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn serve(&mut self, now: Nanos) {
         if now >= self.quiet_until {
             self.serve_woken(now.min(MAX_TIME));
@@ -64,19 +74,25 @@ impl Engine {
 
     #[inline(never)]
     fn serve_woken(&mut self, now: Nanos) {
-        self.end_expired_batches(now);
+        if !self.batch_timers.is_empty() {
+            self.end_expired_batches(now);
+        }
         while let Some(timer) = self.timers.first().filter(|timer| timer.line <= now) {
             self.timers.remove(timer);
             self.wake(timer.occupant);
         }
         while let Some(place) = self.woken.first() {
             self.woken.remove(place);
-            self.with_demands(place.occupant, |engine, demands| engine.visit(place.occupant, demands, now));
+            let index = place.occupant;
+            if self.visit_quickly(index, now).is_none() {
+                self.with_demands(index, |engine, demands| engine.visit(index, demands, now));
+            }
         }
         self.quiet_until = self.first_timer().unwrap_or(NEVER);
     }
 
     /// Grants a waiter, ends it, or finds what it must wait for next.
+    #[inline(never)]
     fn visit(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         self.clear_timer(index);
         let now = self.resume_plan(index, demands, now);

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::keys::{ABSENT, Row};
 use crate::plan::Numbers;
 use crate::policy::fixed_window::FixedWindow;
-use crate::policy::held_meter::usage_of;
+use crate::policy::held_meter::by_fields;
 use crate::policy::{Meter, Observation, Profile, Running, Stamp, Usage};
 use crate::units::Nanos;
 
@@ -140,7 +140,7 @@ impl Meter for Planned {
         if self.keys.get(row).is_some_and(|key| key.past.is_some()) {
             return self.take(row, cost, stamp, &mut |meter| _ = meter.charge(row, cost, stamp));
         }
-        usage_of(self.try_charge_steady(row, cost, stamp))
+        by_fields(self.try_charge_steady(row, cost, stamp)).1
     }
 
     fn try_charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {

@@ -1,3 +1,4 @@
+import { decidePlain, decidePlanned } from "../../wasm/paceline.js";
 import { checkPlan, planCode } from "../input/plan.js";
 import { checkPriority, checkSignal, checkTimeout } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
@@ -43,8 +44,8 @@ export function decide(
   if (typeof cost === "number" && cost >>> 0 === cost && handle.members.length === 1) {
     const code =
       plan === undefined
-        ? engine.decidePlain(handle.id, asked, cost, keyCode, now)
-        : engine.decidePlanned(handle.id, asked, cost, keyCode, planCode(plan), now);
+        ? decidePlain(runtime.address, handle.id, asked, cost, keyCode, now)
+        : decidePlanned(runtime.address, handle.id, asked, cost, keyCode, planCode(plan), now);
     if (code !== NOTHING) return code;
   }
   if (key !== undefined) runtime.seed();
@@ -71,19 +72,26 @@ export function decide(
   return isAborted ? reasons.indexOf("aborted") : code;
 }
 
+// One executor serves all waiters, since garbage makes the collector copy a long queue more often.
+let kept: ((lease: Lease) => void) | undefined;
+function keepResolve(resolve: (lease: Lease) => void): void {
+  kept = resolve;
+}
+
 /** The promise for the ticket in the frame. */
 export function enqueue(waiter: CoreWaiter, priority: number, timeout: number, now: number): Promise<Lease> {
   const { runtime } = waiter.handle;
-  return new Promise((resolve) => {
-    waiter.resolve = resolve;
-    runtime.register(waiter);
-    try {
-      if (runtime.watch !== undefined) watchWaiter(runtime.watch, waiter, priority, timeout, now);
-      runtime.schedule(waiter, now);
-    } catch (error) {
-      // Without a timer it would hold up the queue for good.
-      runtime.withdraw(waiter, now);
-      throw error;
-    }
-  });
+  const promise = new Promise(keepResolve);
+  waiter.resolve = kept as (lease: Lease) => void;
+  kept = undefined;
+  runtime.register(waiter);
+  try {
+    if (runtime.watch !== undefined) watchWaiter(runtime.watch, waiter, priority, timeout, now);
+    runtime.schedule(waiter, now);
+    return promise;
+  } catch (error) {
+    // Without a timer it would hold up the queue for good.
+    runtime.withdraw(waiter, now);
+    return Promise.reject(error);
+  }
 }

@@ -135,7 +135,7 @@ class CoreLease implements Lease {
 
   release(): void {
     if (arguments.length > 0) refuseExtra(arguments, 0, "release()");
-    this.#end(0, Act.Release);
+    this.#end(0, Act.None);
   }
 
   refund(): void {
@@ -189,9 +189,7 @@ class CoreLease implements Lease {
   }
 
   #charged(members: readonly Member[]): readonly Member[] {
-    if (!this.wouldDeny) return members;
-    const { limits } = this;
-    return members.filter((_, at) => !limits[at]?.wouldDeny);
+    return this.wouldDeny ? withoutDryRefusals(members, this.limits) : members;
   }
 
   #unsettled(members: readonly Member[]): readonly Member[] {
@@ -214,11 +212,10 @@ class CoreLease implements Lease {
     const keyCode = writeKey(this.#key);
     const costCode = writeCost(this.#cost);
     let result = 0;
-    if (due & flag) {
-      for (const { id } of members) result |= runtime.engine.act(act, id, this.#serial, costCode, keyCode, now);
-    }
-    if (due & RELEASED) {
-      for (const { id } of holders) result |= runtime.engine.act(Act.Release, id, this.#serial, costCode, keyCode, now);
+    const dueAct = due & flag ? act : Act.None;
+    for (let at = 0; at < members.length; at++) {
+      const { id, holds } = members[at] as Member;
+      result |= runtime.engine.act(dueAct, holds && (due & RELEASED) !== 0, id, this.#serial, costCode, keyCode, now);
     }
     if (due & REPORTED && strategies.length > 0) {
       runStrategies(runtime.engine, strategies, now);
@@ -237,6 +234,10 @@ export const { chargedBy, limitsAtGrant } = CoreLease;
 
 /** The limiter that made a lease, if it is a built-in one. */
 export const sourceOfLease = CoreLease.sourceOf;
+
+function withoutDryRefusals(members: readonly Member[], limits: readonly LimitReading[]): readonly Member[] {
+  return members.filter((_, at) => !limits[at]?.wouldDeny);
+}
 
 function copyReadings(frame: Float64Array, members: number): number[] {
   const readings = new Array<number>(4 * members);

@@ -6,9 +6,11 @@ import type { RequestOptions } from "../types/request.js";
 import {
   type CheckedCost,
   type CheckedKey,
+  DEADLINE,
   HAS_STEPS,
   NOTHING,
   numbers,
+  QUIET,
   TICKET_GENERATION,
   TICKET_INDEX,
 } from "../wasm/frame.js";
@@ -61,6 +63,8 @@ const runtimes = new WeakMap<Clock, Runtime>();
 export class Runtime {
   readonly clock: Clock;
   readonly engine: Engine = new (wasm().Engine)();
+  /** Of the engine, in wasm memory. */
+  readonly address = this.engine.address();
   readonly listeners = new Map<bigint, Listeners>();
   /** By their tags. */
   readonly partitions = new Map<number, Partition>();
@@ -122,15 +126,23 @@ export class Runtime {
   poll(now: number = this.clock.now()): void {
     const { engine } = this;
     for (let code = engine.collect(now); code !== NOTHING; code = engine.collect(now)) {
-      const waiter = this.#waiters[numbers()[TICKET_INDEX] as number];
+      if (code === QUIET) {
+        this.#setDeadline(numbers()[DEADLINE] as number, now);
+        return;
+      }
+      const waiter = this.#waiters[(numbers()[TICKET_INDEX] as number) | 0];
       if (code === HAS_STEPS) waiter?.wake?.();
       else this.settle(waiter as Waiter, code);
     }
     this.stores?.sendAll();
     this.takeNotices();
-    if (this.watch === undefined) this.#timer.set(engine.nextDeadline(), now);
-    else this.watch.setDeadline(engine.nextDeadline());
+    this.#setDeadline(engine.nextDeadline(), now);
     if (this.listeners.size > 0) this.#emit();
+  }
+
+  #setDeadline(deadline: number, now: number): void {
+    if (this.watch === undefined) this.#timer.set(deadline, now);
+    else this.watch.setDeadline(deadline);
   }
 
   /** Returns what closing a caller's own limiters threw, which only happens if `isClosing`. */

@@ -21,7 +21,11 @@ export class DeadlineTimer {
   set(deadline: number, now: number): void {
     if (deadline !== Infinity && deadline >= this.#deadline && this.#deadline > now) return;
     this.clear();
-    if (deadline === Infinity) return;
+    if (deadline !== Infinity) this.#start(deadline, now);
+  }
+
+  // Apart from `set`, which would otherwise allocate this closure's variables at every call.
+  #start(deadline: number, now: number): void {
     // A timer that came back without time passing would do so again, so ask for more.
     const extra = now === this.#firedFrom ? 1 : 0;
     const delay = Math.min(Math.max(Math.ceil(deadline - now), 1) + extra, MAX_TIMER_MS);

@@ -12,6 +12,8 @@ const MAX_READINGS = 256;
 // The answer comes first; `lease.ts` reads it.
 export const TICKET_INDEX = 5;
 export const TICKET_GENERATION = 6;
+/** In place of a ticket, when the core is `QUIET`. */
+export const DEADLINE = 5;
 const READINGS = 12;
 /** Where any other answer that is a few numbers starts. */
 export const LIST = READINGS + 4 * MAX_READINGS;
@@ -28,6 +30,7 @@ export const ACQUIRE = 2;
 /** Stands for `undefined`, and for no key. */
 export const NONE = -1;
 /** Results beside the answer codes. */
+export const QUIET = 60;
 export const HAS_STEPS = 61;
 export const WAITING = 62;
 export const NOTHING = 63;
