@@ -2,6 +2,7 @@
 
 mod control;
 mod events;
+mod fast_paths;
 mod holding;
 #[path = "../host/mod.rs"]
 mod host;
