@@ -67,7 +67,7 @@ pub(crate) struct Sweeper {
 
 impl Sweeper {
     /// Notes a key that was just added.
-    pub fn welcome(&mut self, keys: &mut KeyTable, cap: KeyCap, row: Row) {
+    pub fn note_added(&mut self, keys: &mut KeyTable, cap: KeyCap, row: Row) {
         if !cap.evicts || keys.len() + cap.newcomers() < cap.max {
             return;
         }

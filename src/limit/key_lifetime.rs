@@ -73,7 +73,7 @@ impl Limit {
     pub fn insert_key(&mut self, key: &str, seed: &Seed) -> Row {
         let row = self.keys.insert(key, seed);
         self.meter.open(row);
-        self.sweeper.welcome(&mut self.keys, self.definition.key_cap, row);
+        self.sweeper.note_added(&mut self.keys, self.definition.key_cap, row);
         row
     }
 

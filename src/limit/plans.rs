@@ -121,9 +121,13 @@ impl Limit {
         self.make_planned();
         self.refresh_zone(zones, now);
         self.note_period(row, plan, now);
-        let lifted = self.overrides.as_ref().and_then(|overrides| overrides.of(row, now));
+        let overriding = self.overrides.as_ref().and_then(|overrides| overrides.of(row, now));
         let Some(planned) = self.meter.planned_mut() else { return };
-        planned.switch(row, planned.tier_for(row, (plan, lifted.map(|it| it.0)), zones, stamp.now), stamp);
+        planned.switch(
+            row,
+            planned.tier_for(row, (plan, overriding.map(|it| it.0)), zones, stamp.now),
+            stamp,
+        );
         self.make_plain_if_due(stamp);
     }
 
@@ -241,7 +245,7 @@ impl Limit {
     }
 
     fn note_period(&mut self, row: Row, plan: &MemberPlan, now: Nanos) {
-        let per = self.override_of(row, now).and_then(|(lifted, _)| lifted.per).or(plan.per);
+        let per = self.override_of(row, now).and_then(|(overriding, _)| overriding.per).or(plan.per);
         self.has_other_periods |= per.is_some_and(|per| Some(per.length) != self.profile.period);
     }
 

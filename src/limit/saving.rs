@@ -32,9 +32,9 @@ impl Limit {
     /// Saves a key's usage. If the limit [is planned](Self::is_planned), its override and its numbers come first.
     pub fn save_state(&self, row: Row, now: Nanos, out: &mut Writer) {
         if self.is_planned() {
-            let lifted = self.override_of(row, now);
-            out.instant(lifted.map_or(0, |(_, until)| until), now);
-            lifted.into_iter().for_each(|(plan, _)| plan.save(out));
+            let overriding = self.override_of(row, now);
+            out.instant(overriding.map_or(0, |(_, until)| until), now);
+            overriding.into_iter().for_each(|(plan, _)| plan.save(out));
         }
         self.meter.save(row, self.policy_time(now), out);
     }

@@ -117,7 +117,7 @@ impl Decision {
             _ => {
                 let mut own_leases = core::mem::take(&mut self.own_leases);
                 let drop_last = || own_leases.pop().map(|_| Ok(()));
-                _ = despite_panics(drop_last, || self.act_on_holding(issuer, Act::Discard));
+                _ = run_all_catching_panics(drop_last, || self.act_on_holding(issuer, Act::Discard));
             }
         }
     }
@@ -150,15 +150,15 @@ impl Shared {
     }
 }
 
-/// Acts on each of `leases`, last first, and then calls `finally`. See [`despite_panics`].
+/// Acts on each of `leases`, last first, and then calls `finally`. See [`run_all_catching_panics`].
 pub(super) fn act_on_all(leases: &[Lease], act: Act, finally: impl FnOnce() -> Result<()>) -> Result<()> {
     let mut leases = leases.iter();
-    despite_panics(|| leases.next_back().map(|lease| lease.act(act)), finally)
+    run_all_catching_panics(|| leases.next_back().map(|lease| lease.act(act)), finally)
 }
 
 /// Calls `next` until it gives `None`, and then `finally`, whatever fails. The first panic then goes on to
 /// the caller, unless that would abort; or else the first error does.
-fn despite_panics(
+fn run_all_catching_panics(
     mut next: impl FnMut() -> Option<Result<()>>,
     finally: impl FnOnce() -> Result<()>,
 ) -> Result<()> {

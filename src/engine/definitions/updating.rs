@@ -78,9 +78,9 @@ impl Engine {
         if links.is_none() {
             self.carry_over(&chains, draft, &matches, now);
         }
-        let mut lifted = Vec::new();
+        let mut detached = Vec::new();
         for &chain in chains.iter().filter(|_| !has_same_limits) {
-            self.lift_waiters(chain, &mut lifted, now);
+            self.detach_waiters(chain, &mut detached, now);
         }
         for (limit, change) in changes {
             self.reconfigure_with_waiters(limit, change, now);
@@ -91,7 +91,7 @@ impl Engine {
         for &chain in &chains {
             self.replace_limits(chain, draft, &limits, &matches);
         }
-        self.seat_waiters(lifted, now);
+        self.requeue_waiters(detached, now);
 
         watched.iter().for_each(|&chain| self.set_watched(chain, true));
         changed.iter().for_each(|&member| self.announce(member, EventKind::Change));

@@ -191,7 +191,7 @@ impl Engine {
         } else if is_out_of_time {
             self.finish(index, demands, Status::Denied(Reason::Timeout), None, now);
         } else {
-            self.lose_patience(index, demands, now);
+            self.turn_into_wait(index, demands, now);
         }
     }
 
@@ -233,7 +233,7 @@ impl Engine {
     }
 
     /// Turns a slow call into a wait in the queue, during which the request keeps nothing.
-    pub(super) fn lose_patience(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
+    pub(super) fn turn_into_wait(&mut self, index: u32, demands: &mut [Demand], now: Nanos) {
         self.set_reserving(index, demands, false);
         self.waiters[index].wake_at = NEVER;
         let asking = self.asking(index);

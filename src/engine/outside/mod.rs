@@ -115,7 +115,7 @@ impl Engine {
         if is_under_way && gives_way {
             self.clear_timer(index);
             self.with_demands(index, |engine, demands| {
-                engine.lose_patience(index, demands, engine.time_for(demands, now));
+                engine.turn_into_wait(index, demands, engine.time_for(demands, now));
             });
         }
     }

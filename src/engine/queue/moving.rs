@@ -17,16 +17,16 @@ use crate::request::{Cost, Request};
 use crate::units::{NEVER, Nanos};
 
 /// A waiter that is in no line, while its limiter's limits change.
-pub(in crate::engine) struct Lifted {
+pub(in crate::engine) struct Detached {
     index: u32,
     request: Box<KeptRequest>,
-    /// As they were. They keep their keys, and their limits, until it is seated.
+    /// As they were. They keep their keys, and their limits, until it is requeued.
     demands: Vec<Demand>,
 }
 
 impl Engine {
     /// Takes a limiter's waiters out of all lines and counts.
-    pub(in crate::engine) fn lift_waiters(&mut self, chain: u32, lifted: &mut Vec<Lifted>, now: Nanos) {
+    pub(in crate::engine) fn detach_waiters(&mut self, chain: u32, detached: &mut Vec<Detached>, now: Nanos) {
         let own = core::iter::successors(self.chains[chain].last_waiter, |&at| self.waiters[at].earlier);
         let waiters: Vec<u32> = self.waiters_through(chain).chain(own).collect();
         // Oldest first, as some may go to a store at once.
@@ -37,7 +37,7 @@ impl Engine {
             }
             let demands = mem::take(&mut self.waiters[index].demands);
             if demands.is_empty() {
-                // It came through two tables that have the same limiter, and is lifted already.
+                // It came through two tables that have the same limiter, and is detached already.
                 continue;
             }
             self.clear_timer(index);
@@ -54,7 +54,7 @@ impl Engine {
                 self.note_dependent(index, demand, Lines::remove);
                 self.limits[demand.limit].users += 1;
             }
-            lifted.push(Lifted { index, request: self.take_request(index, &demands), demands });
+            detached.push(Detached { index, request: self.take_request(index, &demands), demands });
         }
     }
 
@@ -70,10 +70,10 @@ impl Engine {
         answer.members = members.map(|demand| crate::MemberId(self.limits.handle(demand.limit))).collect();
     }
 
-    pub(in crate::engine) fn seat_waiters(&mut self, lifted: Vec<Lifted>, now: Nanos) {
+    pub(in crate::engine) fn requeue_waiters(&mut self, detached: Vec<Detached>, now: Nanos) {
         // None goes on until all are back in their lines.
-        let seated: Vec<_> = lifted.into_iter().map(|it| (it.index, self.seat(it, now))).collect();
-        for (index, refusal) in seated {
+        let requeued: Vec<_> = detached.into_iter().map(|it| (it.index, self.requeue(it, now))).collect();
+        for (index, refusal) in requeued {
             self.with_demands(index, |engine, demands| {
                 let now = engine.time_for(demands, now);
                 match refusal {
@@ -88,11 +88,15 @@ impl Engine {
     }
 
     /// Gives a waiter demands on its limiter's limits. Returns why it cannot go on under those, if it cannot.
-    fn seat(&mut self, Lifted { index, mut request, demands: old }: Lifted, now: Nanos) -> Option<Reason> {
+    fn requeue(
+        &mut self,
+        Detached { index, mut request, demands: old }: Detached,
+        now: Nanos,
+    ) -> Option<Reason> {
         let Waiter { chain, held_by, is_queued, .. } = self.waiters[index];
         let earlier = |limit: u32| old.iter().find(|demand| demand.limit == limit);
         let mut demands = Vec::new();
-        self.retrace(chain, false, &old, &mut demands);
+        self.list_demands(chain, false, &old, &mut demands);
         let (mut demands, others): (Vec<_>, Vec<_>) =
             demands.into_iter().partition(|it| self.limits[it.limit].is_metered());
         demands.extend(others);
@@ -126,7 +130,7 @@ impl Engine {
     }
 
     /// Lists the limits that a waiter meets now, in the partitions that it chose before.
-    fn retrace(&self, chain: u32, is_partition: bool, old: &[Demand], demands: &mut Vec<Demand>) {
+    fn list_demands(&self, chain: u32, is_partition: bool, old: &[Demand], demands: &mut Vec<Demand>) {
         for &index in &self.chains[chain].limits {
             let (limit, earlier) = (&self.limits[index], old.iter().find(|demand| demand.limit == index));
             let scope = scope_of(limit, is_partition);
@@ -137,7 +141,7 @@ impl Engine {
             let (row, plan) = earlier.map_or((ABSENT, PlanPart::NONE), |demand| (demand.row, demand.plan));
             demands.push(Demand { stage: old[0].stage, plan, ..Demand::new(index, row, None, scope) });
             if limit.is_table() {
-                self.retrace(self.partition_at(index, row), true, old, demands);
+                self.list_demands(self.partition_at(index, row), true, old, demands);
             }
         }
     }

@@ -27,19 +27,19 @@ impl Planned {
     pub fn tier_for(
         &self,
         row: Row,
-        (plan, lifted): (&MemberPlan, Option<&MemberPlan>),
+        (plan, overriding): (&MemberPlan, Option<&MemberPlan>),
         zones: &Zones,
         now: Nanos,
     ) -> Arc<Tier> {
         let mut numbers =
-            self.default.numbers.under(&lifted.map_or_else(|| plan.clone(), |it| it.over(plan)));
+            self.default.numbers.under(&overriding.map_or_else(|| plan.clone(), |it| it.over(plan)));
         let (current, span) = (self.tier(row), span_around(now, numbers.per, 0));
         if let Some(zone) = numbers.zone_mut().filter(|zone| !zone.covers(&span)) {
             let own = current.numbers.zone().filter(|own| own.is(zone));
             let found = own.filter(|own| own.covers(&span)).cloned().or_else(|| zones.find(zone, &span).ok());
             *zone = found.or_else(|| own.cloned()).unwrap_or_else(|| zone.clone());
         }
-        let generation = if lifted.is_none() { self.default.generation } else { 0 };
+        let generation = if overriding.is_none() { self.default.generation } else { 0 };
         let fits = |tier: &&Arc<Tier>| {
             tier.generation == generation && tier.plan.is(plan) && tier.numbers == numbers
         };

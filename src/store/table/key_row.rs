@@ -67,7 +67,7 @@ impl KeyRow {
     }
 
     pub fn drop_expired_overrides(&mut self, now: Nanos) {
-        self.overrides.retain(|lifted| lifted.until > now);
+        self.overrides.retain(|overriding| overriding.until > now);
     }
 
     /// A fresh state stays while there is usage of which its member would otherwise take a copy.
@@ -109,7 +109,7 @@ impl KeyRow {
                 out.number(state.kept_until.map_or(0, |until| until.saturating_sub(now).saturating_add(1)));
             }
             out.number(self.overrides.len() as u64);
-            self.overrides.iter().for_each(|lifted| lifted.write(&mut out, now));
+            self.overrides.iter().for_each(|overriding| overriding.write(&mut out, now));
         }
         let ends = self.states.iter().map(Saved::expires).chain(self.overrides.iter().map(|it| it.until));
         // It is kept until the clock has passed its serial, so that no serial is used twice.

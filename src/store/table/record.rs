@@ -77,9 +77,14 @@ impl Record {
     }
 
     /// Has the key go by a plan, or else by the one that it remembers, with its override on top.
-    pub fn follow(&mut self, given: Option<&MemberPlan>, lifted: Option<(&MemberPlan, Nanos)>, stamp: Stamp) {
+    pub fn follow(
+        &mut self,
+        given: Option<&MemberPlan>,
+        overriding: Option<(&MemberPlan, Nanos)>,
+        stamp: Stamp,
+    ) {
         let limit = &mut self.limit;
-        if !limit.is_planned() && lifted.is_none() && given.is_none_or(MemberPlan::is_empty) {
+        if !limit.is_planned() && overriding.is_none() && given.is_none_or(MemberPlan::is_empty) {
             return;
         }
         let remembered = limit.meter.planned().map(|planned| planned.remembered_plan(0, stamp.now));
@@ -87,23 +92,23 @@ impl Record {
         if given.is_none() && plan.zone.is_some() {
             plan.zone = self.extras.zone.clone().or(plan.zone);
         }
-        let until = lifted.map_or(NEVER, |(_, until)| until);
+        let until = overriding.map_or(NEVER, |(_, until)| until);
         // It may have been set for a member of another policy.
-        let mut lifted = lifted.map(|(lifted, _)| match limit.profile.fits(lifted) {
-            true => lifted.clone(),
-            false => MemberPlan { limit: lifted.limit, ..MemberPlan::NONE },
+        let mut overriding = overriding.map(|(overriding, _)| match limit.profile.fits(overriding) {
+            true => overriding.clone(),
+            false => MemberPlan { limit: overriding.limit, ..MemberPlan::NONE },
         });
-        self.gives_numbers |= lifted.is_some() || !plan.is_empty();
+        self.gives_numbers |= overriding.is_some() || !plan.is_empty();
         // Slowing states the burst, which must still follow a plan's limit.
-        let whole = lifted.as_ref().map_or_else(|| plan.clone(), |lifted| lifted.over(&plan));
+        let whole = overriding.as_ref().map_or_else(|| plan.clone(), |overriding| overriding.over(&plan));
         if let Some((_, None)) = self.unslowed.take_if(|_| whole.limit.is_some()) {
-            lifted.get_or_insert_default().burst = whole.burst.or(whole.limit);
+            overriding.get_or_insert_default().burst = whole.burst.or(whole.limit);
         }
         // A key with no usage remembers no plan, so a refusal by another member need not write it.
         let (owed_until, kept_until) = limit.meter.planned().map_or((0, 0), |planned| planned.kept_until(0));
         let has_usage = limit.meter.usage(0, stamp.now).fresh_at.max(owed_until).max(kept_until) > stamp.now;
         let before = has_usage.then(|| Saved::bytes_of(limit, &self.extras, stamp));
-        limit.set_override(0, lifted.map(|lifted| (lifted, until)));
+        limit.set_override(0, overriding.map(|overriding| (overriding, until)));
         limit.follow_plan(0, &plan, &Zones::default(), stamp.now, stamp.serial);
         self.extras.zone = plan.zone;
         self.is_changed |= before.is_some_and(|before| self.bytes(stamp) != before);
@@ -153,10 +158,10 @@ impl Record {
     }
 
     fn bytes(&mut self, stamp: Stamp) -> Vec<u8> {
-        let lifted = self.limit.override_of(0, stamp.now).map(|(plan, until)| (plan.clone(), until));
+        let overriding = self.limit.override_of(0, stamp.now).map(|(plan, until)| (plan.clone(), until));
         self.limit.set_override(0, None);
         let bytes = Saved::bytes_of(&self.limit, &self.extras, stamp);
-        self.limit.set_override(0, lifted);
+        self.limit.set_override(0, overriding);
         bytes
     }
 }

@@ -20,12 +20,12 @@ pub(super) fn live_key(members: &[Member], row: &Row, now: Nanos) -> Option<Stri
     let digest = row.digest();
     // A row that cannot be read is listed, so that it can be reset.
     let Some((row, now)) = open(row, now) else { return Some(digest.into()) };
-    let (owners, lifted) =
+    let (owners, overriding) =
         (Owners::new(members, &row.states), Override::owners(members, &row.overrides, &row.states));
     let is_live = |(at, member)| {
         let own = owners.own(at).map(|state| &row.states[state]);
         own.or_else(|| owners.source(member, &row.states)).is_some_and(|state| state.is_live(now))
-            || lifted.own(at).is_some()
+            || overriding.own(at).is_some()
     };
     members.iter().enumerate().any(is_live).then(|| row.text.unwrap_or_else(|| digest.into()))
 }

@@ -30,7 +30,7 @@ impl Keyed<'_> {
             let KeyRow { overrides, states, .. } = &self.rows[origin.row].row;
             let own = (!overrides.is_empty())
                 .then(|| Override::owners(self.members, overrides, states).own(origin.member));
-            let lifted = own.flatten().map(|own| (&overrides[own].plan, overrides[own].until));
+            let overriding = own.flatten().map(|own| (&overrides[own].plan, overrides[own].until));
             let plan = match action {
                 Action::Decide { .. } | Action::Peek { .. } => {
                     plan_of(origin).or(Some(const { &MemberPlan::NONE }))
@@ -44,7 +44,7 @@ impl Keyed<'_> {
                 }
                 _ => None,
             };
-            record.follow(plan, lifted, *stamp);
+            record.follow(plan, overriding, *stamp);
         }
         Ok(())
     }
