@@ -40,7 +40,7 @@ impl Engine {
             return None;
         }
         let serial = self.next_serial();
-        let limit = self.lone_limit(limiter)?;
+        let limit = self.lone_limit_mut(limiter)?;
         let row = limit.find(key);
         let is_awaited = if limit.is_keyed() { limit.keys.is_pinned(row) } else { has_tickets };
         if row == ABSENT
@@ -64,7 +64,7 @@ impl Engine {
         since_and_full_at: (Nanos, u64),
         now: Nanos,
     ) {
-        if let Some(limit) = self.lone_limit(limiter) {
+        if let Some(limit) = self.lone_limit_mut(limiter) {
             let row = limit.find(key);
             limit.meter.write_back(row, since_and_full_at, now);
             limit.unpin(row);
@@ -73,7 +73,7 @@ impl Engine {
 
     /// Counts decisions that were made in the cache.
     pub(crate) fn count_cached(&mut self, limiter: LimiterId, succeeded: u64, failed: u64) {
-        if let Some(limit) = self.lone_limit(limiter) {
+        if let Some(limit) = self.lone_limit_mut(limiter) {
             limit.counts.succeeded += succeeded;
             limit.counts.failed += failed;
         }
@@ -102,16 +102,16 @@ impl Engine {
     }
 
     pub(crate) fn has_key(&mut self, limiter: LimiterId, key: &str) -> bool {
-        self.lone_limit(limiter).is_some_and(|limit| limit.find(key) != ABSENT)
+        self.lone_limit_mut(limiter).is_some_and(|limit| limit.find(key) != ABSENT)
     }
 
     /// Whether its table is half full. A cached key cannot be evicted, so caching must end well before
     /// evictions begin.
     pub(crate) fn is_crowded(&mut self, limiter: LimiterId) -> bool {
-        self.lone_limit(limiter).is_some_and(|limit| limit.keys.len() > limit.definition.key_cap.max / 2)
+        self.lone_limit_mut(limiter).is_some_and(|limit| limit.keys.len() > limit.definition.key_cap.max / 2)
     }
 
-    fn lone_limit(&mut self, limiter: LimiterId) -> Option<&mut Limit> {
+    fn lone_limit_mut(&mut self, limiter: LimiterId) -> Option<&mut Limit> {
         Some(&mut self.limits[self.chains.get(limiter.0)?.home()])
     }
 }
