@@ -91,12 +91,15 @@ for (const { kind, address, paceline } of await startStores()) {
     const child = spawn(python, ["-B", here("../shared/named.py"), address], { stdio: ["pipe", "pipe", 2] });
     t.after(() => child.kill());
     const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
-    const request = async () => child.stdin.write('{"user": 42, "key": "k1"}\n') && (await lines.next()).value;
+    const request = async (hours) =>
+      child.stdin.write(`${JSON.stringify({ user: 42, key: "k1", hours })}\n`) && (await lines.next()).value;
     await request();
     const { members } = await paceline.json("inspect http:api --key 42 --key k1");
     const used = members.map(({ member, key, limit, used }) => `${member} ${key} ${used}/${limit}`);
     assert.deepEqual(used.sort(), ["By key k1 1/50", "api-1d user:42 1/99", "api-1h user:42 1/9"]);
     await paceline.text("override http:api --key 42 api-1h=30");
     assert.match(await request(), /api-1h\\";r=28/);
+    await paceline.text("pause http:api --key 42 --for 1h");
+    assert.match(await request(5), /;r=0/);
   });
 }

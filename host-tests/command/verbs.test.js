@@ -211,17 +211,21 @@ for (const { kind, store, dump, paceline } of await startStores()) {
       assert.match(await paceline.text("inspect echo --key user:ann@example.com"), /echo, user:ann@example.com:/);
     });
 
-    test("a named limiter's pause says which limits it reached", async () => {
-      const limiters = { verbs: ({ method }) => (method === "POST" ? Limit.perHour(9) : Limit.perMinute(9)) };
-      const options = { store, name: "shop", timeout: "1m", rememberDenials: false, user: () => "u1", limiters };
+    test("a named limiter's pause reaches the limits that its resolver gives later, until it is ended", async () => {
+      const limiters = { verbs: (_request, _client, _user, hours) => Limit.perHour(9, hours) };
+      const user = (_request, id) => id;
+      const options = { store, name: "shop", timeout: "1m", rememberDenials: false, user, limiters };
       const serve = fetchMiddleware(options)("verbs", () => new Response());
-      const status = async (method) => (await serve(new Request("http://a/", { method }))).status;
-      const pause = async () => (await paceline.json("pause verbs --key u1 --for 1h")).done;
-      await status("GET");
-      assert.match(await pause(), /It holds in "verbs"\. A request that is given none of these limits still passes/);
-      await status("POST");
-      assert.match(await pause(), /It holds in "verbs-1[hm]", "verbs-1[hm]"\./);
-      assert.deepEqual([await status("GET"), await status("POST")], [429, 429]);
+      const status = async (user, hours) => (await serve(new Request("http://a/"), user, hours)).status;
+      let hours = 1;
+      for (const end of ["resume verbs --key u1", "resume verbs --all", "reset verbs --all"]) {
+        await status("u1", 1);
+        await paceline.text("pause verbs --key u1 --for 1h");
+        assert.deepEqual([await status("u1", ++hours), await status("u2", hours)], [429, 200], end);
+        assert.deepEqual([await status("u2", ++hours), await status("u1", hours)], [200, 429], end);
+        await paceline.text(end);
+        assert.deepEqual([await status("u1", hours), await status("u1", ++hours)], [200, 200], end);
+      }
     });
 
     test("a named limiter's long list is reached whole", async () => {

@@ -16,6 +16,8 @@ limiters = named_limiters(store=store, timeout="1m", ietf=True, user=lambda scop
 
 
 def api(scope):
+    if hours := scope["call"].get("hours"):
+        return Limit(9, f"{hours}h")
     key = scope["call"].get("key")
     return [None if key is None else Limit.per_hour(50).by(key).name("By key"), Limit.per_hour(9), Limit.per_day(99)]
 

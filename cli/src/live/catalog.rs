@@ -14,7 +14,7 @@ const COUNTER: &str = "counter:";
 const MAX_NAMES: usize = 10_000;
 pub const SHOWN_NAMES: usize = 100;
 
-/// The names in order, without those that only serve a named limiter.
+/// The names in order, without those that only serve a named limiter or a throttled client.
 pub fn names(console: &mut dyn Console) -> Result<Vec<String>> {
     let mut names = BTreeSet::new();
     console.names(&mut |name, is_counter| {
@@ -26,7 +26,8 @@ pub fn names(console: &mut dyn Console) -> Result<Vec<String>> {
     let is_inner = |name: &str| {
         name.rsplit_once(':').is_some_and(|(owner, last)| {
             let is_former = last.split('+').all(|window| window.parse::<u64>().is_ok());
-            (last == "lists" || is_former) && owner.contains(':') && names.contains(&format!("{owner}:lists"))
+            let is_of_named = owner.contains(':') && names.contains(&format!("{owner}:lists"));
+            ((last == "lists" || is_former) && is_of_named) || (last == "origins" && names.contains(owner))
         })
     };
     Ok(names.iter().filter(|name| !is_inner(name)).cloned().collect())

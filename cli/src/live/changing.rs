@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::arguments::Target;
 use super::keys::IfMissing;
-use super::limiter::{Kind, Member, Selection};
+use super::limiter::{Member, Selection};
+use super::pause_notes;
 use super::session::Session;
 use super::standing::{self, BETWEEN_READS, Standing, each_key};
-use super::wording::{moment, quoted_list, span};
+use super::wording::{moment, span};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, count};
 
@@ -60,6 +61,7 @@ fn reset_all(
         limiter.send(&mut **console, limiter.members.iter().filter(|it| is_meant(it)).map(call))?;
     } else {
         limiter.control_all(&mut **console, &Action::Reset)?;
+        pause_notes::forget_all(session)?;
     }
     print_done(session, "Reset every key.", None, output)
 }
@@ -83,19 +85,17 @@ pub fn pause(
         (session.meant(member)?, if is_new { IfMissing::Take } else { IfMissing::OfferNew });
     let selection = session.select(target, &is_meant, if_missing)?;
     session.limiter.control(&mut *session.console, &action, &selection, &[])?;
+    if member.is_none() {
+        pause_notes::note(&mut session, &action, &selection)?;
+    }
     let Session { console, limiter } = &mut session;
     let standings = standing::read(&mut **console, limiter, &selection, &[])?;
-    let mut done = match standings.members.iter().map(|it| it.paused).max() {
+    let done = match standings.members.iter().map(|it| it.paused).max() {
         Some(left) if left > duration + BETWEEN_READS => {
             format!("A longer pause stays, until {}. To shorten it, `resume` first.", moment(left))
         }
         _ => format!("Paused for {}.", span(duration)),
     };
-    if limiter.kind == Kind::Named && member.is_none() {
-        let reached = quoted_list(&limiter.labels(|at, _| selection[at].is_some()));
-        done +=
-            &format!(" It holds in {reached}. A request that is given none of these limits still passes.");
-    }
     session.report(&selection, &[], Some(&done), output)
 }
 
@@ -107,6 +107,7 @@ pub fn resume(target: &Target, member: Option<&str>, output: Output) -> Result<(
         if was_paused {
             session.limiter.control_all(&mut *session.console, &Action::Resume)?;
         }
+        pause_notes::forget_all(&mut session)?;
         let keys = change_each(&mut session, &Action::Resume, &|_| true, |it| it.is_paused())?;
         let done = match (was_paused, keys) {
             (false, 0) => return Err(nothing("neither the limiter nor any key is paused")),
@@ -127,6 +128,9 @@ pub fn resume(target: &Target, member: Option<&str>, output: Output) -> Result<(
         }));
     }
     limiter.control(&mut **console, &Action::Resume, &selection, &[])?;
+    if member.is_none() {
+        pause_notes::note(&mut session, &Action::Resume, &selection)?;
+    }
     session.report(&selection, &[], Some("Resumed."), output)
 }
 

@@ -9,6 +9,7 @@ mod limiter;
 mod listing;
 mod named;
 mod overriding;
+mod pause_notes;
 mod report;
 mod session;
 mod spelling;

@@ -96,11 +96,14 @@ export class Counts {
       return { lease, windows, keys, isPlain: false };
     };
     const { decider } = entry;
-    const charge = await chargeOn(decider);
+    let charge = await chargeOn(decider);
     if ((charge.lease as SharedLease).degraded) return charge;
     const now = this.clock.now();
     const isDue = now >= entry.enterAt;
-    if (isDue) await this.#enter(entry, now);
+    if (isDue && (await this.#enter(entry, now))) {
+      await charge.lease.refund();
+      charge = await chargeOn(decider);
+    }
     if (withFormer === undefined || decider !== current || !entry.isRecent || !charge.lease.granted) return charge;
     // Processes of release 0.1 may still be running, so a client is looked up again now and then.
     const former = withFormer.windows.filter(({ isFormer }) => isFormer);
@@ -144,12 +147,14 @@ export class Counts {
     return [...lists.flat(), ...this.#swept];
   }
 
-  async #enter(entry: Entry, now: number): Promise<void> {
+  /** Gives whether the list is new to the store, and may have been given pauses. */
+  async #enter(entry: Entry, now: number): Promise<boolean> {
     entry.enterAt = now + ENTER_EVERY_MS;
     const knownMs = await this.#directory?.enter(entry.records);
     if (knownMs === undefined) entry.enterAt = now;
     else entry.isRecent = knownMs <= entry.formerSpanMs;
     if (!entry.isRecent) entry.decider = entry.list.current;
+    return knownMs === 0 && (this.#directory as Directory).applyPauses(entry.list.current.windows).catch(() => false);
   }
 
   #entryFor(given: Given): Entry {

@@ -4,7 +4,7 @@ import { fixedWindow } from "../policies/factories.js";
 import type { DistributedOptions, SharedLimiter } from "../shared/types.js";
 import type { Clock } from "../types/clock.js";
 import { wasm } from "../wasm/instance.js";
-import { shareOnce } from "./named-list.js";
+import { shareOnce, type Window } from "./named-list.js";
 
 export class Directory {
   readonly #limiter: SharedLimiter;
@@ -29,6 +29,19 @@ export class Directory {
     const leases = await Promise.all(records.map((key) => this.#limiter.attempt({ key })));
     if (leases.some(({ degraded }) => degraded)) return undefined;
     return this.#keptMs - Math.max(...leases.map(({ limits }) => limits[0]?.resetMs ?? this.#keptMs));
+  }
+
+  /** Applies to a new list's windows the pauses that the command has noted here. Gives whether there were any. */
+  async applyPauses(windows: readonly Window[]): Promise<boolean> {
+    const leftMs = async (key: string) => (await this.#limiter.peek({ key })).retryAfterMs;
+    if (!(await leftMs("paused"))) return false;
+    for (const note of await this.#limiter.keys()) {
+      const [, kind, key] = /^paused (client|key) (.+)$/s.exec(note) ?? [];
+      const ms = key && (await leftMs(note));
+      const meant = windows.filter(({ isKeyed, place }) => place === 0 && isKeyed === (kind === "key"));
+      if (ms) await Promise.all(meant.map(({ owner }) => owner.pause(ms, { key })));
+    }
+    return true;
   }
 
   async records(): Promise<readonly string[]> {

@@ -88,6 +88,9 @@ class Counts:
                 entry.is_recent = known_ms <= entry.former_span_ms
             if not entry.is_recent:
                 entry.decider = entry.current
+            if known_ms == 0 and await self._directory.apply_pauses(entry.current.windows, blocks):
+                await call(lease, "refund", blocks)
+                lease = await self._attempt(decider, given, keys, cost, blocks)
         if lease and entry.is_recent and decider is not entry.with_former:
             # Processes of release 0.1 may still be running, so a client is looked up again now and then.
             former = [window for window in entry.with_former.windows if window.layout.is_former]

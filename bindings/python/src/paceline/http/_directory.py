@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._chain import chain
+from .._errors import StoreError
 from .._factories import fixed_window
 from .._native import NamedList
 from .._shared.limiter import distributed
 from .._statistics import MAX_COUNT
 from ._calls import call
+from ._lists import Window
 
 
 class Directory:
@@ -36,6 +38,22 @@ class Directory:
             return None
         left_ms: int = max(lease.limits[0].reset_ms for lease in leases)
         return NamedList.DIRECTORY_MS - left_ms
+
+    async def apply_pauses(self, windows: Sequence[Window], blocks: bool) -> bool:
+        """Applies to a new list's windows the pauses that the command has noted here. Gives whether there were any."""
+        if not (await call(self._limiter, "peek", blocks, key="paused")).retry_after:
+            return False
+        try:
+            notes = [note for note in await call(self._limiter, "keys", blocks) if note.startswith("paused ")]
+        except StoreError:
+            return False
+        for note in notes:
+            _, kind, key = note.split(" ", 2)
+            left = (await call(self._limiter, "peek", blocks, key=note)).retry_after
+            for layout, owner, place in windows:
+                if left and place == 0 and layout.is_keyed == (kind == "key"):
+                    await call(owner, "pause", blocks, left, key=key)
+        return True
 
     async def records(self, blocks: bool) -> Sequence[str]:
         lease = await call(self._limiter, "peek", blocks, 0, key="none")
