@@ -14,6 +14,7 @@ import paceline
 from paceline import LimitError, ManualClock, Request
 from paceline.http import meters
 from paceline.httpx import AsyncThrottledTransport, ThrottledTransport
+from paceline.sqlite import sqlite_store
 
 STEADY = {"backoff": {"jitter": "none"}}
 
@@ -246,3 +247,32 @@ def test_a_compressed_body_is_metered_and_arrives_whole(library, status):
 def test_bad_options_are_named_when_it_is_built(limiter, options, message):
     with pytest.raises(paceline.InputError, match=message):
         ThrottledTransport(limiter, **options)
+
+
+@pytest.mark.parametrize("form", ["alone", "keyed", "in a chain"])
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_ban_on_a_shared_limiter_holds_every_processs_calls_to_its_origin_and_no_others(tmp_path, is_known, form):
+    def answer(request):
+        return (
+            httpx.Response(429, headers={"retry-after": "3600"}) if request.url.path == "/ban" else httpx.Response(200)
+        )
+
+    key = "ann" if form == "keyed" else None
+
+    def start():
+        limit, store = (
+            paceline.token_bucket(limit=99, per="1s", by=key and "user"),
+            sqlite_store(tmp_path / "limits.db"),
+        )
+        shared = paceline.distributed(limit, store=store, name="api", timeout="1m", remember_denials=False)
+        limiter = paceline.chain([shared, paceline.concurrency(limit=9)]) if form == "in a chain" else shared
+        options = {"transport": httpx.MockTransport(answer), "request": lambda _: Request(key=key)}
+        return httpx.Client(transport=ThrottledTransport(limiter, **options))
+
+    one, other = start(), start()
+    if is_known:
+        other.get("https://b")
+    assert [one.get("https://a/ban").status_code, other.get("https://b").status_code] == [429, 200]
+    for client in (one, start()):
+        with pytest.raises(LimitError, match="paused"):
+            client.get("https://a")

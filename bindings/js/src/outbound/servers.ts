@@ -2,6 +2,7 @@
 // follows them, or a second limiter that is keyed by origin.
 
 import type { Origins } from "../../wasm/paceline.js";
+import { partsOf } from "../compose/chain.js";
 import { coreOf } from "../compose/shared-core.js";
 import { requireGrant } from "../engine/base-limiter.js";
 import { LimiterHandle } from "../engine/handle.js";
@@ -11,12 +12,14 @@ import { listFields } from "../http/rate-headers.js";
 import type { Verdict } from "../http/verdict.js";
 import { flatten, isRecord } from "../input/options.js";
 import { toMillis } from "../input/values.js";
+import type { StoreLink } from "../shared/link.js";
 import { readClock, wallTime } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
 import type { SyncOptions } from "../types/headers.js";
 import type { Lease } from "../types/lease.js";
 import type { Key, KeyOption, RequestOptions } from "../types/request.js";
 import { wasm } from "../wasm/instance.js";
+import { PAUSE_SLACK_MS, SharedOrigins } from "./shared-origins.js";
 
 /** What `throttledFetch` needs of a limiter. A shared limiter's answers may be promises. */
 export interface FetchLimiter<Granted extends Lease = Lease> {
@@ -37,8 +40,13 @@ export interface Destination {
   readonly unreadKey: Key | undefined;
 }
 
-/** How much later than was worked out here a store's pause may end, and still be the same one. */
-const PAUSE_SLACK_MS = 1000;
+interface Followed {
+  readonly verdict: Verdict;
+  readonly synced: Promise<void>;
+}
+
+/** A shorter hold does little harm to other origins, and is not worth the calls to the store. */
+const SHARED_HOLD_MS = 1000;
 const known = new WeakMap<object, Servers>();
 
 export function retryAfter(ms: number): Headers {
@@ -51,6 +59,7 @@ export class Servers {
   readonly clock: Clock;
   readonly #limiter: FetchLimiter;
   readonly #origins: Origins = new (wasm().Origins)(Math.random());
+  readonly #shared: SharedOrigins | undefined;
   #originLimiter: CoreLimiter | undefined;
 
   private constructor(limiter: FetchLimiter) {
@@ -58,6 +67,8 @@ export class Servers {
     this.handle = core instanceof CoreLimiter ? CoreLimiter.handleOf(core) : undefined;
     this.clock = readClock(limiter.clock);
     this.#limiter = limiter;
+    const link = this.handle?.links[0] as StoreLink | undefined;
+    this.#shared = link && new SharedOrigins(link, this.clock);
   }
 
   /** All throttled functions on one limiter share what they hear. */
@@ -88,6 +99,9 @@ export class Servers {
       const hold = (ms: number): void => this.#openOriginLimiter().sync(retryAfter(ms), { ...options, key: originKey });
       await logFailure(() => this.#takeBack(to.keys[part], request, pauseMs, hold));
     }
+    const [origin = "", , ...scopes] = to.names;
+    const shared = this.#shared;
+    if (shared && scopes.some((scope) => shared.isDue(origin, scope))) await this.#findOthers(to, request);
     for (let asked = request; ; asked = rest()) {
       const [originKeys, pauses] = this.#heldKeys(to);
       for (const key of originKeys) {
@@ -97,6 +111,9 @@ export class Servers {
       }
       const lease = requireGrant(await this.#limiter.acquire(asked), request);
       // The server may have spoken while the call waited for the limiter.
+      if (shared && scopes.some((scope) => shared.isMixed(scope) || shared.isHeld(origin, scope))) {
+        await this.#readHolds(to, options);
+      }
       const [heldNow, pausesNow] = this.#heldKeys(to);
       const unpassed = pausesNow === pauses ? heldNow.filter((originKey) => !originKeys.includes(originKey)) : heldNow;
       if (unpassed.every((key) => this.#openOriginLimiter().attempt({ key }).granted)) return lease;
@@ -109,9 +126,49 @@ export class Servers {
     return wasm().judge(listFields(headers), flatten(options), wallTime(this.clock));
   }
 
-  /** Has whatever holds calls to this server follow a response. What can be done at once is done before it returns. */
-  follow(to: Destination, headers: Headers, given: SyncOptions): { verdict: Verdict; synced: Promise<void> } {
+  /** Has whatever holds calls to this server follow a response. In memory, that is done before it returns. */
+  follow(to: Destination, headers: Headers, given: SyncOptions): Followed {
     const options = { ...given, attempt: this.#origins.attempt(to.names, this.clock.now()) };
+    const shared = this.#shared;
+    const verdict = shared && this.judge(headers, { status: 429, ...options });
+    // GitHub's other quotas hold only their own calls.
+    const isForAll = (headers.get("x-ratelimit-resource") ?? "core") === "core" || headers.has("retry-after");
+    if (!shared || !verdict || verdict.waitMs < SHARED_HOLD_MS || !isForAll) return this.#follow(to, headers, options);
+    const [origin = "", , ...scopes] = to.names;
+    const publish = async (): Promise<void> => {
+      await this.#findOthers(to);
+      const { synced } = this.#follow(to, headers, options);
+      await Promise.all([synced, ...scopes.map((scope) => shared.hold(origin, scope, verdict.waitMs))]);
+    };
+    return { verdict, synced: logFailure(publish) };
+  }
+
+  /** Where other processes call other origins, this one is held apart. A request lifts the limiter's hold. */
+  async #findOthers(to: Destination, request?: RequestOptions): Promise<void> {
+    const [[origin = "", , ...scopes], shared] = [to.names, this.#shared as SharedOrigins];
+    for (const [part, scope] of scopes.entries()) {
+      await shared.enter(origin, scope);
+      if (!shared.isMixed(scope)) continue;
+      // As a call to a second origin would. What was held is read from the store after each grant.
+      for (const each of [origin, "another"]) this.#origins.enter([each, "", scope], this.clock.now());
+      const pauseMs = request && (await shared.holdOf("limiter", scope));
+      if (pauseMs) await logFailure(() => this.#takeBack(to.keys[part], request, pauseMs, () => {}));
+    }
+  }
+
+  /** Applies the holds that this origin has asked of any process. */
+  async #readHolds(to: Destination, options: SyncOptions): Promise<void> {
+    const [[origin = "", path = "", ...scopes], shared] = [to.names, this.#shared as SharedOrigins];
+    // A grant during a hold may mean that a process with another origin has lifted it.
+    if (!scopes.every((scope) => shared.isMixed(scope))) await this.#findOthers(to);
+    for (const [part, scope] of scopes.entries()) {
+      const ms = shared.isMixed(scope) ? await shared.newHoldOf(origin, scope) : 0;
+      const alone = { ...to, names: [origin, path, scope], keys: [to.keys[part]] };
+      if (ms > 0) await this.#follow(alone, retryAfter(ms), options).synced;
+    }
+  }
+
+  #follow(to: Destination, headers: Headers, options: SyncOptions): Followed {
     const [verdict, parts, originKeys]: [Verdict, number[], string[]] = this.#origins.hear(
       to.names,
       listFields(headers),
@@ -137,11 +194,19 @@ export class Servers {
     pauseMs: number,
     hold: (ms: number) => void,
   ): Promise<void> {
-    const peeked = await this.#limiter.peek?.({ key, cost, plan });
+    // A chain's `peek` and `resume` do not reach the store, which its `sync` has paused.
+    const parts = partsOf(this.#limiter) as FetchLimiter[];
+    const isChain = parts[0] !== this.#limiter;
+    const stored = isChain ? parts.filter((it) => coreOf(it) !== it && (part === undefined || keyIn(it, part))) : [];
+    const [first] = stored;
+    const peeked = isChain
+      ? await (first?.peek?.({ key: keyIn(first, key) }) ?? { reason: "paused", retryAfterMs: pauseMs })
+      : await this.#limiter.peek?.({ key, cost, plan });
     const leftMs = peeked?.reason === "paused" ? (peeked.retryAfterMs ?? pauseMs) : 0;
     hold(Math.min(pauseMs, leftMs));
     // A longer pause is someone else's.
-    if (leftMs <= (pauseMs && pauseMs + PAUSE_SLACK_MS)) await this.#limiter.resume?.(keyOption(part));
+    if (leftMs > (pauseMs && pauseMs + PAUSE_SLACK_MS)) return;
+    for (const limiter of [...stored, this.#limiter]) await limiter.resume?.(keyOption(part));
   }
 
   #openOriginLimiter(): CoreLimiter {
@@ -150,6 +215,14 @@ export class Servers {
     );
     return this.#originLimiter;
   }
+}
+
+/** As much of a chain's key as this shared member reads. */
+function keyIn(member: object, key: Key | null | undefined): Key | undefined {
+  const bys = CoreLimiter.handleOf(coreOf(member) as CoreLimiter).members.flatMap(({ by }) => by ?? []);
+  if (!isRecord(key)) return bys.length > 0 ? (key ?? undefined) : undefined;
+  const read = Object.entries(key).filter(([name]) => bys.includes(name));
+  return read.length > 0 ? (Object.fromEntries(read) as Key) : undefined;
 }
 
 function keyOption(key: Key | undefined): KeyOption {

@@ -30,12 +30,13 @@ type HeardJson = [ErrorFields?, string?, number?, string[]?, number?, ListedOver
 export class StoreLink {
   /** Keeps the core's side for as long as a lease may act, even after the limiter is closed. */
   readonly handle: LimiterHandle;
+  readonly store: Store;
+  readonly name: string;
   readonly member: bigint;
   readonly tag: number;
   #definition: SharedDefinition | undefined;
   #definitionText = "";
   #latest: LatestDefinition | undefined;
-  readonly #store: Store;
   readonly #report: (error: StoreError) => void;
   /** So that a lease and an event have the very error that the store gave. */
   #lastError: StoreError | undefined;
@@ -43,18 +44,19 @@ export class StoreLink {
   #unheard = 0;
   #onAllHeard: (() => void)[] = [];
 
-  constructor(handle: LimiterHandle, store: Store, report: (error: StoreError) => void) {
+  constructor(handle: LimiterHandle, store: Store, name: string, report: (error: StoreError) => void) {
     this.handle = handle;
     this.member = handle.runtime.engine.storeMember(handle.id);
     this.tag = tagOfId(this.member);
-    this.#store = store;
+    this.store = store;
+    this.name = name;
     this.#report = report;
   }
 
   /** Has the store check a definition that is about to apply. */
   check(text: string): void {
     const definition = text === this.#definitionText ? this.#definitionOf(text) : Object.freeze(JSON.parse(text));
-    this.#store.check?.(definition);
+    this.store.check?.(definition);
     [this.#definition, this.#definitionText] = [definition, text];
     // The change may yet fail, so the next call says which it has.
     this.#latest?.free();
@@ -90,7 +92,7 @@ export class StoreLink {
     this.#timeouts ??= new Timeouts(clock, call.timeout());
     const cancel = this.#timeouts.add(now, (now) => take(engine.storeTimeout(call, now), now));
     // Only a promise can keep a request alive.
-    const direct = runtime.watch === undefined ? directSenders.get(this.#store.run) : undefined;
+    const direct = runtime.watch === undefined ? directSenders.get(this.store.run) : undefined;
     if (direct === undefined) this.#run(call, take);
     else {
       direct(call, (driver) => {
@@ -115,7 +117,7 @@ export class StoreLink {
     };
     let reply: Promise<unknown>;
     try {
-      reply = Promise.resolve(this.#store.run(definition, withKeyTexts(operation, texts)));
+      reply = Promise.resolve(this.store.run(definition, withKeyTexts(operation, texts)));
     } catch (cause) {
       reply = Promise.reject(cause);
     }
