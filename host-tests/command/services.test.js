@@ -100,6 +100,7 @@ for (const { kind, address, paceline } of await startStores()) {
     await paceline.text("override http:api --key 42 api-1h=30");
     assert.match(await request(), /api-1h\\";r=28/);
     await paceline.text("pause http:api --key 42 --for 1h");
-    assert.match(await request(5), /;r=0/);
+    // A grant would leave 8, for five hours.
+    assert.match(await request(5), /;r=9;t=3\d{3}"/);
   });
 }
