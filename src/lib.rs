@@ -90,6 +90,8 @@ pub use units::{MAX_COUNT, MAX_PERIOD, MAX_TIME, Nanos};
 #[doc(hidden)]
 pub use answer::{StoreGrant, StoreOutcome, Token};
 #[doc(hidden)]
+pub use collections::memory::{is_memory_trial, require_memory, set_host_room};
+#[doc(hidden)]
 pub use engine::{CallResult, FastAnswer, LeaseTable, Share, StoreAct, StoreCall};
 #[doc(hidden)]
 pub use http::{Estimator, Measured, ProviderMeter, UnitCosts, UsageReader};

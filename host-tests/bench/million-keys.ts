@@ -18,6 +18,8 @@ const POLICIES: Record<string, () => paceline.Limiter> = {
   dualBucket: () => paceline.dualBucket({ requests: 100, tokens: 100, per: "30d", ...keyed }),
   concurrency: () => paceline.concurrency({ limit: 100, ...keyed }),
 };
+/** The most bytes a key. */
+const TARGETS: Record<string, number> = { tokenBucket: 64, slidingLog: 100, concurrency: 100 };
 
 function measure(name: string, limiter: paceline.Limiter): void {
   const before = bytesInUse();
@@ -34,7 +36,8 @@ function measure(name: string, limiter: paceline.Limiter): void {
   const bytes = (bytesInUse() - before) / KEYS;
   if (limiter.statistics().keys < KEYS) throw new Error(`${name} has forgotten keys`);
   const [work, figure] = [`${name}, a million keys`, `${bytes.toFixed(1)} bytes a key`];
-  if (name === "tokenBucket") report(work, figure, "64 bytes", bytes <= 64);
+  const target = TARGETS[name];
+  if (target !== undefined) report(work, figure, `${target} bytes`, bytes <= target);
   else console.log(`        ${work}: ${figure}`);
   // The time on the clock is never less than the thread's time on the processor.
   // The first call asks for the hash seed, which makes Node load Web Crypto.

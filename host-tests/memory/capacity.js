@@ -1,50 +1,20 @@
-// How much of each kind fits in a capped wasm memory. Run with --wasm-max-mem-pages=2048.
+// How much of each kind fits in a Worker, each in a process of its own. Run it with as-worker.js.
 
-import { chain, concurrency, fixedWindow, ManualClock, slidingCounter, slidingLog, tokenBucket } from "paceline";
-import { MIB } from "./instance.js";
+import { execFileSync } from "node:child_process";
+import { setImmediate } from "node:timers/promises";
+import { FLOODS, flood } from "./floods.js";
+import { heapBytes, MIB, wasmBytes } from "./instance.js";
 
-const clock = new ManualClock();
-const rate = { limit: 1, per: "1d", clock };
-const keyed = { by: "user", keys: { max: 1e9 }, clock };
-
-/** Each of these returns the limiters to close, and a function that adds one item if it fits. */
-const keys = (limiter, length = 0) => [[limiter], (n) => limiter.attempt({ key: `${n}`.padStart(length) }).granted];
-
-function waiters(limiter, members = []) {
-  limiter.attempt();
-  return [[limiter, ...members], () => limiter.acquire() && limiter.statistics().failed === 0];
-}
-
-const KINDS = {
-  "token bucket keys": () => keys(tokenBucket({ ...rate, ...keyed })),
-  "token bucket keys of 128 bytes": () => keys(tokenBucket({ ...rate, ...keyed }), 128),
-  "fixed window keys": () => keys(fixedWindow({ ...rate, ...keyed })),
-  "sliding counter keys": () => keys(slidingCounter({ ...rate, ...keyed })),
-  "sliding log keys": () => keys(slidingLog({ ...rate, ...keyed })),
-  "concurrency keys": () => keys(concurrency({ limit: 1, ...keyed })),
-  waiters: () => waiters(tokenBucket(rate)),
-  "waiters on a chain of three": () => {
-    const members = [tokenBucket(rate), tokenBucket(rate), tokenBucket(rate)];
-    return waiters(chain(members), members);
-  },
-  limiters: () => {
-    const built = [];
-    const add = () => {
-      try {
-        return built.push(tokenBucket(rate));
-      } catch (error) {
-        if (error.code !== "out-of-memory") throw error;
-        return false;
-      }
-    };
-    return [built, add];
-  },
-};
-
-for (const [kind, start] of Object.entries(KINDS)) {
-  const [limiters, add] = start();
-  let count = 0;
-  while (add(count)) count++;
-  for (const limiter of limiters) limiter.close();
-  console.log(`${kind.padEnd(32)} ${String(count).padStart(8)} fit, at ${Math.round((128 * MIB) / count)} bytes each`);
+const name = process.argv[2];
+if (name === undefined) {
+  for (const each of Object.keys(FLOODS)) {
+    execFileSync(process.execPath, [...process.execArgv, import.meta.filename, each], { stdio: "inherit" });
+  }
+} else {
+  const before = heapBytes();
+  const { reason, count, close } = await flood(name, setImmediate);
+  const [wasm, heap] = [wasmBytes(), heapBytes() - before];
+  const sizes = `wasm ${(wasm / MIB).toFixed(1)} MiB, heap ${(heap / MIB).toFixed(1)} MiB`;
+  console.log(`${name}: ${reason} after ${count}; ${sizes}; ${Math.round((wasm + heap) / count)} bytes each`);
+  close();
 }

@@ -5,7 +5,7 @@ let memory;
 WebAssembly.Instance = class extends WebAssembly.Instance {
   constructor(module, imports) {
     super(module, imports);
-    memory = this.exports.memory;
+    memory ??= this.exports.memory;
   }
 };
 
@@ -20,3 +20,9 @@ export const canGrowBy = (bytes) => {
     return false;
   }
 };
+
+/** Needs --expose-gc. */
+export function heapBytes() {
+  globalThis.gc();
+  return process.memoryUsage().heapUsed;
+}

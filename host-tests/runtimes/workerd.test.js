@@ -1,7 +1,7 @@
 // Times are checked only from below, since the machine may be busy. A waiter that is stuck fails by timing out.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,6 +9,14 @@ import { assertChecked, createProject } from "./support/project.js";
 import { startWorker } from "./support/workerd.js";
 
 const project = await createProject("workerd");
+for (const file of ["floods.js", "instance.js"])
+  cpSync(new URL(`../memory/${file}`, import.meta.url), join(project, file));
+
+const FLOODS = [
+  ["waiters with a signal and a timeout", "queue-full", 14_000],
+  ["partitions", "keys-full", 16_000],
+  ["token bucket keys of 128 bytes", "keys-full", 330_000],
+];
 
 for (const config of ["wrangler.jsonc", "node-compat.jsonc", "old.jsonc"]) {
   describe(`workerd with ${config}`, { timeout: 180_000 }, () => {
@@ -91,5 +99,15 @@ for (const config of ["wrangler.jsonc", "node-compat.jsonc", "old.jsonc"]) {
       await call("/release/slot");
       await wait("slot");
     });
+
+    // Local workerd enforces no limit on memory, so this only shows that the refusals come in time.
+    for (const [kind, reason, most] of config === "wrangler.jsonc" ? FLOODS : []) {
+      test(`a flood of ${kind} ends in ${reason}`, async () => {
+        const result = await call(`/flood?kind=${kind}`);
+        assert.equal(result.reason, reason);
+        assert.ok(result.count > most / 2 && result.count < most, `${result.count} fitted`);
+        assert.ok(result.wasmBytes <= 64 * 2 ** 20, `${result.wasmBytes} bytes`);
+      });
+    }
   });
 }

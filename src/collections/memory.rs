@@ -5,7 +5,7 @@
 //! On other targets the answer is always yes: the heap there is the program's, and so is the policy.
 
 use alloc::{collections::VecDeque, vec::Vec};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::error::{Result, out_of_memory};
 
@@ -29,6 +29,26 @@ const UNCHECKED_WAITERS: usize = 31;
 /// How many of those are left.
 static WAITERS_LEFT: AtomicUsize = AtomicUsize::new(0);
 
+static IS_TRIAL: AtomicBool = AtomicBool::new(false);
+
+/// What is left of the host's own memory for its part of waiters and partitions.
+static HOST_ROOM: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Whether the allocation under way only asks if there is room. An allocator with a budget can safely refuse it.
+pub fn is_memory_trial() -> bool {
+    IS_TRIAL.load(Relaxed)
+}
+
+/// Says how many more bytes the host can spend on waiters and partitions. Near zero, new ones are refused.
+pub fn set_host_room(bytes: usize) {
+    HOST_ROOM.store(bytes, Relaxed);
+}
+
+/// The error `out-of-memory`, unless so many bytes can be had.
+pub fn require_memory(bytes: usize) -> Result<()> {
+    require(has_room(bytes))
+}
+
 /// Whether so many bytes can be had, beside the headroom and what is promised.
 #[inline(never)]
 pub(crate) fn has_room(bytes: usize) -> bool {
@@ -36,9 +56,11 @@ pub(crate) fn has_room(bytes: usize) -> bool {
         return true;
     }
     let mut trial = Vec::<u8>::new();
+    IS_TRIAL.store(true, Relaxed);
     let fits = trial.try_reserve_exact(bytes.saturating_add(HEADROOM + PROMISED.load(Relaxed))).is_ok();
     // The compiler would remove an allocation that nothing uses, and take it to have worked.
     core::hint::black_box(&trial);
+    IS_TRIAL.store(false, Relaxed);
     if !fits {
         WAITERS_LEFT.store(0, Relaxed);
     }
@@ -65,17 +87,18 @@ pub(crate) fn note_lease(bytes: usize) {
     }
 }
 
-/// Whether a table of so many keys, waiters or limiters may get one more.
+/// Whether a table of so many keys or limiters may get one more.
 pub(crate) fn can_add_to(items: u64) -> bool {
     has_room(margin(items))
 }
 
-/// [`can_add_to`] for a waiter of one limit. Looking costs as much as queueing it, so it is not done for each.
+/// Whether a limit with so many waiters may get one more. Looking costs as much as queueing it, so it is not done for each.
 #[inline]
 pub(crate) fn can_add_waiter(waiters: u64) -> bool {
     if cfg!(target_family = "wasm") {
         match WAITERS_LEFT.load(Relaxed) {
-            0 if !can_add_to(waiters) => return false,
+            _ if HOST_ROOM.load(Relaxed) <= margin(waiters) => return false,
+            0 if !has_room_to_wait(waiters) => return false,
             0 => WAITERS_LEFT.store(UNCHECKED_WAITERS, Relaxed),
             left => WAITERS_LEFT.store(left - 1, Relaxed),
         }
@@ -83,9 +106,25 @@ pub(crate) fn can_add_waiter(waiters: u64) -> bool {
     true
 }
 
+/// Whether a table may give a vacant row to a new key. The margin is for the later members of its chain.
+pub(crate) fn can_reuse_row() -> bool {
+    has_room(margin(0) / 2)
+}
+
+/// Whether one more request, beside so many, may await a store or an outside member.
+pub(crate) fn can_add_ticket(tickets: u64) -> bool {
+    HOST_ROOM.load(Relaxed) > margin(tickets) && has_room_to_wait(tickets)
+}
+
+/// A waiter's memory comes back, so it may have what keys may not. Else a flood of keys would stop all waiting.
+fn has_room_to_wait(waiters: u64) -> bool {
+    has_room(margin(waiters) - 192 * KIB)
+}
+
 /// Whether a host's factory can be expected to get the limiters that it builds.
 pub(crate) fn can_build_partition() -> bool {
-    has_room(margin(u64::MAX) + 256 * KIB)
+    let bytes = margin(u64::MAX) + 256 * KIB;
+    HOST_ROOM.load(Relaxed) > bytes && has_room(bytes)
 }
 
 /// A large table stops a mebibyte sooner than a small one, so the limiter that fills the memory leaves
@@ -113,9 +152,9 @@ pub(crate) fn push_if_room<T>(items: &mut VecDeque<T>, item: T) {
     }
 }
 
-/// Whether a full buffer of this size may grow.
+/// Whether a full buffer of this size may grow. Many small ones together must leave room for small tables too.
 pub(crate) fn can_double(bytes: usize) -> bool {
-    has_room(bytes.saturating_mul(2).saturating_add(if bytes < 4 * KIB { 0 } else { margin(u64::MAX) }))
+    has_room(bytes.saturating_mul(2).saturating_add(margin(if bytes < 4 * KIB { 1024 } else { u64::MAX })))
 }
 
 /// Memory that will be needed at a moment when refusing is no longer possible.

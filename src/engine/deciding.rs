@@ -135,9 +135,8 @@ impl Engine {
         let rank = Rank::new(request.priority, order, self.next_serial());
         let Some(mut bottleneck) = self.bottleneck(demands, rank, now) else {
             let has_outside = self.chains[chain].is_routed && self.count_outside(demands) > 0;
-            if has_outside && !memory::can_add_to(self.waiters.len().into()) {
-                self.deny(demands, Reason::QueueFull, None, demands.len() - 1, now);
-                self.report_at_once(demands, request.key, Some(demands.len() - 1));
+            if has_outside && !memory::can_add_ticket(self.waiters.len().into()) {
+                self.deny_ticket(demands, request, now);
                 return Ok(None);
             }
             self.add_keys(demands, request.key, has_outside, now)?;
@@ -176,6 +175,12 @@ impl Engine {
             self.sweep(demands[bottleneck.longest].limit, now);
         }
         Ok(None)
+    }
+
+    /// Denies a request that nothing holds up, for want of memory in which to wait for a store or an outside member.
+    pub(super) fn deny_ticket(&mut self, demands: &[Demand], request: &Request, now: Nanos) {
+        self.deny(demands, Reason::QueueFull, None, demands.len() - 1, now);
+        self.report_at_once(demands, request.key, Some(demands.len() - 1));
     }
 
     /// Starts the lock-outs that a refused attempt has earned. Returns whether there was one.

@@ -56,8 +56,8 @@ impl Limit {
     /// A table that has filled the memory can still reuse the rows of keys that have gone.
     pub fn has_memory_for_key(&self) -> bool {
         let len = self.keys.len();
-        if len < self.keys.span() || len >= self.definition.key_cap.max {
-            memory::has_room(0)
+        if len < self.keys.span() || len >= self.definition.key_cap.max || self.is_stored() {
+            memory::can_reuse_row()
         } else {
             memory::can_add_to(len.into())
         }
@@ -65,7 +65,13 @@ impl Limit {
 
     /// Adds an absent key, dropping another if the table is full and one can go.
     pub fn add_key(&mut self, key: &str, seed: &Seed, now: Nanos) -> Row {
+        let (max, len) = (self.definition.key_cap.max, self.keys.len());
+        // A shared member's keys only recall what the store said, so for want of memory they replace each other.
+        if self.is_stored() && !memory::can_add_to(len.into()) {
+            self.definition.key_cap.max = max.min(len.max(1));
+        }
         self.counts.evicted += (self as &mut dyn KeyOwner).make_room(now);
+        self.definition.key_cap.max = max;
         self.insert_key(key, seed)
     }
 

@@ -126,7 +126,7 @@ impl Policy for Adaptive {
     /// A cost above the present limit goes alone, since only calls can make the limit grow.
     fn ready_at(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
         let free_at = state.holds.down_to(self.usable_slots(state).saturating_sub(cost), self.expire_after);
-        free_at.max(state.holds.room_at(self.expire_after, now))
+        state.holds.room_at(free_at, self.expire_after, now)
     }
 
     fn charge(&mut self, state: &mut State, cost: u64, stamp: Stamp) {
@@ -197,7 +197,7 @@ impl Policy for Adaptive {
     ) -> Option<Observation> {
         let (limit, is_stale) = (self.level(state), grant < state.counts_from?);
         let in_flight = state.holds.live(self.expire_after, stamp.now);
-        let hold = state.holds.resize(grant, |permits| permits);
+        let hold = state.holds.resize(grant, &|permits| permits);
         let rtt = hold.map(|hold| hold.age(stamp.now));
         let wanted = match (self.strategy, outcome) {
             (Strategy::Custom, _) => return Some(Observation { limit, in_flight, rtt, is_stale }),

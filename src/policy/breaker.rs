@@ -124,9 +124,7 @@ impl Policy for Breaker {
 
     fn ready_at(&self, state: &State, _cost: u64, now: Nanos) -> Nanos {
         let place_free = || state.calls.down_to(self.trial_places(state) - 1, self.cooldown);
-        state
-            .open_until
-            .map_or(0, |until| until.max(place_free()).max(state.calls.room_at(self.cooldown, now)))
+        state.open_until.map_or(0, |until| state.calls.room_at(until.max(place_free()), self.cooldown, now))
     }
 
     fn charge(&mut self, state: &mut State, _cost: u64, stamp: Stamp) {

@@ -33,7 +33,7 @@ impl Policy for Concurrency {
     }
 
     fn ready_at(&self, holds: &Holds, cost: u64, now: Nanos) -> Nanos {
-        holds.down_to(self.limit - cost, self.expire_after).max(holds.room_at(self.expire_after, now))
+        holds.room_at(holds.down_to(self.limit - cost, self.expire_after), self.expire_after, now)
     }
 
     fn charge(&mut self, holds: &mut Holds, cost: u64, stamp: Stamp) {

@@ -1,171 +1,170 @@
-//! What granted leases hold until they are released or expire.
+//! What the granted leases of one key hold until they are released or expire.
 //!
 //! A hold is found by its grant's serial, so a lease needs no record of its own, and a second or
 //! late release finds nothing to free.
 
-use alloc::collections::VecDeque;
-use core::cell::Cell;
+use alloc::boxed::Box;
+use core::mem;
 
-use super::{Running, Stamp, first_place_at};
+use super::hold_list::{Hold, HoldList};
+use super::{Running, Stamp};
 use crate::codec::{Reader, Writer};
 use crate::collections::memory;
 use crate::error::Result;
-use crate::units::{MAX_COUNT, Nanos};
-
-#[derive(Clone, Copy)]
-pub(super) struct Hold {
-    pub serial: u64,
-    /// Signed, as a restored hold can be older than the clock that it is restored on.
-    since: i64,
-    /// Zero once it is released.
-    pub permits: u64,
-}
+use crate::units::{NEVER, Nanos, SECOND};
 
 /// Holds in the order of their grants. `lifetime`, where asked for, is how long each lasts.
-#[derive(Default)]
-pub(super) struct Holds {
-    holds: VecDeque<Hold>,
-    permits: u64,
-    released: u32,
-    /// How many holds at the front the last read found expired, and their permits. A read cannot drop them, and
-    /// so the next need not count them again.
-    expired: Cell<u32>,
-    expired_permits: Cell<u64>,
-    /// Whether renewals may have put the serials out of order.
-    is_shuffled: bool,
+pub(super) enum Holds {
+    /// Most keys of a large table have one hold or, with no permits, none. That needs no heap block.
+    Lone {
+        serial: u64,
+        since: i64,
+        permits: u32,
+    },
+    List(Box<HoldList>),
+}
+
+impl Default for Holds {
+    fn default() -> Self {
+        Self::Lone { serial: 0, since: 0, permits: 0 }
+    }
 }
 
 impl Holds {
     /// The permits held, expired or not.
+    #[inline(always)]
     pub fn total(&self) -> u64 {
-        self.permits
+        match self {
+            Self::Lone { permits, .. } => (*permits).into(),
+            Self::List(list) => list.total(),
+        }
     }
 
     pub fn live(&self, lifetime: Nanos, now: Nanos) -> u64 {
-        let has_expired = |hold: &&Hold| hold.expires(lifetime) <= now;
-        let known = self.expired.get() as usize;
-        if known > 0 && !has_expired(&&self.holds[known - 1]) {
-            self.forget_expired();
+        match self {
+            Self::Lone { since, .. } if lifetime.saturating_add_signed(*since) <= now => 0,
+            Self::List(list) if lifetime != NEVER => list.live(lifetime, now),
+            _ => self.total(),
         }
-        for hold in self.holds.range(self.expired.get() as usize..).take_while(has_expired) {
-            self.expired.update(|count| count + 1);
-            self.expired_permits.update(|permits| permits + hold.permits);
-        }
-        self.permits - self.expired_permits.get()
-    }
-
-    fn forget_expired(&self) {
-        self.expired.set(0);
-        self.expired_permits.set(0);
     }
 
     /// When at most `most` permits are held if none is released.
     pub fn down_to(&self, most: u64, lifetime: Nanos) -> Nanos {
-        if self.permits <= most {
-            return 0;
-        }
-        let mut left = self.permits;
-        let last_to_go = if most == 0 || lifetime == Nanos::MAX {
-            self.holds.back()
-        } else {
-            self.holds.iter().find(|hold| {
-                left -= hold.permits;
-                left <= most
-            })
-        };
-        last_to_go.map_or(0, |hold| hold.expires(lifetime))
-    }
-
-    /// When there is memory for another hold. The list grows ahead of need, so it is full only if it could not.
-    pub fn room_at(&self, lifetime: Nanos, now: Nanos) -> Nanos {
-        match self.holds.front() {
-            Some(first) if self.holds.len() == self.holds.capacity() => first.expires(lifetime),
-            _ => first_place_at(&self.holds, now),
+        match self {
+            _ if self.total() <= most => 0,
+            Self::Lone { since, .. } => lifetime.saturating_add_signed(*since),
+            Self::List(list) => list.down_to(most, lifetime),
         }
     }
 
+    /// When a hold whose permits are there at `ready_at` also has the memory that it needs.
+    pub fn room_at(&self, ready_at: Nanos, lifetime: Nanos, now: Nanos) -> Nanos {
+        match self {
+            Self::List(list) => ready_at.max(list.room_at(lifetime)),
+            Self::Lone { permits: 0, .. } => ready_at,
+            _ if ready_at > now || self.live(lifetime, now) == 0 || memory::can_double(0) => ready_at,
+            // Nothing announces that memory is free again.
+            _ => now + SECOND,
+        }
+    }
+
+    #[inline(always)]
     pub fn add(&mut self, permits: u64, stamp: Stamp) {
-        self.add_aged(permits, 0, stamp);
+        self.push(Hold::new(permits, 0, stamp));
     }
 
     /// Adds a hold that only counts something, unless there is no memory for it.
     pub fn note(&mut self, stamp: Stamp) {
-        if memory::make_place(&mut self.holds) {
+        let has_place = match self {
+            Self::Lone { permits, .. } => *permits == 0 || memory::can_double(0),
+            Self::List(list) => list.make_place(),
+        };
+        if has_place {
             self.add(1, stamp);
         }
     }
 
-    fn add_aged(&mut self, permits: u64, age: Nanos, Stamp { now, serial }: Stamp) {
-        let permits = permits.min(MAX_COUNT.saturating_mul(2).saturating_sub(self.permits));
-        if permits > 0 {
-            let since = 0i64.saturating_add_unsigned(now).saturating_sub_unsigned(age);
-            let since = self.holds.back().map_or(since, |last| last.since.max(since));
-            self.holds.push_back(Hold { serial, since, permits });
-            self.permits += permits;
-            memory::make_place(&mut self.holds);
+    fn push(&mut self, hold: Hold) {
+        match (&mut *self, u32::try_from(hold.permits)) {
+            (Self::List(list), _) => list.push(hold),
+            (Self::Lone { serial, since, permits: permits @ 0 }, Ok(few)) => {
+                (*serial, *since, *permits) = (hold.serial, hold.since, few);
+            }
+            _ => {
+                let mut list = Box::<HoldList>::default();
+                self.iter().chain([hold]).for_each(|hold| list.push(hold));
+                *self = Self::List(list);
+            }
         }
     }
 
     /// Changes how much a grant holds, and returns the hold as it was. Zero releases it.
-    pub fn resize(&mut self, grant: u64, change: impl FnOnce(u64) -> u64) -> Option<Hold> {
-        let index = if self.is_shuffled {
-            self.holds.iter().position(|hold| hold.serial == grant && hold.permits > 0)?
-        } else {
-            self.holds.partition_point(|hold| hold.serial < grant)
-        };
-        let hold = self.holds.get_mut(index).filter(|hold| hold.serial == grant && hold.permits > 0)?;
-        let (old, others) = (*hold, self.permits - hold.permits);
-        hold.permits = change(old.permits).min(MAX_COUNT * 2 - others);
-        self.permits = others + hold.permits;
-        if index < self.expired.get() as usize {
-            self.expired_permits.update(|permits| permits - old.permits + hold.permits);
+    pub fn resize(&mut self, grant: u64, change: &dyn Fn(u64) -> u64) -> Option<Hold> {
+        match self {
+            Self::List(list) => list.resize(grant, change),
+            Self::Lone { serial, since, permits } if *serial == grant && *permits > 0 => {
+                let old = Hold { serial: grant, since: *since, permits: mem::take(permits).into() };
+                match change(old.permits) {
+                    0 => {}
+                    permits => self.push(Hold { permits, ..old }),
+                }
+                Some(old)
+            }
+            Self::Lone { .. } => None,
         }
-        if hold.permits == 0 {
-            self.released += 1;
-            self.drop_released();
-        }
-        Some(old)
     }
 
     pub fn release(&mut self, grant: u64) -> Option<Hold> {
-        self.resize(grant, |_| 0)
+        self.resize(grant, &|_| 0)
     }
 
     /// Restarts a grant's lifetime. Returns whether it is held. The caller drops expired holds first.
     pub fn renew(&mut self, grant: Stamp) -> bool {
-        self.is_shuffled = true;
         self.release(grant.serial).inspect(|hold| self.add(hold.permits, grant)).is_some()
     }
 
     /// Makes the newest hold older, if it is this grant's.
     pub fn date_back(&mut self, grant: u64, span: Nanos) {
-        let Some(mut hold) = self.holds.pop_back_if(|hold| hold.serial == grant) else { return };
-        hold.since = hold.since.saturating_sub_unsigned(span);
-        self.holds.insert(self.holds.partition_point(|other| other.since <= hold.since), hold);
-        self.is_shuffled = true;
-        self.forget_expired();
-        self.drop_released();
+        match self {
+            Self::Lone { serial, since, .. } if *serial == grant => {
+                *since = since.saturating_sub_unsigned(span)
+            }
+            Self::Lone { .. } => {}
+            Self::List(list) => list.date_back(grant, span),
+        }
     }
 
     pub fn pop_expired(&mut self, lifetime: Nanos, now: Nanos) -> Option<Hold> {
-        let hold = self.holds.pop_front_if(|hold| hold.expires(lifetime) <= now)?;
-        self.permits -= hold.permits;
-        self.forget_expired();
-        self.drop_released();
+        let hold = self.get(0).filter(|hold| hold.expires(lifetime) <= now)?;
+        match self {
+            Self::Lone { permits, .. } => *permits = 0,
+            Self::List(list) => list.remove_first(),
+        }
         Some(hold)
     }
 
+    #[inline(always)]
     pub fn drop_expired(&mut self, lifetime: Nanos, now: Nanos) {
-        while self.pop_expired(lifetime, now).is_some() {}
+        while lifetime != NEVER && self.pop_expired(lifetime, now).is_some() {}
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Hold> {
-        self.holds.iter().filter(|hold| hold.permits > 0)
+    /// The first is never one that was released.
+    fn get(&self, index: usize) -> Option<Hold> {
+        match *self {
+            Self::Lone { serial, since, permits } => {
+                (index == 0 && permits > 0).then_some(Hold { serial, since, permits: permits.into() })
+            }
+            Self::List(ref list) => list.get(index),
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Hold> {
+        (0..).map_while(|index| self.get(index)).filter(|hold| hold.permits > 0)
     }
 
     /// Saves the holds that will expire. One that will not could never be released after a restore.
     pub fn save(&self, lifetime: Nanos, now: Nanos, out: &mut Writer) {
-        let saved = || self.iter().filter(|_| lifetime != Nanos::MAX);
+        let saved = || self.iter().filter(|_| lifetime != NEVER);
         out.number(saved().count() as u64);
         for hold in saved() {
             out.number(hold.age(now));
@@ -176,42 +175,14 @@ impl Holds {
 
     /// Reads saved holds, unless live leases hold this key: the saved ones may be the very same.
     pub fn load(&mut self, lifetime: Nanos, then: Stamp, input: &mut Reader) -> Result<()> {
-        let wanted = self.permits == 0 && lifetime != Nanos::MAX;
-        self.is_shuffled |= input.names_grants();
+        let wanted = self.total() == 0 && lifetime != NEVER;
         for _ in 0..input.count_of::<Hold>()? {
             let (age, permits, serial) = (input.number()?, input.number()?, input.serial(then)?);
-            if wanted {
-                self.add_aged(permits, age, Stamp { serial, ..then });
+            if wanted && permits > 0 {
+                self.push(Hold::new(permits, age, Stamp { serial, ..then }));
             }
         }
         Ok(())
-    }
-
-    /// Keeps both ends live, and the released holds between them from piling up.
-    fn drop_released(&mut self) {
-        while self.holds.pop_front_if(|hold| hold.permits == 0).is_some() {
-            self.released -= 1;
-            self.expired.update(|count| count.saturating_sub(1));
-        }
-        while self.holds.pop_back_if(|hold| hold.permits == 0).is_some() {
-            self.released -= 1;
-        }
-        self.expired.update(|count| count.min(self.holds.len() as u32));
-        if self.released as usize > self.holds.len() / 2 {
-            self.forget_expired();
-            self.holds.retain(|hold| hold.permits > 0);
-            self.released = 0;
-        }
-    }
-}
-
-impl Hold {
-    pub fn age(&self, now: Nanos) -> Nanos {
-        now.saturating_sub_signed(self.since)
-    }
-
-    pub fn expires(&self, lifetime: Nanos) -> Nanos {
-        lifetime.saturating_add_signed(self.since)
     }
 }
 

@@ -8,9 +8,11 @@ mod bucket_word;
 mod concurrency;
 mod fixed_window;
 mod held_meter;
+mod hold_list;
 mod holds;
 mod kind;
 mod log;
+mod log_entries;
 mod low_water;
 mod meter;
 mod pacer;
@@ -37,15 +39,12 @@ pub(crate) use profile::Profile;
 pub(crate) use stored::{Cause, Hint, Known, KnownPlan, LastAnswer, Stored};
 pub(crate) use unlimited::Unlimited;
 
-use alloc::collections::VecDeque;
-
 use crate::answer::Outcome;
 use crate::codec::{Reader, Writer};
-use crate::collections::memory;
 use crate::error::Result;
 use crate::plan::Numbers;
+use crate::units::Nanos;
 pub(crate) use crate::units::Stamp;
-use crate::units::{Nanos, SECOND};
 
 /// The granted requests that still hold something.
 #[derive(Clone, Copy, Default)]
@@ -61,13 +60,6 @@ pub(crate) struct Observation {
     pub in_flight: u64,
     pub rtt: Option<Nanos>,
     pub is_stale: bool,
-}
-
-/// When a key's list can have its first entry. Nothing announces that memory is free again, so while
-/// there is none the answer is to try again in a second.
-#[inline]
-fn first_place_at<T>(list: &VecDeque<T>, now: Nanos) -> Nanos {
-    if list.capacity() > 0 || memory::has_room(0) { 0 } else { now + SECOND }
 }
 
 /// A rule, applied to the state of one key at a time. The default state is fresh.

@@ -64,14 +64,12 @@ impl Policy for ReleaseLog {
     }
 
     fn ready_at(&self, state: &State, cost: u64, now: Nanos) -> Nanos {
-        self.down_to(state, self.limit - cost).max(state.held.room_at(self.expire_after, now))
+        state.held.room_at(self.down_to(state, self.limit - cost), self.expire_after, now)
     }
 
     fn charge(&mut self, state: &mut State, cost: u64, stamp: Stamp) {
         self.catch_up(state, stamp.now);
         state.held.add(cost, stamp);
-        // A release cannot be refused, so its log must not start then.
-        state.released.prepare();
         self.running.start(self.expire_after, stamp);
     }
 
@@ -89,7 +87,7 @@ impl Policy for ReleaseLog {
 
     fn refund(&mut self, state: &mut State, permits: u64, grant: u64, now: Nanos) {
         self.catch_up(state, now);
-        match state.held.resize(grant, |held| held.saturating_sub(permits)) {
+        match state.held.resize(grant, &|held| held.saturating_sub(permits)) {
             Some(hold) if hold.permits <= permits => self.running.end(grant),
             Some(_) => {}
             None => state.released.refund(permits, grant),
@@ -98,7 +96,7 @@ impl Policy for ReleaseLog {
 
     fn debit(&mut self, state: &mut State, permits: u64, grant: u64, stamp: Stamp) {
         self.catch_up(state, stamp.now);
-        if state.held.resize(grant, |held| held + permits).is_none() {
+        if state.held.resize(grant, &|held| held + permits).is_none() {
             state.released.push(permits, stamp.now + self.per, stamp.serial);
         }
     }

@@ -55,8 +55,8 @@ impl Policy for SlidingLog {
         Profile::new(rule, self.limit, Some(self.stated_per))
     }
 
-    fn ready_at(&self, log: &Log, cost: u64, now: Nanos) -> Nanos {
-        log.down_to(self.limit - cost).max(log.room_at(now))
+    fn ready_at(&self, log: &Log, cost: u64, _now: Nanos) -> Nanos {
+        log.down_to(self.limit - cost)
     }
 
     fn charge(&mut self, log: &mut Log, cost: u64, stamp: Stamp) {

@@ -107,6 +107,19 @@ fn a_refund_frees_the_hold_at_once() {
 }
 
 #[test]
+fn a_keys_only_hold_can_have_more_permits_than_32_bits() {
+    let (mut rig, id) = Rig::with("slidingLog", "limit=9000000000000 per=3s countFrom=release");
+    let used = |rig: &Rig| 9_000_000_000_000 - rig.statistics(id).available;
+    let mut large = rig.take(id, ONE.cost(1 << 40));
+    let mut small = rig.take(id, ONE);
+    assert_eq!(used(&rig), (1 << 40) + 1);
+    large.refund(&mut rig.engine, rig.now);
+    assert_eq!(used(&rig), 1);
+    small.refund(&mut rig.engine, rig.now);
+    assert_eq!(used(&rig), 0);
+}
+
+#[test]
 fn a_reset_ends_every_hold() {
     for_each_holder("", |rig, id, _| {
         hold_both(rig, id);

@@ -1,7 +1,7 @@
 //! Building limiters, and changing them while they run.
 
 use js_sys::Uint8Array;
-use paceline::{Error, Key, LimiterId, Result};
+use paceline::{Key, LimiterId, Result};
 use wasm_bindgen::prelude::*;
 
 use crate::Engine;
@@ -94,10 +94,8 @@ impl Engine {
 
     pub fn restore(&mut self, limiter: u64, snapshot: &Uint8Array, now: f64, wall: f64) -> JsResult<()> {
         // A slice would be copied in by the glue, which traps if it does not fit.
-        let (mut bytes, length) = (Vec::new(), snapshot.length() as usize);
-        bytes.try_reserve_exact(length).map_err(Error::from)?;
-        bytes.resize(length, 0);
-        snapshot.copy_to(&mut bytes);
+        paceline::require_memory(snapshot.length() as usize)?;
+        let bytes = snapshot.to_vec();
         Ok(self.zoned(&mut |core| {
             core.restore(LimiterId::from_bits(limiter), &bytes, nanos(now), nanos(wall))
         })?)

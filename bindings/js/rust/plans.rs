@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 
 use paceline::store::ToJson;
-use paceline::{Error, LimiterId, Override, Plan, Value};
+use paceline::{LimiterId, Override, Plan, Value};
 use wasm_bindgen::prelude::*;
 
 use crate::Engine;
@@ -12,6 +12,11 @@ use crate::frame::{self, KeyCode};
 
 /// A plan as one number: its place in the table, or −1 for none.
 pub type PlanCode = i32;
+
+/// Plans that are only remembered must not take the last of the memory.
+const LEFT_FOR_REQUESTS: usize = 512 * 1024;
+/// So many are kept all the same, or a few plans that take turns would be read again at each request.
+const FEW_PLANS: usize = 32;
 
 /// A plan fits any engine, so all have one table.
 struct Table(UnsafeCell<Vec<Plan>>);
@@ -28,12 +33,15 @@ pub fn plan(code: PlanCode) -> Option<&'static Plan> {
     unsafe { &*PLANS.0.get() }.get(code as usize)
 }
 
+/// Gives −1 if memory is short, so that the plans that are kept must be forgotten first.
 #[wasm_bindgen(js_name = keepPlan)]
 pub fn keep_plan(fields: JsValue) -> JsResult<PlanCode> {
     let plan = Plan::new(&convert::options(fields))?;
     // SAFETY: no export is running that has a plan.
     let plans = unsafe { &mut *PLANS.0.get() };
-    plans.try_reserve(1).map_err(Error::from)?;
+    if plans.len() >= FEW_PLANS && paceline::require_memory(LEFT_FOR_REQUESTS).is_err() {
+        return Ok(-1);
+    }
     plans.push(plan);
     Ok(plans.len() as PlanCode - 1)
 }

@@ -1,5 +1,7 @@
 import { buildMark } from "../wasm/mark.js";
 import { badInput, mustBe, tagOf } from "./errors/bad-input.js";
+import { isEdgeHost } from "./time/request-watch.js";
+import { useEdgeBudget } from "./wasm/budget.js";
 import { offerModule, wasm } from "./wasm/instance.js";
 
 export * from "./index.js";
@@ -26,5 +28,6 @@ export function setWasmModule(source: object): void {
     throw badInput("invalid-option", 'the wasm is not "paceline/paceline.wasm" of this version of the package');
   }
   offerModule(() => module);
+  if (isEdgeHost()) useEdgeBudget();
   wasm();
 }

@@ -29,7 +29,7 @@ impl Engine {
                 demands.find(|other| other.limit == demand.limit).map_or(0, |other| other.cost)
             };
             let queue = &self.limits[demand.limit].queue;
-            queue.can_take(rank, demand.cost, permits_of) && memory::can_add_to(queue.len())
+            queue.can_take(rank, demand.cost, permits_of) && memory::can_add_waiter(queue.len())
         };
         if !(0..demands.len())
             .filter(|&at| self.queues_on(demands, at, held_by))

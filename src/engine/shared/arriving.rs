@@ -52,7 +52,12 @@ impl Engine {
                 return Ok(ControlFlow::Break(None));
             }
         }
-        memory::require(memory::can_add_to(self.waiters.len().into()))?;
+        if !memory::can_add_ticket(self.waiters.len().into()) {
+            // A peek is no request, so it must not be counted as a denial.
+            memory::require(mode != Mode::Peek)?;
+            self.deny_ticket(demands, request, now);
+            return Ok(ControlFlow::Break(None));
+        }
         // A peek makes no room for its key in memory. A cost that seems impossible may have an override in the store.
         self.add_keys_where(demands, request.key, now, |limit, demand| {
             limit.is_stored()

@@ -8,7 +8,7 @@ import { attemptAll, joinErrors, throwAny } from "../errors/every-error.js";
 import type { Lease } from "../types/lease.js";
 import type { LimiterRecord } from "../types/limiter.js";
 import type { RequestOptions } from "../types/request.js";
-import { NONE } from "../wasm/frame.js";
+import { type CheckedKey, NONE } from "../wasm/frame.js";
 import { reasons } from "../wasm/instance.js";
 import { hostedAt, type OwnMember } from "./hosted.js";
 import { checkLease, fullRequest } from "./record.js";
@@ -30,6 +30,7 @@ export interface AskOptions {
 
 export class OwnRequest implements Waiter {
   readonly handle: LimiterHandle;
+  readonly key: CheckedKey;
   readonly signal: AbortSignal | undefined;
   index = 0;
   generation = 0;
@@ -47,6 +48,7 @@ export class OwnRequest implements Waiter {
 
   constructor(routed: Routed, options: AskOptions, now: number) {
     this.handle = routed.handle;
+    this.key = routed.key;
     this.signal = routed.request.signal ?? undefined;
     this.#routed = routed;
     this.#options = options;

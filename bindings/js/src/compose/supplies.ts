@@ -8,6 +8,7 @@ import { isRecord } from "../input/options.js";
 import { checkKey } from "../input/request.js";
 import type { Limiter, LimiterRecord } from "../types/limiter.js";
 import type { RequestOptions } from "../types/request.js";
+import { countOnHeap, LIMITER_BYTES } from "../wasm/budget.js";
 import { tagOfId, writeKey } from "../wasm/frame.js";
 import { unescapeKey } from "../wasm/key-escapes.js";
 import { hostedAt, type OwnMember, ownMember, type Table } from "./hosted.js";
@@ -20,6 +21,8 @@ class Built {
   handle!: LimiterHandle;
   own: OwnMember | undefined;
   readonly #owned: LimiterHandle[];
+  /** The factory's closures may keep it. */
+  readonly #key: string;
   #users = 1;
 
   constructor({ handle, create }: Table, key: string) {
@@ -30,6 +33,8 @@ class Built {
       this.handle = this.own?.handle ?? CoreLimiter.handleOf(limiter as CoreLimiter);
       return this.handle;
     });
+    this.#key = key;
+    this.#count(1);
   }
 
   retain(): void {
@@ -37,7 +42,13 @@ class Built {
   }
 
   release(): void {
-    if (--this.#users === 0) for (const handle of this.#owned) handle.release(this);
+    if (--this.#users > 0) return;
+    this.#count(-1);
+    for (const handle of this.#owned) handle.release(this);
+  }
+
+  #count(change: 1 | -1): void {
+    countOnHeap(change, Math.max(this.#owned.length, 1) * LIMITER_BYTES, this.#key);
   }
 }
 

@@ -3,6 +3,7 @@ import { RequestWatch, timersDieWithRequests } from "../time/request-watch.js";
 import type { Clock } from "../types/clock.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
+import { applyBudget, countOnHeap, EXTRA_STEPS_BYTES, SIGNAL_BYTES, WAITER_BYTES } from "../wasm/budget.js";
 import {
   type CheckedCost,
   type CheckedKey,
@@ -22,6 +23,7 @@ import type { CoreEvent, Listeners } from "./listeners.js";
 export interface Waiter {
   /** Counts the waiters of its limiter. */
   readonly handle: { waiting: number };
+  readonly key: CheckedKey;
   readonly signal: AbortSignal | undefined;
   index: number;
   generation: number;
@@ -57,6 +59,8 @@ interface AbortGroup {
   readonly abort: () => void;
 }
 
+const heapBytesOf = (waiter: Waiter): number => WAITER_BYTES + (waiter.wake === undefined ? 0 : EXTRA_STEPS_BYTES);
+
 const runtimes = new WeakMap<Clock, Runtime>();
 
 /** Joins a clock to the engine of its limiters, and turns tickets into promises. */
@@ -87,6 +91,7 @@ export class Runtime {
   }
 
   private constructor(clock: Clock) {
+    applyBudget();
     this.clock = clock;
     this.#timer = new DeadlineTimer(clock, () => this.poll());
     this.watch = timersDieWithRequests(clock) ? new RequestWatch(clock, (now) => this.poll(now)) : undefined;
@@ -112,6 +117,7 @@ export class Runtime {
     waiter.index = (frame[TICKET_INDEX] as number) | 0;
     waiter.generation = (frame[TICKET_GENERATION] as number) >>> 0;
     waiter.handle.waiting++;
+    countOnHeap(1, heapBytesOf(waiter), waiter.key);
     this.#waiters[waiter.index] = waiter;
     if (waiter.signal !== undefined) this.#abortGroup(waiter.signal).waiters.add(waiter);
   }
@@ -183,11 +189,13 @@ export class Runtime {
     if (this.#waiters[waiter.index] !== waiter) return;
     this.#waiters[waiter.index] = undefined;
     waiter.handle.waiting--;
+    countOnHeap(-1, heapBytesOf(waiter), waiter.key);
     const { signal } = waiter;
     const group = signal && this.#abortGroups.get(signal);
     if (signal && group?.waiters.delete(waiter) && group.waiters.size === 0) {
       signal.removeEventListener("abort", group.abort);
       this.#abortGroups.delete(signal);
+      countOnHeap(-1, SIGNAL_BYTES);
     }
   }
 
@@ -201,6 +209,7 @@ export class Runtime {
       this.poll(now);
     };
     this.#abortGroups.set(signal, { waiters, abort });
+    countOnHeap(1, SIGNAL_BYTES);
     signal.addEventListener("abort", abort);
     return { waiters, abort };
   }

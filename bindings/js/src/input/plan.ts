@@ -145,6 +145,10 @@ function register(plan: Step): number {
   refuseRepeats(triples, "invalid-request");
   if (known.length === MOST_PLANS) forgetAll();
   plan.code = wasm().keepPlan(triples.reverse());
+  if (plan.code === NONE) {
+    forgetAll();
+    return register(plan);
+  }
   known.push(plan);
   return plan.code;
 }

@@ -5,6 +5,7 @@
 // so it is never final: if the timer does fire again, they join the line anew.
 
 import type { Clock } from "../types/clock.js";
+import { BATCH_BYTES, countOnHeap } from "../wasm/budget.js";
 import { DeadlineTimer } from "./deadline-timer.js";
 import { systemClock } from "./system-clock.js";
 
@@ -21,8 +22,10 @@ const host = globalThis as {
   Cloudflare?: { compatibilityFlags?: { handle_cross_request_promise_resolution?: boolean } };
 };
 
+export const isEdgeHost = (): boolean => host.navigator?.userAgent === "Cloudflare-Workers" || "EdgeRuntime" in host;
+
 export function timersDieWithRequests(clock: Clock): boolean {
-  return clock === systemClock && (host.navigator?.userAgent === "Cloudflare-Workers" || "EdgeRuntime" in host);
+  return clock === systemClock && isEdgeHost();
 }
 
 /** A waiter, as the watch sees it. */
@@ -151,13 +154,13 @@ export class RequestWatch {
   #see(batch: Batch, now: number): void {
     this.#latest = Math.max(this.#latest, now);
     batch.seenAt = this.#latest;
-    this.#batches.delete(batch);
+    if (!this.#batches.delete(batch)) countOnHeap(1, BATCH_BYTES);
     this.#batches.add(batch);
     this.#sweepAt = Math.min(this.#sweepAt, batch.seenAt + LOST_AFTER_MS);
   }
 
   #drop(batch: Batch): void {
-    this.#batches.delete(batch);
+    if (this.#batches.delete(batch)) countOnHeap(-1, BATCH_BYTES);
     if (this.#keeper === batch) this.#keeper = undefined;
     if (this.#open === batch) this.#open = undefined;
   }

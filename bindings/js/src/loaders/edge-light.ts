@@ -1,0 +1,3 @@
+import { useEdgeBudget } from "../wasm/budget.js";
+
+useEdgeBudget();
