@@ -2,7 +2,8 @@
 //! holds one copy of the tree's code.
 
 use alloc::collections::BTreeSet;
-use core::{cmp::Reverse, mem};
+use core::cmp::{Ordering, Reverse};
+use core::mem;
 
 /// A position in a line. Lower goes first, field by field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,19 +37,24 @@ impl Lines {
 
     #[inline(never)]
     pub fn insert(&mut self, place: Place) {
-        let first = self.first.get_or_insert(place);
-        if place != *first {
-            let later = if place < *first { mem::replace(first, place) } else { place };
-            self.rest.insert(Reverse(later));
-        }
+        let Some(first) = &mut self.first else { return self.first = Some(place) };
+        let later = match place.cmp(first) {
+            Ordering::Less => mem::replace(first, place),
+            Ordering::Equal => return,
+            Ordering::Greater => place,
+        };
+        self.rest.insert(Reverse(later));
     }
 
     #[inline(never)]
     pub fn remove(&mut self, place: Place) {
-        if self.first == Some(place) {
-            self.first = self.rest.pop_last().map(|Reverse(next)| next);
-        } else if !self.is_empty() {
+        let Some(first) = &self.first else { return };
+        if place.cmp(first) != Ordering::Equal {
             self.rest.remove(&Reverse(place));
+        } else if self.rest.is_empty() {
+            self.first = None;
+        } else {
+            self.first = self.rest.pop_last().map(|Reverse(next)| next);
         }
     }
 

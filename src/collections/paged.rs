@@ -43,18 +43,19 @@ impl<T> Paged<T> {
     }
 }
 
+/// Through slices, since a build for size makes a call of indexing a vector.
 impl<T> Index<u32> for Paged<T> {
     type Output = T;
 
     #[inline(always)]
     fn index(&self, index: u32) -> &T {
-        &self.pages[(index / PAGE) as usize][(index % PAGE) as usize]
+        &self.pages.as_slice()[(index / PAGE) as usize].as_slice()[(index % PAGE) as usize]
     }
 }
 
 impl<T> IndexMut<u32> for Paged<T> {
     #[inline(always)]
     fn index_mut(&mut self, index: u32) -> &mut T {
-        &mut self.pages[(index / PAGE) as usize][(index % PAGE) as usize]
+        &mut self.pages.as_mut_slice()[(index / PAGE) as usize].as_mut_slice()[(index % PAGE) as usize]
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct Readers<'a> {
 }
 
 impl Chain {
-    #[inline(always)]
+    #[inline]
     pub fn check_cost(&self, limits: &Limits, cost: Cost) -> Result<()> {
         match cost {
             Cost::Permits(permits) if permits <= 1 || (!self.mixes_units && permits <= MAX_COUNT) => Ok(()),
@@ -29,7 +29,7 @@ impl Chain {
     }
 
     /// Checks the key of a request. A fair queue, a partition or an outside member may read any.
-    #[inline(always)]
+    #[inline]
     pub fn check_request_key(&self, limits: &Limits, key: Key) -> Result<()> {
         match key {
             _ if !self.fair && !self.is_routed => self.check_key(limits, key),
@@ -39,7 +39,7 @@ impl Chain {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn check_key(&self, limits: &Limits, key: Key) -> Result<()> {
         match key {
             Key::None => Ok(()),

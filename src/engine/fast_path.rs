@@ -3,9 +3,8 @@
 
 use super::{Engine, LimiterId, Mode};
 use crate::answer::{Reading, Reason, Status};
-use crate::collections::Inlined;
-use crate::keys::{ABSENT, Row};
-use crate::limit::{Demand, Limit, Scope, charge_chain};
+use crate::keys::Row;
+use crate::limit::Limit;
 use crate::plan::{MemberPlan, Plan};
 use crate::policy::{Stamp, Usage};
 use crate::request::Request;
@@ -67,15 +66,12 @@ impl Engine {
         let row = unopposed_row(limit, key, now)?;
         let own = plan_of_lone(limit, plan)?;
         let is_blocked = limit.definition.block_for.is_some();
-        if !limit.definition.is_enforced || !(1..=limit.steady_capacity(row, own, now)?).contains(&cost) {
+        if !limit.definition.is_enforced || cost.wrapping_sub(1) >= limit.steady_capacity(row, own, now)? {
             return None;
         }
         self.serial += 1;
-        let (stamp, cost) = (limit.touch(now, self.serial), limit.bare_cost(cost));
-        let decided = match limit.meter.planned_mut() {
-            Some(planned) => planned.try_charge_steady(row, cost, stamp),
-            None => (*limit.meter).try_charge(row, cost, stamp),
-        };
+        let stamp = limit.touch(now, self.serial);
+        let decided = limit.meter.try_charge_steady(row, limit.bare_cost(cost), stamp);
         // A refusal that locks the key out is made in full, as that of a request that may wait is.
         fast_answer(limit, decided, stamp, if is_blocked { Mode::Acquire } else { mode })
     }
@@ -102,7 +98,7 @@ impl Engine {
         if chain.limits.len() > 1 {
             return match chain.has_links {
                 true => self.decide_shared_quickly(limiter, request, mode, now),
-                false => self.grant_unopposed(limiter, request, now),
+                false => self.grant_chain(limiter, request, now),
             };
         }
         if !self.limits.live(chain.lone?).claims.is_empty() {
@@ -123,80 +119,6 @@ impl Engine {
         (self.answer.serial, self.answer.lag) = (plain.serial, plain.lag);
         self.answer.readings.push(plain.reading);
         Some(())
-    }
-
-    /// Grants a chain's request if every member has the permits. Anything else is decided in full.
-    #[inline(never)]
-    fn grant_unopposed(&mut self, limiter: LimiterId, request: &Request, now: Nanos) -> Option<()> {
-        let chain = self.chains.get(limiter.0).filter(|chain| !chain.is_routed)?;
-        chain.check_cost(&self.limits, request.cost).ok()?;
-        chain.check_request_key(&self.limits, request.key).ok()?;
-        self.demands.clear();
-        let (mut are_plain, mut last_row) = (true, ABSENT);
-        for &index in &chain.limits {
-            let limit = self.limits.live(index);
-            if !limit.is_unopposed(now) || limit.latest > now {
-                return None;
-            }
-            if !limit.is_metered() {
-                continue;
-            }
-            are_plain &= limit.is_plain;
-            let row = match &limit.definition.by {
-                Some(by) => {
-                    last_row = limit.keys.find_with_guess(request.key.serving(by)?, last_row);
-                    last_row
-                }
-                None => 0,
-            };
-            let cost = limit.cost_of(request.cost)?;
-            if row == ABSENT || cost == 0 {
-                return None;
-            }
-            // Nobody waits on this path, and only waiters read the scope.
-            self.demands.push(Demand::new(index, row, Some(cost), Scope::Everyone));
-        }
-        // Apart from the look-ups, so that the processor fetches the members' states side by side.
-        if request.plan.is_some() || !are_plain {
-            self.check_ready_under(request.plan, now)?;
-        } else {
-            for demand in &self.demands {
-                let limit = self.limits.live(demand.limit);
-                if !limit.is_ready(demand.row, demand.cost, now) {
-                    return None;
-                }
-            }
-        }
-        self.serial += 1;
-        charge_chain(&mut Inlined(&mut self.limits), &self.demands, (self.serial, 0), now, &mut self.answer);
-        Some(())
-    }
-
-    /// Whether each demand is ready, for a key whose last request had this plan too.
-    #[inline(never)]
-    fn check_ready_under(&mut self, plan: Option<&Plan>, now: Nanos) -> Option<()> {
-        let entries = plan.map_or(&[][..], Plan::entries);
-        if entries.is_empty() && plan.is_some_and(|plan| plan.bare().is_some()) {
-            return None;
-        }
-        // A bit for each name of the plan that no member has taken yet.
-        let mut unused = 1u64.checked_shl(entries.len() as u32)? - 1;
-        for demand in &self.demands {
-            let limit = self.limits.live_mut(demand.limit);
-            let [name, unit] = limit.definition.labels;
-            let mut own = const { &MemberPlan::NONE };
-            for (at, entry) in entries.iter().enumerate() {
-                if entry.hash == name || entry.hash == unit {
-                    unused = (unused >> at & 1 == 1).then_some(unused ^ 1 << at)?;
-                    own = &entry.plan;
-                    break;
-                }
-            }
-            if !limit.definition.is_enforced || !limit.is_ready_under(demand.row, own, demand.cost, now) {
-                return None;
-            }
-        }
-        (unused == 0).then_some(())
     }
 }
 

@@ -14,6 +14,7 @@ mod deciding;
 #[cfg(feature = "json")]
 mod definitions;
 mod events;
+mod fast_chain;
 mod fast_path;
 mod feedback;
 mod former_costs;

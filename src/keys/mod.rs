@@ -71,6 +71,12 @@ impl Seed {
         foldhash::quality::FoldHasher::with_seed(self.own, &self.shared)
     }
 
+    /// For a short key's two words, whose hash only chooses a bucket. It spares the last round of mixing.
+    #[inline(always)]
+    pub fn word_hasher(&self) -> impl Hasher {
+        foldhash::fast::FoldHasher::with_seed(self.own, &self.shared)
+    }
+
     pub fn hash_text(&self, text: &str) -> u64 {
         let mut hasher = self.hasher();
         hasher.write(text.as_bytes());

@@ -26,13 +26,10 @@ impl Packed {
     #[inline(always)]
     fn inline(key: &[u8]) -> Self {
         let length = (key.len() as u64) << 56;
-        match (key.first_chunk(), key.last_chunk()) {
-            (Some(&first), Some(&last)) => {
-                let rest = u64::from_le_bytes(last) >> 8 >> (8 * (INLINE_BYTES - key.len()));
-                Self(u64::from_le_bytes(first), rest | length)
-            }
-            _ => Self(short_word(key), length),
-        }
+        let (Some(first), Some(last)) = (word_at(key, 0), word_at(key, key.len().wrapping_sub(8))) else {
+            return Self(short_word(key), length);
+        };
+        Self(first, last >> 8 >> (8 * (INLINE_BYTES - key.len())) | length)
     }
 
     fn marker(self) -> u8 {
@@ -49,10 +46,16 @@ impl Packed {
 
     #[inline(always)]
     fn hash_inline(self, seed: &Seed) -> u64 {
-        let mut hasher = seed.hasher();
+        let mut hasher = seed.word_hasher();
         hasher.write_u128(u128::from(self.1) << 64 | u128::from(self.0));
         hasher.finish()
     }
+}
+
+#[inline(always)]
+fn word_at(bytes: &[u8], at: usize) -> Option<u64> {
+    let &[a, b, c, d, e, f, g, h, ..] = bytes.get(at..)? else { return None };
+    Some(u64::from_le_bytes([a, b, c, d, e, f, g, h]))
 }
 
 /// Up to seven bytes as a little-endian number.

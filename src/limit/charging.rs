@@ -125,7 +125,7 @@ impl Limit {
 }
 
 /// Charges every metered limit of a request that all are ready for, and makes `answer` the grant.
-/// Every chain is charged here: in memory or in a store, at once or after a wait.
+/// Off the fast paths, every chain is charged here: in memory or in a store, at once or after a wait.
 pub(crate) fn charge_chain(
     limits: &mut impl IndexMut<u32, Output = Limit>,
     demands: &[Demand],
@@ -156,18 +156,26 @@ pub(crate) fn charge_chain(
 }
 
 impl Answer {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn begin(&mut self, status: Status, retry_after: Option<Nanos>) {
         self.readings.clear();
+        self.begin_with_readings(status, retry_after);
+    }
+
+    /// `begin`, but it leaves the last answer's readings to be overwritten.
+    #[inline(always)]
+    pub(crate) fn begin_with_readings(&mut self, status: Status, retry_after: Option<Nanos>) {
         self.members.clear();
         self.partitions.clear();
-        self.store = None;
+        if self.store.is_some() {
+            self.store = None;
+        }
         (self.status, self.retry_after, self.refused_by) = (status, retry_after, None);
         (self.waited, self.lag, self.decisive, self.serial) = (0, 0, 0, 0);
     }
 
     /// Lets the member with the least remaining speak for the whole.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn decide_by_remaining(&mut self, demands: &[Demand]) {
         let mut least = u64::MAX;
         for (index, (reading, demand)) in self.readings.iter().zip(demands).enumerate() {

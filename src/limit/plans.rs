@@ -59,7 +59,7 @@ impl Limit {
     }
 
     /// The key's override, and when it expires.
-    #[inline]
+    #[inline(always)]
     pub fn override_of(&self, row: Row, now: Nanos) -> Option<(&MemberPlan, Nanos)> {
         self.overrides.as_ref()?.of(row, now)
     }

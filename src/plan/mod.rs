@@ -128,12 +128,12 @@ impl Plan {
         Self(Arc::new(parts))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn entries(&self) -> &[Entry] {
         &self.0.entries
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bare(&self) -> Option<&MemberPlan> {
         self.0.bare.as_ref()
     }

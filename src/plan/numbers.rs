@@ -46,11 +46,12 @@ impl Numbers {
     }
 
     /// The largest cost that they can admit.
+    #[inline(always)]
     pub fn capacity(&self) -> u64 {
         if self.limit == 0 { 0 } else { self.burst.unwrap_or(self.limit) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn zone(&self) -> Option<&Arc<Zone>> {
         self.calendar.as_ref()?.zone.as_ref()
     }
@@ -62,7 +63,10 @@ impl Numbers {
     /// Whether their zone, if they have one, knows the offsets that are needed now.
     #[inline(always)]
     pub fn know_offsets(&self, now: Nanos) -> bool {
-        self.zone().is_none_or(|zone| zone.covers(&span_around(now, self.per, 0)))
+        match self.zone() {
+            Some(zone) => zone.covers(&span_around(now, self.per, 0)),
+            None => true,
+        }
     }
 
     /// Whether their windows lie in the same places.

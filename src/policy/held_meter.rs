@@ -47,12 +47,12 @@ impl HeldMeter {
         }
     }
 
-    /// Charges a cost that is ready.
+    /// `try_charge`, for a key whose numbers, if it has its own, are [steady](Planned::steady_numbers).
     #[inline(always)]
-    pub fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage {
+    pub fn try_charge_steady(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
         match &mut self.0 {
-            Held::Bucket(bucket) => bucket.policy.try_charge(&mut bucket.states[row], cost, stamp).1,
-            _ => by_fields((0, (**self).charge(row, cost, stamp))).1,
+            Held::Planned(planned) => by_fields(planned.try_charge_steady(row, cost, stamp)),
+            _ => self.try_charge(row, cost, stamp),
         }
     }
 

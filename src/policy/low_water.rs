@@ -83,7 +83,7 @@ impl LowWater {
         if owed == 0 || (new.cell() >= self.marks.len() && !self.grow()) {
             return MarkRef::unrecorded(serial);
         }
-        self.marks[new.cell()] = Mark { owed, serial, earlier };
+        self.marks.as_mut_slice()[new.cell()] = Mark { owed, serial, earlier };
         self.next = (new.position + 1) % POSITIONS;
         new
     }

@@ -84,7 +84,7 @@ fn fill<'a, T>(room: &'a mut Room<T>, names: &[Named], read: impl Fn(Named) -> T
 }
 
 impl Frame {
-    #[inline(always)]
+    #[inline]
     fn text(&self, start: usize, end: usize) -> &str {
         // SAFETY: JavaScript writes ASCII, or UTF-8 from `TextEncoder`, and gives the bounds of what it wrote.
         unsafe { str::from_utf8_unchecked(&self.text[start..end]) }
@@ -145,7 +145,12 @@ impl Frame {
     #[inline(always)]
     pub fn plain_key(&self, code: KeyCode) -> Option<Option<&str>> {
         match code {
-            0.. => Some(Some(self.text(0, code as usize))),
+            0.. if code as usize <= TEXT_BYTES => {
+                // SAFETY: it is within the text. Slicing would be a call in a build for size.
+                let bytes = unsafe { std::slice::from_raw_parts(self.text.as_ptr(), code as usize) };
+                // SAFETY: as in `text`.
+                Some(Some(unsafe { str::from_utf8_unchecked(bytes) }))
+            }
             -1 => Some(None),
             _ => None,
         }
@@ -157,13 +162,18 @@ impl Frame {
         (self.waited, self.lag, self.decisive) =
             (span(answer.waited), span(answer.lag), count(answer.decisive as u64));
         self.would_deny = 0.0;
-        for (out, &reading) in self.readings.iter_mut().zip(&answer.readings) {
-            *out = figures(reading);
-            if reading.would_deny {
-                (self.would_deny, out[3]) = (1.0, -1.0 - out[3]);
+        let mut at = 0;
+        while let (Some(out), Some(&reading)) = (self.readings.get_mut(at), answer.readings.get(at)) {
+            let [limit, remaining, reset, mut used] = figures(reading);
+            if at == answer.decisive {
+                self.reading = [limit, remaining, reset, used];
             }
+            if reading.would_deny {
+                (self.would_deny, used) = (1.0, -1.0 - used);
+            }
+            *out = [limit, remaining, reset, used];
+            at += 1;
         }
-        self.let_speak(answer.decisive % MAX_READINGS);
         code(answer.status.reason())
     }
 
@@ -183,12 +193,7 @@ impl Frame {
     /// Lets a lease read an answer for which an outside member speaks.
     pub fn let_first_reading_speak(&mut self) {
         self.decisive = 0.0;
-        self.let_speak(0);
-    }
-
-    #[inline(always)]
-    fn let_speak(&mut self, at: usize) {
-        self.reading = self.readings[at];
+        self.reading = self.readings[0];
         if self.reading[3] < 0.0 {
             self.reading[3] = -1.0 - self.reading[3];
         }

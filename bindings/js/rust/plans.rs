@@ -27,7 +27,7 @@ unsafe impl Sync for Table {}
 static PLANS: Table = Table(UnsafeCell::new(Vec::new()));
 
 /// A caller lets go of it before it returns to JavaScript.
-#[inline]
+#[inline(always)]
 pub fn plan(code: PlanCode) -> Option<&'static Plan> {
     // SAFETY: only the two exports below change the table, and neither runs during another.
     unsafe { &*PLANS.0.get() }.get(code as usize)

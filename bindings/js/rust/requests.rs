@@ -1,6 +1,6 @@
 //! What runs per request: deciding, waiting, and the acts of a lease. Nothing here allocates.
 
-use paceline::{Error, ErrorKind, LimiterId, MemberId, Mode, Outcome, Request, Result, TicketId};
+use paceline::{Cost, Error, ErrorKind, Key, LimiterId, MemberId, Mode, Outcome, Request, Result, TicketId};
 use wasm_bindgen::prelude::*;
 
 use crate::Engine;
@@ -72,6 +72,34 @@ pub unsafe fn decide_planned(
     let Some(now) = plain_nanos(now) else { return NOTHING };
     match core.decide_planned(limiter, cost.into(), key, plans::plan(plan), self::mode(mode), now) {
         Some(answer) => frame.put_plain_answer(answer),
+        None => NOTHING,
+    }
+}
+
+/// The same, for a chain's grant.
+///
+/// # Safety
+///
+/// As for `decide_plain`.
+#[wasm_bindgen(js_name = decideChain)]
+pub unsafe fn decide_chain(
+    engine: *mut Engine,
+    limiter: u64,
+    mode: u32,
+    cost: u32,
+    key: KeyCode,
+    plan: PlanCode,
+    now: f64,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    let (core, frame) = (unsafe { &mut (*engine).core }, frame());
+    let Some(key) = frame.plain_key(key) else { return NOTHING };
+    let Some(now) = plain_nanos(now) else { return NOTHING };
+    let mut request = Request::new();
+    (request.cost, request.plan) = (Cost::Permits(cost.into()), plans::plan(plan));
+    request.key = if let Some(key) = key { Key::One(key) } else { Key::None };
+    match core.decide_chain(LimiterId::from_bits(limiter), &request, self::mode(mode), now) {
+        Some(answer) => frame.put_answer(answer),
         None => NOTHING,
     }
 }

@@ -101,10 +101,10 @@ impl Planned {
     }
 
     /// `try_charge`, for a key with [steady numbers](Self::steady_numbers).
-    #[inline(always)]
+    #[inline(never)]
     pub fn try_charge_steady(&mut self, row: Row, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
         let key = self.keys.get(row);
-        let numbers = &key.and_then(|key| key.tier.as_ref()).unwrap_or(&self.default).numbers;
+        let numbers = &tier_of(key, &self.default).numbers;
         let inner = self.inner.get_mut();
         inner.set_numbers(numbers);
         let (ready_at, usage) = inner.try_charge(row, cost, stamp);
@@ -123,7 +123,7 @@ impl Planned {
     /// The plain meter, with the numbers of a key whose [numbers are steady](Self::steady_numbers).
     #[cfg(feature = "std")]
     pub(super) fn steady_meter(&mut self, row: Row) -> &mut HeldMeter {
-        let tier = self.keys.get(row).and_then(|key| key.tier.as_ref()).unwrap_or(&self.default);
+        let tier = tier_of(self.keys.get(row), &self.default);
         let inner = self.inner.get_mut();
         inner.set_numbers(&tier.numbers);
         inner
@@ -149,7 +149,7 @@ impl Planned {
     }
 
     fn tier(&self, row: Row) -> &Arc<Tier> {
-        self.keys.get(row).and_then(|key| key.tier.as_ref()).unwrap_or(&self.default)
+        tier_of(self.keys.get(row), &self.default)
     }
 
     fn past(&self, row: Row) -> Past {
@@ -180,14 +180,19 @@ impl Planned {
 }
 
 #[inline(always)]
+fn tier_of<'a>(key: Option<&'a KeyPlan>, default: &'a Arc<Tier>) -> &'a Arc<Tier> {
+    if let Some(KeyPlan { tier: Some(tier), .. }) = key { tier } else { default }
+}
+
+#[inline(always)]
 fn steady_numbers<'a>(
     key: Option<&'a KeyPlan>,
     default: &'a Arc<Tier>,
     plan: &MemberPlan,
     now: Nanos,
 ) -> Option<&'a Numbers> {
-    let tier = key.and_then(|key| key.tier.as_ref()).unwrap_or(default);
-    let is_steady = key.is_none_or(|key| key.past.is_none())
+    let tier = tier_of(key, default);
+    let is_steady = !matches!(key, Some(KeyPlan { past: Some(_), .. }))
         && tier.generation == default.generation
         && tier.plan.is(plan)
         && tier.numbers.know_offsets(now);

@@ -1,4 +1,4 @@
-import { decidePlain, decidePlanned } from "../../wasm/paceline.js";
+import { decideChain, decidePlain, decidePlanned } from "../../wasm/paceline.js";
 import { checkPlan, planCode } from "../input/plan.js";
 import { checkPriority, checkSignal, checkTimeout } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
@@ -38,14 +38,21 @@ export function decide(
   const asked = isAborted ? PEEK : mode;
   const { runtime } = handle;
   const { engine } = runtime;
+  // The processor copies the key while it waits for the clock, which saves a twentieth of the time. A caller's own clock
+  // may use a limiter, and so the frame, and a sweep does.
+  const isKeyFirst = runtime.isClockPlain;
+  let keyCode = isKeyFirst ? writeKey(key) : NONE;
   const now = runtime.clock.now();
-  runtime.watch?.sweep(now);
-  const keyCode = writeKey(key);
-  if (typeof cost === "number" && cost >>> 0 === cost && handle.members.length === 1) {
-    const code =
-      plan === undefined
-        ? decidePlain(runtime.address, handle.id, asked, cost, keyCode, now)
-        : decidePlanned(runtime.address, handle.id, asked, cost, keyCode, planCode(plan), now);
+  if (!isKeyFirst) {
+    runtime.watch?.sweep(now);
+    keyCode = writeKey(key);
+  }
+  if (typeof cost === "number" && cost >>> 0 === cost) {
+    const { address } = runtime;
+    let code: number;
+    if (handle.members.length !== 1) code = decideChain(address, handle.id, asked, cost, keyCode, planCode(plan), now);
+    else if (plan === undefined) code = decidePlain(address, handle.id, asked, cost, keyCode, now);
+    else code = decidePlanned(address, handle.id, asked, cost, keyCode, planCode(plan), now);
     if (code !== NOTHING) return code;
   }
   if (key !== undefined) runtime.seed();

@@ -77,25 +77,26 @@ class CoreLease implements Lease {
     cost: CheckedCost,
     frame: Float64Array,
   ) {
+    // `Math.trunc` and `|| 0` change no value. They give V8 small integers, which it does not have to box.
     const { members } = source;
     this.#source = source;
     this.#members = members;
     this.#key = key;
     this.#cost = cost;
-    this.#serial = frame[SERIAL] as number;
+    this.#serial = Math.trunc(frame[SERIAL] as number);
     this.#readings = members.length === 1 ? undefined : copyReadings(frame, members.length);
     this.granted = reason === undefined;
     this.reason = reason;
     this.status = reason === undefined ? "granted" : statusOf(reason);
     this.retryAfterMs = optional(frame[RETRY_AFTER]);
     this.name = (members[(frame[DECISIVE] as number) | 0] as Member).name;
-    this.limit = frame[LIMIT] as number;
-    this.remaining = frame[REMAINING] as number;
-    this.used = frame[USED] as number;
+    this.limit = Math.trunc(frame[LIMIT] as number);
+    this.remaining = Math.trunc(frame[REMAINING] as number);
+    this.used = Math.trunc(frame[USED] as number);
     this.resetMs = optional(frame[RESET]);
     this.wouldDeny = frame[WOULD_DENY] === 1;
-    this.waitedMs = frame[WAITED] as number;
-    this.lagMs = frame[LAG] as number;
+    this.waitedMs = frame[WAITED] || 0;
+    this.lagMs = frame[LAG] || 0;
   }
 
   static sourceOf(lease: Lease): LeaseSource | undefined {

@@ -1,5 +1,6 @@
 import { DeadlineTimer } from "../time/deadline-timer.js";
 import { RequestWatch, timersDieWithRequests } from "../time/request-watch.js";
+import { systemClock } from "../time/system-clock.js";
 import type { Clock } from "../types/clock.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
@@ -76,6 +77,8 @@ export class Runtime {
   readonly idlers = new Map<number, Set<() => void>>();
   /** Takes the place of the one timer on hosts such as Cloudflare Workers. */
   readonly watch: RequestWatch | undefined;
+  /** Whether reading the time leaves the frame alone: it is the system clock, with no watch to sweep. */
+  readonly isClockPlain: boolean;
   stores: Stores | undefined;
   #isSeeded = false;
   /** By the index of their tickets, which the engine reuses. */
@@ -95,6 +98,7 @@ export class Runtime {
     this.clock = clock;
     this.#timer = new DeadlineTimer(clock, () => this.poll());
     this.watch = timersDieWithRequests(clock) ? new RequestWatch(clock, (now) => this.poll(now)) : undefined;
+    this.isClockPlain = clock === systemClock && this.watch === undefined;
   }
 
   /** Called before any key is stored, and no sooner: a Worker has no randomness at module scope. */

@@ -46,7 +46,6 @@ let memory: WebAssembly.Memory;
 let address = 0;
 let numberView: Float64Array = new Float64Array();
 let textView: Uint8Array = new Uint8Array();
-let wordView: DataView;
 /** Where the text that was written last ends. */
 let textEnd = 0;
 
@@ -59,7 +58,6 @@ export function attachFrame(moduleMemory: WebAssembly.Memory, frameAddress: numb
 function renewViews(): void {
   numberView = new Float64Array(memory.buffer, address, NUMBERS);
   textView = new Uint8Array(memory.buffer, address + 8 * NUMBERS, TEXT_BYTES);
-  wordView = new DataView(memory.buffer, address + 8 * NUMBERS, TEXT_BYTES);
 }
 
 export function numbers(): Float64Array {
@@ -77,22 +75,12 @@ function writeText(text: string, start: number): number {
   const length = text.length;
   // For short ASCII, a loop is several times cheaper than a call to the encoder.
   if (length > 64 || start > MAX_KEY_BYTES) return encodeText(text, start);
-  const words = wordView;
+  const bytes = textView;
   let seen = 0;
-  let index = 0;
-  for (; index < length && length >= 4; index += 4) {
-    // The last four may overlap those before.
-    const at = Math.min(index, length - 4);
-    const a = text.charCodeAt(at);
-    const b = text.charCodeAt(at + 1);
-    const c = text.charCodeAt(at + 2);
-    const d = text.charCodeAt(at + 3);
-    seen |= a | b | c | d;
-    words.setInt32(start + at, a | (b << 8) | (c << 16) | (d << 24), true);
-  }
-  for (; index < length; index++) {
-    seen |= text.charCodeAt(index);
-    words.setUint8(start + index, text.charCodeAt(index));
+  for (let index = 0; index < length; index++) {
+    const code = text.charCodeAt(index);
+    seen |= code;
+    bytes[start + index] = code;
   }
   return seen > 127 ? encodeText(text, start) : start + length;
 }
