@@ -62,7 +62,8 @@ impl Engine {
                 let is_ready = if limit.is_plain && request.plan.is_none() {
                     if at == last { limit.can_hold(cost) } else { limit.is_ready(row, cost, now) }
                 } else {
-                    limit.definition.is_enforced && limit.is_ready_under(row, names.take(limit)?, cost, now)
+                    limit.definition.is_enforced
+                        && limit.is_ready_under(row, names.take(limit)?, cost, at == last, now)
                 };
                 if !is_ready {
                     return None;

@@ -48,13 +48,25 @@ impl Limit {
         cost <= self.profile.capacity && self.meter.is_ready(row, cost, self.policy_time(now))
     }
 
-    /// Whether the key has a [steady capacity](Self::steady_capacity) under this plan, and can be given `cost` now.
+    /// Whether the key has a [steady capacity](Self::steady_capacity) under this plan that holds `cost`, and, unless
+    /// that `is_enough`, can be given it now.
     #[inline(always)]
-    pub fn is_ready_under(&mut self, row: Row, plan: &MemberPlan, cost: u64, now: Nanos) -> bool {
+    pub fn is_ready_under(
+        &mut self,
+        row: Row,
+        plan: &MemberPlan,
+        cost: u64,
+        is_enough: bool,
+        now: Nanos,
+    ) -> bool {
         let (time, is_lifted) = (self.policy_time(now), self.override_of(row, now).is_some());
         match self.meter.planned_mut() {
-            Some(planned) => !is_lifted && planned.is_ready_steady(row, plan, cost, time),
-            None => plan.is_empty() && self.is_ready(row, cost, now),
+            Some(planned) => !is_lifted && planned.is_ready_steady(row, plan, cost, is_enough, time),
+            None => {
+                plan.is_empty()
+                    && cost <= self.profile.capacity
+                    && (*self.meter).ready_at(row, cost, time) <= time
+            }
         }
     }
 

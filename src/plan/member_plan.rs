@@ -67,8 +67,10 @@ impl MemberPlan {
     /// Whether they differ at most in which offsets their zones know.
     #[inline(always)]
     pub(crate) fn is(&self, other: &Self) -> bool {
-        (self.limit, self.per, self.burst, self.start_day)
-            == (other.limit, other.per, other.burst, other.start_day)
+        self.limit == other.limit
+            && self.per == other.per
+            && self.burst == other.burst
+            && self.start_day == other.start_day
             && is_same_zone(&self.zone, &other.zone)
     }
 

@@ -211,7 +211,7 @@ impl Policy for FixedWindow {
 
     fn set_numbers(&mut self, numbers: &Numbers) {
         (self.limit, self.per, self.is_moved) = (numbers.limit, numbers.per, false);
-        if self.calendar != numbers.calendar {
+        if (self.calendar.is_some() || numbers.calendar.is_some()) && self.calendar != numbers.calendar {
             self.calendar.clone_from(&numbers.calendar);
         }
     }

@@ -1,8 +1,8 @@
 //! A listener takes a limiter off every fast path, so one with a listener shows what the general steps answer.
 
-use paceline::{Acquired, Answer, Lease, LimiterId, Outcome, Statistics, Ticket};
+use paceline::{Acquired, Answer, Lease, LimiterId, Outcome, Plan, Statistics, Ticket};
 
-use crate::rig::{MS, ONE, Rig};
+use crate::rig::{MS, ONE, Rig, options};
 
 const KEYS: [&str; 5] = ["a", "five!", "192.168.100.200", "a key that is too long to lie in its entry", ""];
 
@@ -34,14 +34,19 @@ fn history(members: &[(&str, &str)], is_watched: bool, mut seed: u64) -> Vec<See
         rig.engine.watch(id, is_watched).unwrap();
     }
     let (mut tickets, mut leases, mut log) = (Vec::<(usize, Ticket)>::new(), Vec::new(), Vec::new());
+    let plans =
+        ["rate=6", "rate=6 quota=20", "rate=12 quota=4"].map(|text| Plan::new(&options(text)).unwrap());
     for call in 0..400 {
-        let id = if below(4) == 0 { ids[0] } else { whole };
+        let id = if below(6) == 0 { ids[0] } else { whole };
         let mut request = ONE.cost([1, 1, 1, 2, 3, 0, 9][below(7) as usize]).priority(below(8) as i32 / 7);
         if members[0].1.contains("by=") {
             request = request.key(KEYS[below(5) as usize]);
         }
         if below(4) == 0 {
             request = request.timeout(below(60) * MS);
+        }
+        if members[0].1.contains("name=") && below(20) > 0 {
+            request = request.plan(&plans[if id == ids[0] { 0 } else { 1 + call / 200 }]);
         }
         let mut answered = Vec::new();
         match below(16) {
@@ -84,7 +89,7 @@ fn history(members: &[(&str, &str)], is_watched: bool, mut seed: u64) -> Vec<See
 
 #[test]
 fn the_fast_paths_answer_as_the_general_steps_do() {
-    let limiters: [&[(&str, &str)]; 14] = [
+    let limiters: [&[(&str, &str)]; 16] = [
         &[("concurrency", "limit=3")],
         &[("concurrency", "limit=3 by=user expireAfter=70ms")],
         &[("concurrency", "limit=3 queue.limit=4")],
@@ -95,6 +100,11 @@ fn the_fast_paths_answer_as_the_general_steps_do() {
         &[("tokenBucket", "limit=3 per=100ms by=user queue.fair=true")],
         // Its ticks take more than 64 bits.
         &[("tokenBucket", "limit=100000000000 burst=30 per=36500d by=user")],
+        &[("tokenBucket", "name=rate limit=3 per=100ms by=user")],
+        &[
+            ("tokenBucket", "name=rate limit=9 per=20ms by=user"),
+            ("fixedWindow", "name=quota limit=9 per=90ms by=user"),
+        ],
         &[("fixedWindow", "limit=4 per=50ms")],
         &[("slidingLog", "limit=4 per=90ms by=user")],
         &[("tokenBucket", "limit=3 per=20ms"), ("concurrency", "limit=4")],

@@ -89,15 +89,28 @@ impl Planned {
         steady_numbers(self.keys.get(row), &self.default, plan, now).filter(|_| now < self.plain_from)
     }
 
-    /// Whether the key has [steady numbers](Self::steady_numbers) under this plan, and can be given `cost` now.
+    /// Whether the key has [steady numbers](Self::steady_numbers) under this plan that hold `cost`, and, unless that
+    /// `is_enough`, can be given it now.
     #[inline(always)]
-    pub fn is_ready_steady(&mut self, row: Row, plan: &MemberPlan, cost: u64, now: Nanos) -> bool {
+    pub fn is_ready_steady(
+        &mut self,
+        row: Row,
+        plan: &MemberPlan,
+        cost: u64,
+        is_enough: bool,
+        now: Nanos,
+    ) -> bool {
         let Some(numbers) = steady_numbers(self.keys.get(row), &self.default, plan, now) else {
             return false;
         };
+        if now >= self.plain_from || cost > numbers.capacity() {
+            return false;
+        }
         let inner = self.inner.get_mut();
-        inner.set_numbers(numbers);
-        now < self.plain_from && cost <= numbers.capacity() && inner.is_ready(row, cost, now)
+        is_enough || {
+            inner.set_numbers(numbers);
+            inner.is_ready(row, cost, now)
+        }
     }
 
     /// `try_charge`, for a key with [steady numbers](Self::steady_numbers).
@@ -109,7 +122,7 @@ impl Planned {
         inner.set_numbers(numbers);
         let (ready_at, usage) = inner.try_charge(row, cost, stamp);
         // Only a window's first charge changes how long it is kept.
-        let kept_until = key.map_or(0, |key| key.kept_until);
+        let kept_until = if let Some(key) = key { key.kept_until } else { 0 };
         let is_noted = match numbers.calendar {
             Some(_) => kept_until == kept_past(usage.fresh_at, numbers.per),
             None => kept_until == 0,

@@ -1,6 +1,6 @@
 import { decideChain, decidePlain, decidePlanned } from "../../wasm/paceline.js";
 import { checkPlan, planCode } from "../input/plan.js";
-import { checkPriority, checkSignal, checkTimeout } from "../input/request.js";
+import { checkFields, checkPriority, checkSignal, checkTimeout } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
 import {
@@ -29,6 +29,7 @@ export function decide(
   cost: CheckedCost,
   options: RequestOptions,
 ): number | Promise<Lease> {
+  checkFields(options);
   const priority = options.priority === undefined ? 0 : checkPriority(options.priority);
   const timeout = options.timeout === undefined ? NONE : checkTimeout(options.timeout);
   const signal = options.signal === undefined ? undefined : checkSignal(options.signal);

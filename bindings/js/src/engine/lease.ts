@@ -42,6 +42,24 @@ export function statusOf(reason: Reason | undefined): Lease["status"] {
 
 const optional = (value: number | undefined): number | undefined => (value === -1 ? undefined : value);
 
+const { trunc } = Math;
+
+/** What a lease keeps for its acts. As fields of the lease, these would make its constructor too large to inline. */
+interface Grant {
+  readonly source: LeaseSource;
+  /** The source's at the time, as `update` can give it others. */
+  readonly members: readonly Member[];
+  readonly key: CheckedKey;
+  readonly cost: CheckedCost;
+  /** 0 for a refusal or a peek, which have nothing to act on. */
+  readonly serial: number;
+  /** Of a chain's members, as they stood in the frame. */
+  readonly readings: number[] | undefined;
+  done: number;
+  /** The tags of the members that are settled. */
+  settled: number[] | undefined;
+}
+
 /** A lease of a built-in limiter. The wasm keeps no record of it: its serial and request say it all. */
 class CoreLease implements Lease {
   // With no first value these are written once, which keeps the constructor small enough for V8 to inline.
@@ -57,18 +75,7 @@ class CoreLease implements Lease {
   declare readonly wouldDeny: boolean;
   declare readonly waitedMs: number;
   declare readonly lagMs: number;
-  readonly #source: LeaseSource;
-  /** The source's at the time, as `update` can give it others. */
-  readonly #members: readonly Member[];
-  readonly #key: CheckedKey;
-  readonly #cost: CheckedCost;
-  /** 0 for a refusal or a peek, which have nothing to act on. */
-  readonly #serial: number;
-  /** Of a chain's members, as they stood in the frame. */
-  readonly #readings: number[] | undefined;
-  #done = 0;
-  /** The tags of the members that are settled. */
-  #settled: number[] | undefined;
+  readonly #grant: Grant;
 
   constructor(
     source: LeaseSource,
@@ -77,22 +84,19 @@ class CoreLease implements Lease {
     cost: CheckedCost,
     frame: Float64Array,
   ) {
-    // `Math.trunc` and `|| 0` change no value. They give V8 small integers, which it does not have to box.
+    // `trunc` and `|| 0` change no value. They give V8 small integers, which it does not have to box.
     const { members } = source;
-    this.#source = source;
-    this.#members = members;
-    this.#key = key;
-    this.#cost = cost;
-    this.#serial = Math.trunc(frame[SERIAL] as number);
-    this.#readings = members.length === 1 ? undefined : copyReadings(frame, members.length);
+    const readings = members.length === 1 ? undefined : copyReadings(frame, members.length);
+    const serial = trunc(frame[SERIAL] as number);
+    this.#grant = { source, members, key, cost, serial, readings, done: 0, settled: undefined };
     this.granted = reason === undefined;
     this.reason = reason;
     this.status = reason === undefined ? "granted" : statusOf(reason);
     this.retryAfterMs = optional(frame[RETRY_AFTER]);
     this.name = (members[(frame[DECISIVE] as number) | 0] as Member).name;
-    this.limit = Math.trunc(frame[LIMIT] as number);
-    this.remaining = Math.trunc(frame[REMAINING] as number);
-    this.used = Math.trunc(frame[USED] as number);
+    this.limit = trunc(frame[LIMIT] as number);
+    this.remaining = trunc(frame[REMAINING] as number);
+    this.used = trunc(frame[USED] as number);
     this.resetMs = optional(frame[RESET]);
     this.wouldDeny = frame[WOULD_DENY] === 1;
     this.waitedMs = frame[WAITED] || 0;
@@ -100,13 +104,13 @@ class CoreLease implements Lease {
   }
 
   static sourceOf(lease: Lease): LeaseSource | undefined {
-    return #source in lease ? (lease as CoreLease).#source : undefined;
+    return #grant in lease ? (lease as CoreLease).#grant.source : undefined;
   }
 
   /** The members that a built-in lease has charged. If `isSettling`, only those that it has yet to settle. */
   static chargedBy(lease: object, isSettling = false): readonly Member[] {
-    if (!(#source in lease)) return [];
-    return isSettling ? lease.#unsettled(lease.#members) : lease.#charged(lease.#members);
+    if (!(#grant in lease)) return [];
+    return isSettling ? lease.#unsettled(lease.#grant.members) : lease.#charged(lease.#grant.members);
   }
 
   /** The limit that each of these members had for a built-in lease's key. */
@@ -115,13 +119,13 @@ class CoreLease implements Lease {
   }
 
   get limits(): LimitReading[] {
-    const readings = this.#readings ?? [
+    const readings = this.#grant.readings ?? [
       this.limit,
       this.remaining,
       this.resetMs,
       this.wouldDeny ? -1 - this.used : this.used,
     ];
-    return this.#members.map(({ name }, index) => {
+    return this.#grant.members.map(({ name }, index) => {
       const used = readings[4 * index + 3] as number;
       return {
         name,
@@ -162,31 +166,31 @@ class CoreLease implements Lease {
   settle(cost: Cost): void {
     if (arguments.length > 1) refuseExtra(arguments, 1, "settle(cost)");
     const real = checkCost(cost);
-    const isRefunded = (this.#done & SETTLED) !== 0 && this.#settled === undefined;
-    const isDue = !isRefunded && this.#serial !== 0;
-    const routed = this.#source.membersToSettle?.(real, isDue);
-    const { runtime, id, members } = this.#source;
+    const isRefunded = (this.#grant.done & SETTLED) !== 0 && this.#grant.settled === undefined;
+    const isDue = !isRefunded && this.#grant.serial !== 0;
+    const routed = this.#grant.source.membersToSettle?.(real, isDue);
+    const { runtime, id, members } = this.#grant.source;
     const now = runtime.clock.now();
-    const keyCode = writeKey(this.#key);
-    const costCode = writeCost(this.#cost);
+    const keyCode = writeKey(this.#grant.key);
+    const costCode = writeCost(this.#grant.cost);
     const realCode = writeRealCost(real);
     // A limiter that has other members now may no longer know this lease's units.
-    if (routed === undefined && members === this.#members) runtime.engine.checkCost(id, realCode);
+    if (routed === undefined && members === this.#grant.members) runtime.engine.checkCost(id, realCode);
     if (!isDue) return;
-    this.#done |= SETTLED;
-    const due = this.#unsettled(routed ?? this.#members);
-    this.#settled ??= [];
+    this.#grant.done |= SETTLED;
+    const due = this.#unsettled(routed ?? this.#grant.members);
+    this.#grant.settled ??= [];
     for (const { id, tag } of due) {
-      if (runtime.engine.settle(id, this.#serial, costCode, keyCode, realCode, this.#limitOf(tag), now))
-        this.#settled.push(tag);
+      if (runtime.engine.settle(id, this.#grant.serial, costCode, keyCode, realCode, this.#limitOf(tag), now))
+        this.#grant.settled.push(tag);
     }
     runtime.poll(now);
   }
 
   /** A member on a dry run was not charged if it would have refused. */
   #limitOf(tag: number): number {
-    if (this.#readings === undefined) return this.limit;
-    return this.#readings[4 * this.#members.findIndex((member) => member.tag === tag)] ?? 0;
+    if (this.#grant.readings === undefined) return this.limit;
+    return this.#grant.readings[4 * this.#grant.members.findIndex((member) => member.tag === tag)] ?? 0;
   }
 
   #charged(members: readonly Member[]): readonly Member[] {
@@ -195,28 +199,36 @@ class CoreLease implements Lease {
 
   #unsettled(members: readonly Member[]): readonly Member[] {
     const charged = this.#charged(members);
-    const settled = this.#settled;
+    const settled = this.#grant.settled;
     return settled === undefined ? charged : charged.filter(({ tag }) => !settled.includes(tag));
   }
 
   /** Does an act unless its flag is set, and then releases unless that is done. */
   #end(flag: number, act: Act): void {
-    const due = (flag | RELEASED) & ~this.#done;
-    this.#done |= due;
-    const source = this.#source;
-    const charged = this.#charged(this.#members);
+    const due = (flag | RELEASED) & ~this.#grant.done;
+    this.#grant.done |= due;
+    const source = this.#grant.source;
+    const charged = this.#charged(this.#grant.members);
     const holders = charged === source.members ? source.holders : charged.filter(({ holds }) => holds);
     const members = act === Act.Refund ? charged : holders;
-    if (due === 0 || members.length === 0 || this.#serial === 0) return;
+    if (due === 0 || members.length === 0 || this.#grant.serial === 0) return;
     const { runtime, strategies } = source;
     const now = runtime.clock.now();
-    const keyCode = writeKey(this.#key);
-    const costCode = writeCost(this.#cost);
+    const keyCode = writeKey(this.#grant.key);
+    const costCode = writeCost(this.#grant.cost);
     let result = 0;
     const dueAct = due & flag ? act : Act.None;
     for (let at = 0; at < members.length; at++) {
       const { id, holds } = members[at] as Member;
-      result |= runtime.engine.act(dueAct, holds && (due & RELEASED) !== 0, id, this.#serial, costCode, keyCode, now);
+      result |= runtime.engine.act(
+        dueAct,
+        holds && (due & RELEASED) !== 0,
+        id,
+        this.#grant.serial,
+        costCode,
+        keyCode,
+        now,
+      );
     }
     if (due & REPORTED && strategies.length > 0) {
       runStrategies(runtime.engine, strategies, now);

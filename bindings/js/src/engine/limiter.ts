@@ -6,7 +6,7 @@ import { checkName, checkOverride, checkTarget, EVERYONE, refuseKey, type Target
 import { bytesOf, definitionText } from "../input/definition.js";
 import { flatten } from "../input/options.js";
 import { checkPlan, planCode } from "../input/plan.js";
-import { checkDelta, checkKey, requestCost, requestOptions } from "../input/request.js";
+import { checkDelta, checkKey, requestCost, requestOptions, uncheckedOptions } from "../input/request.js";
 import { toMillis } from "../input/values.js";
 import { after, wallTime } from "../time/clock.js";
 import type { Clock } from "../types/clock.js";
@@ -59,10 +59,11 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   // It repeats `#ask` so that its lease meets no promise on the way out. An engine that inlines it can then
-  // leave out a lease that is read and dropped, which spares the garbage collector and the caches.
+  // leave out a lease that is read and dropped, which spares the garbage collector and the caches. V8 inlines it only
+  // while it and all that it inlines are small, so the names of the options are checked in `decide`.
   attempt(request?: LimitRequest, extra?: unknown): Lease {
     if (extra !== undefined) throw tooMany("attempt({ cost, key, … })");
-    const options = requestOptions(request);
+    const options = uncheckedOptions(request);
     const key = checkKey(options.key);
     const cost = requestCost(options);
     return readLease(this.#handle, decide(this.#handle, ATTEMPT, key, cost, options) as number, key, cost);
@@ -78,7 +79,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
   }
 
   #ask(mode: number, request: LimitRequest | undefined): Lease | Promise<Lease> {
-    const options = requestOptions(request);
+    const options = uncheckedOptions(request);
     const key = checkKey(options.key);
     const cost = requestCost(options);
     const answer = decide(this.#handle, mode, key, cost, options);

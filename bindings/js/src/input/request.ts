@@ -9,17 +9,28 @@ import { toMillis, toWhole } from "./values.js";
 const NO_OPTIONS: RequestOptions = Object.freeze({});
 
 export function requestOptions(request: LimitRequest | undefined): RequestOptions {
-  if (typeof request !== "object" || request === null)
-    return request === undefined ? NO_OPTIONS : withoutFields(request);
+  const options = uncheckedOptions(request);
+  checkFields(options);
+  return options;
+}
+
+/** The request as an object. `checkFields` must see it before it is decided. */
+export function uncheckedOptions(request: LimitRequest | undefined): RequestOptions {
+  return typeof request === "object" && request !== null ? request : withoutFields(request);
+}
+
+export function checkFields(options: RequestOptions): void {
+  if (options === NO_OPTIONS) return;
   let hasFields = false;
-  for (const name in request) {
+  for (const name in options) {
     if (name !== "key" && name !== "plan") checkField(name);
     hasFields = true;
   }
-  return hasFields ? request : withoutFields(request);
+  if (!hasFields) withoutFields(options);
 }
 
 function withoutFields(request: unknown): RequestOptions {
+  if (request === undefined) return NO_OPTIONS;
   if (typeof request === "number") return { cost: request };
   if (isPlain(request)) return request;
   throw wrongType("invalid-request", "a request", "a cost, or an object such as { cost, key }", request);
