@@ -14,8 +14,8 @@ const KIB: usize = 1024;
 /// More than any call allocates unasked: a page of each of a key's tables, or a copy of the longest key.
 const HEADROOM: usize = 384 * KIB;
 
-/// The sum of all live [`Promise`]s.
-static PROMISED: AtomicUsize = AtomicUsize::new(0);
+/// The sum of all live [`Reservation`]s.
+static RESERVED: AtomicUsize = AtomicUsize::new(0);
 
 /// How much of the headroom leases may take between two looks at the memory.
 const UNCHECKED_MOST: usize = 16 * KIB;
@@ -49,7 +49,7 @@ pub fn require_memory(bytes: usize) -> Result<()> {
     require(has_room(bytes))
 }
 
-/// Whether so many bytes can be had, beside the headroom and what is promised.
+/// Whether so many bytes can be had, beside the headroom and what is reserved.
 #[inline(never)]
 pub(crate) fn has_room(bytes: usize) -> bool {
     if !cfg!(target_family = "wasm") {
@@ -57,7 +57,7 @@ pub(crate) fn has_room(bytes: usize) -> bool {
     }
     let mut trial = Vec::<u8>::new();
     IS_TRIAL.store(true, Relaxed);
-    let fits = trial.try_reserve_exact(bytes.saturating_add(HEADROOM + PROMISED.load(Relaxed))).is_ok();
+    let fits = trial.try_reserve_exact(bytes.saturating_add(HEADROOM + RESERVED.load(Relaxed))).is_ok();
     // The compiler would remove an allocation that nothing uses, and take it to have worked.
     core::hint::black_box(&trial);
     IS_TRIAL.store(false, Relaxed);
@@ -158,19 +158,19 @@ pub(crate) fn can_double(bytes: usize) -> bool {
 }
 
 /// Memory that will be needed at a moment when refusing is no longer possible.
-pub(crate) struct Promise(#[cfg_attr(not(target_family = "wasm"), expect(dead_code))] usize);
+pub(crate) struct Reservation(#[cfg_attr(not(target_family = "wasm"), expect(dead_code))] usize);
 
-impl Promise {
+impl Reservation {
     pub fn new(bytes: usize) -> Self {
         #[cfg(target_family = "wasm")]
-        PROMISED.fetch_add(bytes, Relaxed);
+        RESERVED.fetch_add(bytes, Relaxed);
         Self(bytes)
     }
 }
 
 #[cfg(target_family = "wasm")]
-impl Drop for Promise {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        PROMISED.fetch_sub(self.0, Relaxed);
+        RESERVED.fetch_sub(self.0, Relaxed);
     }
 }

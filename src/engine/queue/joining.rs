@@ -76,7 +76,7 @@ impl Engine {
             wake_at: NEVER,
             asking: (has_outside || has_links).then(|| Asking::new(mode, has_links)),
             answer: None,
-            _to_finish: memory::Promise::new(64 + 96 * demands.len()),
+            _to_finish: memory::Reservation::new(64 + 96 * demands.len()),
         });
         self.chains[chain].last_waiter = Some(ticket.index);
         if let Some(earlier) = earlier {

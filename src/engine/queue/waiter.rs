@@ -51,7 +51,7 @@ pub(crate) struct Waiter {
     /// Set once it has stopped waiting.
     pub answer: Option<Box<Answer>>,
     /// For its answer and its further claims, as a whole queue can be woken or ended in one call.
-    pub _to_finish: memory::Promise,
+    pub _to_finish: memory::Reservation,
 }
 
 impl Waiter {
