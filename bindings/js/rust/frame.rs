@@ -73,14 +73,14 @@ pub type CostCode = f64;
 pub type KeyCode = i32;
 
 /// Left unwritten, since most requests need little or none of it.
-type Room<T> = [MaybeUninit<T>; MAX_NAMES];
+type Buffer<T> = [MaybeUninit<T>; MAX_NAMES];
 
-fn fill<'a, T>(room: &'a mut Room<T>, names: &[Named], read: impl Fn(Named) -> T) -> &'a [T] {
+fn fill<'a, T>(buffer: &'a mut Buffer<T>, names: &[Named], read: impl Fn(Named) -> T) -> &'a [T] {
     for (at, &named) in names.iter().enumerate() {
-        room[at].write(read(named));
+        buffer[at].write(read(named));
     }
     // SAFETY: so many have just been written.
-    unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), names.len()) }
+    unsafe { std::slice::from_raw_parts(buffer.as_ptr().cast(), names.len()) }
 }
 
 impl Frame {
@@ -121,22 +121,27 @@ impl Frame {
     }
 
     #[inline(never)]
-    fn key<'a>(&'a self, code: KeyCode, room: &'a mut Room<(&'a str, &'a str)>) -> Key<'a> {
+    fn key<'a>(&'a self, code: KeyCode, buffer: &'a mut Buffer<(&'a str, &'a str)>) -> Key<'a> {
         match code {
             0.. => Key::One(self.text(0, code as usize)),
             -1 => Key::None,
-            _ => Key::Named(fill(room, &self.keys[..(-2 - code) as usize], |named| {
+            _ => Key::Named(fill(buffer, &self.keys[..(-2 - code) as usize], |named| {
                 (self.name(named), self.text(named.end as usize, named.value as usize))
             })),
         }
     }
 
     #[inline(never)]
-    fn cost<'a>(&'a self, code: CostCode, units: &[Named], room: &'a mut Room<(&'a str, u64)>) -> Cost<'a> {
+    fn cost<'a>(
+        &'a self,
+        code: CostCode,
+        units: &[Named],
+        buffer: &'a mut Buffer<(&'a str, u64)>,
+    ) -> Cost<'a> {
         if code >= 0.0 {
             return Cost::Permits(code as u64);
         }
-        Cost::Units(fill(room, &units[..(-1.0 - code) as usize], |named| {
+        Cost::Units(fill(buffer, &units[..(-1.0 - code) as usize], |named| {
             (self.name(named), named.value as u64)
         }))
     }
@@ -191,7 +196,7 @@ impl Frame {
     }
 
     /// Lets a lease read an answer for which an outside member speaks.
-    pub fn let_first_reading_speak(&mut self) {
+    pub fn make_first_reading_decisive(&mut self) {
         self.decisive = 0.0;
         self.reading = self.readings[0];
         if self.reading[3] < 0.0 {

@@ -152,7 +152,7 @@ impl Engine {
                 NOTHING
             }
         };
-        code | self.attention(now)
+        code | self.poll_flag(now)
     }
 
     #[wasm_bindgen(js_name = takeError)]
@@ -213,7 +213,7 @@ impl Engine {
                 core.release_share(&share, grant, now);
             }
         });
-        self.attention(now)
+        self.poll_flag(now)
     }
 
     #[wasm_bindgen(js_name = checkCost)]
@@ -268,7 +268,7 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn attention(&self, now: u64) -> i32 {
+    fn poll_flag(&self, now: u64) -> i32 {
         if self.core.needs_poll(now) || self.has_news() { NEEDS_POLL } else { 0 }
     }
 

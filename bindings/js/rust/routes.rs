@@ -93,11 +93,11 @@ impl Engine {
     pub fn put_route(&self) -> usize {
         let (answer, frame) = (self.core.answer(), frame());
         let is_outside = |id: &&MemberId| self.core.kind_of(**id) == Some(MemberKind::Outside);
-        let speaker = answer.refused_by.as_ref().or(answer.members.get(answer.decisive).filter(is_outside));
-        if speaker.is_some() {
-            frame.let_first_reading_speak();
+        let decisive = answer.refused_by.as_ref().or(answer.members.get(answer.decisive).filter(is_outside));
+        if decisive.is_some() {
+            frame.make_first_reading_decisive();
         }
-        let head = [speaker.map_or(-1.0, |id| tag(id.to_bits())), answer.partitions.len() as f64];
+        let head = [decisive.map_or(-1.0, |id| tag(id.to_bits())), answer.partitions.len() as f64];
         let partitions = answer.partitions.iter().map(|id| id.to_bits());
         let members = answer.members.iter().filter(|id| !is_outside(id)).map(|id| id.to_bits());
         frame.put_list(head.into_iter().chain(partitions.chain(members).map(tag)))

@@ -41,7 +41,7 @@ class Route implements LeaseSource {
   readonly strategies: Strategies;
   readonly partitions: readonly KeptPartition[];
   /** The tag of the own member that speaks for the answer, or −1. */
-  readonly speaker: number;
+  readonly decisive: number;
   readonly #routed: Routed;
 
   /** Reads the route of the core's last answer. */
@@ -53,7 +53,7 @@ class Route implements LeaseSource {
     this.#routed = routed;
     this.runtime = handle.runtime;
     this.id = handle.id;
-    this.speaker = frame[LIST] as number;
+    this.decisive = frame[LIST] as number;
     this.partitions = readPartitions(handle.runtime, LIST + 2, membersFrom);
     const sources = [handle];
     for (const { built } of this.partitions) sources.push(built.handle);
@@ -142,13 +142,13 @@ function readLocalLease(routed: Routed, code: number, own: readonly OwnAnswer[])
   const builtIn = route.members.length === 0 ? undefined : readLease(route, code, routed.key, routed.cost);
   if (builtIn !== undefined && own.length === 0) return builtIn;
   const times = readTimes();
-  const speaker = route.speaker < 0 ? undefined : hostedAt<OwnMember>(route.runtime, route.speaker).record;
-  const spoken = own.find(({ record }) => record === speaker)?.lease;
-  const { name = routed.name, limit, remaining, used, resetMs } = spoken ?? builtIn ?? ({} as Partial<Lease>);
-  const hasRefused = spoken?.granted === false;
+  const decisive = route.decisive < 0 ? undefined : hostedAt<OwnMember>(route.runtime, route.decisive).record;
+  const ownLease = own.find(({ record }) => record === decisive)?.lease;
+  const { name = routed.name, limit, remaining, used, resetMs } = ownLease ?? builtIn ?? ({} as Partial<Lease>);
+  const hasRefused = ownLease?.granted === false;
   const fields = {
-    reason: hasRefused ? (spoken.reason ?? "limited") : reasons[code],
-    retryAfterMs: hasRefused ? spoken.retryAfterMs : times.retryAfterMs,
+    reason: hasRefused ? (ownLease.reason ?? "limited") : reasons[code],
+    retryAfterMs: hasRefused ? ownLease.retryAfterMs : times.retryAfterMs,
     waitedMs: times.waitedMs,
     wouldDeny: builtIn?.wouldDeny || own.some(({ lease }) => lease.wouldDeny),
     lagMs: builtIn?.lagMs ?? 0,
