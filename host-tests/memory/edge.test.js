@@ -47,6 +47,17 @@ test("a full table of partitions takes new ones once the old are fresh", () => {
   limiter.close();
 });
 
+test("a table inside a partition is freed with it, and does not wait for the collector", () => {
+  const clock = new ManualClock();
+  const users = () => partitioned({ by: "user", create: () => tokenBucket({ limit: 1, per: "1s", clock }) });
+  const limiter = partitioned({ by: "tenant", create: users });
+  for (let tenant = 0; tenant < 400; tenant++) {
+    assert.equal(limiter.attempt({ key: { tenant, user: "u".repeat(60_000) } }).reason, undefined);
+    clock.advance(60_000);
+  }
+  limiter.close();
+});
+
 test("with both budgets spent, no count is forgotten and other limiters go on", async (t) => {
   const clock = new ManualClock();
   const log = slidingLog({ limit: 2, per: "1d", by: "user", clock });

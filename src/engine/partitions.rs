@@ -290,7 +290,7 @@ impl Engine {
     }
 
     /// What dropping a partition would lose. A limit that other partitions have too is not lost with it.
-    fn partition_state(&self, table: u32, row: Row, now: Nanos, depth: u32) -> KeyState {
+    pub(super) fn partition_state(&self, table: u32, row: Row, now: Nanos, depth: u32) -> KeyState {
         if self.limits[table].keys.is_pinned(row) || depth > MAX_DEPTH {
             return KeyState::InUse;
         }

@@ -7,7 +7,7 @@ use super::route::Lookup;
 use super::{Engine, LimiterId};
 use crate::collections::memory;
 use crate::error::Result;
-use crate::keys::{ABSENT, Row};
+use crate::keys::{ABSENT, KeyState, Row};
 use crate::limit::{Demand, Limit};
 use crate::plan::Plan;
 use crate::policy::Usage;
@@ -241,11 +241,14 @@ impl Engine {
     pub fn is_fresh(&self, limiter: LimiterId, now: Nanos) -> Result<bool> {
         let chain = self.chain_of(limiter)?;
         let now = self.held_time(chain, now);
-        let is_fresh = |limit: &Limit| {
-            limit.counts.waiting == 0
-                && limit.pauses.all_until <= now
-                && limit.rows().all(|row| !limit.is_table() && limit.is_fresh(row, now))
+        let is_fresh = |&index: &u32| {
+            let limit = &self.limits[index];
+            let is_row_fresh = |row| match limit.is_table() {
+                true => self.partition_state(index, row, now, 0) <= KeyState::Lingering,
+                false => limit.is_fresh(row, now),
+            };
+            limit.counts.waiting == 0 && limit.pauses.all_until <= now && limit.rows().all(is_row_fresh)
         };
-        Ok(chain.last_waiter.is_none() && chain.limits.iter().all(|&limit| is_fresh(&self.limits[limit])))
+        Ok(chain.last_waiter.is_none() && chain.limits.iter().all(is_fresh))
     }
 }

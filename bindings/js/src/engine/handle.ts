@@ -140,7 +140,8 @@ export class LimiterHandle implements LeaseSource {
     if (this.#parts.length > 0) this.links = this.#parts.flatMap((part) => part.links);
     this.#options.onOpen?.(this, members[0] as Member);
     if (this.listeners !== undefined) this.listen(this.listeners);
-    if (!madeByFactory?.has(this)) this.#leaveToCollector();
+    // One that has only moved to another clock is still its partition's.
+    if (this.owner === undefined && !madeByFactory?.has(this)) this.#leaveToCollector();
   }
 
   #readMembers(isRemade = false): Member[] {
