@@ -87,15 +87,16 @@ impl Bucket {
     /// Whether `ready_at` is now, without the division that finds when else it is.
     #[inline(always)]
     pub fn has(&self, state: &State, cost: u64, now: Nanos) -> bool {
-        match self.narrow_ticks(state, cost, wide(now, self.limit)) {
+        let refilled = wide(now, self.limit);
+        match self.narrow_ticks(state, cost, refilled) {
             Some((owed, ticks)) => u128::from(owed + ticks) + self.withheld <= self.depth,
-            None => self.has_wide(state, cost, now),
+            None => self.has_wide(state, cost, refilled),
         }
     }
 
     #[inline(never)]
-    fn has_wide(&self, state: &State, cost: u64, now: Nanos) -> bool {
-        self.owed(state, now) <= self.depth - wide(cost, self.per)
+    fn has_wide(&self, state: &State, cost: u64, refilled: u128) -> bool {
+        state.full_at.saturating_sub(refilled).saturating_add(self.withheld) <= self.depth - self.ticks(cost)
     }
 
     /// When the bucket is full again after a charge.
@@ -116,10 +117,15 @@ impl Bucket {
         (wide(now.saturating_sub(TIMER_SLACK), self.limit)..=wide(now, self.limit)).contains(&state.full_at)
     }
 
+    #[inline(always)]
+    fn ticks(&self, cost: u64) -> u128 {
+        if cost == 1 { self.per.into() } else { wide(cost, self.per) }
+    }
+
     /// The ticks that are owed and those of a cost, if each fits in 63 bits, as they do for most limits.
     #[inline(always)]
     fn narrow_ticks(&self, state: &State, cost: u64, refilled: u128) -> Option<(u64, u64)> {
-        let ticks = if cost == 1 { self.per.into() } else { wide(cost, self.per) };
+        let ticks = self.ticks(cost);
         let owed = state.full_at.wrapping_sub(refilled);
         if (ticks | owed) >> 63 == 0 {
             Some((owed as u64, ticks as u64))
@@ -152,13 +158,18 @@ impl Bucket {
 
     /// `try_charge` of a bucket that is catching up, or whose ticks take 128 bits.
     #[inline(never)]
-    fn try_charge_wide(&mut self, state: &mut State, cost: u64, stamp: Stamp) -> (Nanos, Usage) {
+    fn try_charge_wide(
+        &mut self,
+        state: &mut State,
+        cost: u64,
+        refilled: u128,
+        stamp: Stamp,
+    ) -> (Nanos, Usage) {
         if state.last_charge.is_catching_up() {
             return self.charge_while_catching_up(state, cost, stamp);
         }
-        let refilled = wide(stamp.now, self.limit);
         let owed = state.full_at.saturating_sub(refilled);
-        self.charge_ticks(state, (refilled, owed, owed.saturating_add(wide(cost, self.per))), stamp)
+        self.charge_ticks(state, (refilled, owed, owed.saturating_add(self.ticks(cost))), stamp)
     }
 
     #[cold]
@@ -251,7 +262,7 @@ impl Policy for Bucket {
             Some((owed, ticks)) if !state.last_charge.is_catching_up() => {
                 self.charge_ticks(state, (refilled, owed.into(), (owed + ticks).into()), stamp)
             }
-            _ => by_fields(self.try_charge_wide(state, cost, stamp)),
+            _ => by_fields(self.try_charge_wide(state, cost, refilled, stamp)),
         }
     }
 

@@ -178,3 +178,26 @@ impl LowWater {
         if mark.serial == at.serial { Some(mark) } else { None }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mark_counts_until_the_ring_comes_round_to_it() {
+        for start in [0, POSITIONS - RING, POSITIONS - 2 * RING] {
+            for others in [0, RING - 2, RING - 1, RING] {
+                let mut ring = LowWater { next: start, ..LowWater::default() };
+                let first = ring.record(MarkRef::unrecorded(1), 50, 2);
+                (0..others).for_each(|at| _ = ring.record(MarkRef::unrecorded(1), 7, 10 + u64::from(at)));
+                // A lower mark replaces the first, which lets a refund reach past it, unless that is overwritten.
+                let second = ring.record(first, 30, 100_000);
+                assert_eq!(
+                    ring.withdraw(second, 1, 99),
+                    if others < RING { 30 } else { 0 },
+                    "{start} {others}"
+                );
+            }
+        }
+    }
+}

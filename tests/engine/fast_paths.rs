@@ -125,3 +125,20 @@ fn the_fast_paths_answer_as_the_general_steps_do() {
         }
     }
 }
+
+#[test]
+fn a_bucket_counts_alike_as_its_debt_passes_64_bits_of_ticks() {
+    for cost in [1, 7_001, 150_000] {
+        let (mut rig, fast) = Rig::with("tokenBucket", "limit=400000 per=1d");
+        let general = rig.add("tokenBucket", "limit=400000 per=1d");
+        rig.engine.watch(general, true).unwrap();
+        // A debt of 106,752 permits has 64 bits, and one of 213,504 has 65.
+        for first in [106_745, 106_740, 186_500] {
+            for (call, cost) in [first].into_iter().chain([cost; 20]).enumerate() {
+                rig.now += 12_345;
+                let [fast, general] = [fast, general].map(|id| seen(call, &rig.attempt(id, ONE.cost(cost))));
+                assert_eq!(fast, general);
+            }
+        }
+    }
+}

@@ -41,3 +41,12 @@ test("a manual clock fires each timer at its own time, in order", () => {
   assert.deepEqual([fired, clock.now()], [[110, 130], 1_100]);
   assert.throws(() => clock.advance(-1), /time to advance by/);
 });
+
+test("a clock that uses another limiter does not change a request's key", () => {
+  const other = tokenBucket({ limit: 100, per: "1s", by: "user" });
+  const clock = { now: () => Number(other.attempt({ key: "eve" }).granted), setTimer: () => () => {} };
+  const limiter = tokenBucket({ limit: 2, per: "1d", by: "user", clock });
+  const granted = ["ann", "ann", "ann", "bob"].map((key) => limiter.attempt({ key }).granted);
+  assert.deepEqual(granted, [true, true, false, true]);
+  assert.deepEqual(limiter.keys().toSorted(), ["ann", "bob"]);
+});

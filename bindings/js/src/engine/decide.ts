@@ -39,8 +39,8 @@ export function decide(
   const asked = isAborted ? PEEK : mode;
   const { runtime } = handle;
   const { engine } = runtime;
-  // The processor copies the key while it waits for the clock, which saves a twentieth of the time. A caller's own clock
-  // may use a limiter, and so the frame, and a sweep does.
+  // Copying the key before reading the clock is a twentieth faster, as the processor overlaps more of the work.
+  // A caller's own clock or a sweep can overwrite the frame, so with those the key goes last.
   const isKeyFirst = runtime.isClockPlain;
   let keyCode = isKeyFirst ? writeKey(key) : NONE;
   const now = runtime.clock.now();
