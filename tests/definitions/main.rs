@@ -7,3 +7,4 @@ mod reading;
 mod rig;
 mod schema;
 mod updating;
+mod waiters;

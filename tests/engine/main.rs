@@ -1,5 +1,7 @@
 //! Worked examples of the engine's behaviour, on a clock that the test moves.
 
+mod charging;
+mod claims;
 mod control;
 mod events;
 mod fast_paths;

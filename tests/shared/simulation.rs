@@ -98,7 +98,7 @@ fn run(seed: u64, on_errors: &[&'static str]) -> usize {
     let faults = if setting.has_faults { 4 } else { 0 };
     // With the longest jitter, some replies come after their timeout.
     let (delay, jitter) = (random.pick(&[0, MS, 40 * MS]), random.pick(&[0, 5 * MS, 60 * MS, 200 * MS]));
-    world.network = Network { delay, jitter, losses: faults, repeats: faults, failure: None };
+    world.network = Network { delay, jitter, losses: faults, repeats: faults, ..Network::default() };
     let mut history = History { setting, seed, running: Vec::new(), admitted: Vec::new() };
     let mut live: Vec<usize> = (0..2 + world.random.below(4)).map(|_| setting.deploy(&mut world)).collect();
 

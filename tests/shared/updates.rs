@@ -1,8 +1,9 @@
 //! A whole new definition for a shared limiter, while it has waiters, leases, batches and calls under way.
 
+use paceline::store::shard_of;
 use paceline::{Key, Kind, Mode, Options, Reason, Request, StoreError, StoreErrorKind};
 
-use crate::world::{MS, Network, SECOND, World, rate};
+use crate::world::{MS, Network, SECOND, SHARDS, World, rate};
 
 const ONE: Request = Request::new();
 const SLOTS: &str = r#"{"policy":"concurrency","limit":2}"#;
@@ -108,6 +109,82 @@ fn in_a_chain_only_its_numbers_can_change() {
         let error = process.engine.update(id, SLOTS, 0).unwrap_err();
         assert!(error.message().contains(cause), "{error}");
     }
+}
+
+#[test]
+fn only_a_member_whose_numbers_change_forgets_its_denial() {
+    for (hourly, daily, calls) in [(1, 8, 0), (2, 9, 1)] {
+        let mut world = World::of("slidingLog limit=1 per=1h + slidingLog limit=9 per=1d", "", 0);
+        assert_eq!(world.take_all(ONE), 1);
+        world.acquire(ONE);
+        world.calls.clear();
+        update(&mut world, 0, &chain(&[&log(hourly, "1h"), &log(daily, "1d")]));
+        world.wait(0);
+        assert_eq!(world.calls.len(), calls);
+    }
+}
+
+#[test]
+fn the_handle_of_a_member_that_goes_is_closed() {
+    let mut world = World::of("slidingLog limit=1 per=1h name=kept + concurrency limit=2 name=lost", "", 0);
+    let process = world.process(0);
+    let handles = ["kept", "lost"].map(|name| process.engine.member(process.shared, name).unwrap().unwrap());
+    update(&mut world, 0, &chain(&[&log(1, "1h").replace('}', r#","name":"kept"}"#)]));
+    let engine = &world.process(0).engine;
+    assert_eq!(handles.map(|handle| engine.name(handle).is_ok()), [true, false]);
+}
+
+#[test]
+fn a_waiter_that_is_with_the_store_goes_on_or_is_refused_under_the_new_members() {
+    for (added, reason) in [(SLOTS.into(), None), (keyed(SLOTS), Some(Reason::Impossible))] {
+        let mut world = World::of("slidingLog limit=3 per=1h", "", 10);
+        let waiter = world.acquire(ONE.cost(2));
+        update(&mut world, 0, &chain(&[&added, &log(3, "1h")]));
+        world.wait(1_000);
+        assert_eq!(world.lease(waiter).status.reason(), reason);
+        world.release(waiter);
+        let (now, process) = (world.now, world.process(0));
+        assert_eq!(process.engine.idle_at(process.shared, now).unwrap(), Some(now));
+        assert_eq!(world.made("refund").len(), 1);
+    }
+}
+
+#[test]
+fn a_definition_can_come_to_be_split_by_key() {
+    let mut world = World::of("slidingLog limit=3 per=1h", "", 0);
+    update(&mut world, 0, &keyed(&log(1, "1h")));
+    world.network.failure =
+        Some((StoreError::new(StoreErrorKind::Overloaded, "busy"), Some(shard_of("a", SHARDS))));
+    let other =
+        ["b", "c", "d"].into_iter().find(|key| shard_of(key, SHARDS) != shard_of("a", SHARDS)).unwrap();
+    assert_eq!(world.refusal(ONE.key("a")).0, Reason::StoreError);
+    world.take(0, ONE.key(other));
+}
+
+#[test]
+fn a_call_that_has_not_left_is_made_anew_and_a_line_goes_on_waiting() {
+    let (mut world, both) = (World::of("slidingLog limit=1 per=1h", "", 0), chain(&[SLOTS, &log(1, "1h")]));
+    world.control(0, |engine, id, now| {
+        _ = engine.request(id, &ONE, Mode::Attempt, now)?;
+        engine.update(id, &both, now)
+    });
+    world.wait(0);
+    assert_eq!(world.calls, ["decide"]);
+
+    world.acquire(ONE);
+    update(&mut world, 0, &log(1, "1h"));
+    world.wait(11_000);
+    assert_eq!(world.times_of("decide"), [0, 5_000, 10_000]);
+}
+
+#[test]
+fn a_cost_that_was_impossible_goes_on_under_a_larger_limit() {
+    let mut world = World::of("slidingLog limit=1 per=1h", "", 0);
+    world.control(0, |engine, id, now| {
+        _ = engine.request(id, &ONE.cost(2), Mode::Attempt, now)?;
+        engine.update(id, &chain(&[SLOTS, &log(2, "1h")]), now)
+    });
+    assert_eq!(world.calls, ["decide"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use paceline::store::table::{Call, MemoryTable, Reply};
-use paceline::store::{Action, StoreReply};
+use paceline::store::{Action, Operation, StoreReply};
 use paceline::{
     Acquired, CallResult, Engine, Kind, Lease, LimiterId, Mode, Nanos, Options, Plan, Request, Step,
     StoreCall, StoreError, Ticket, TicketId,
@@ -42,6 +42,11 @@ pub struct Network {
     pub repeats: u64,
     /// What the store answers to every call, or to those of one shard of `SHARDS`.
     pub failure: Option<(StoreError, Option<u32>)>,
+    /// What a store of a user's own does otherwise: to a call, and to its reply.
+    pub alters_call: Option<fn(&mut Operation)>,
+    pub alters_reply: Option<fn(&mut StoreReply)>,
+    /// Whether the caller that takes a call goes without a word.
+    pub loses_callers: bool,
 }
 
 pub const SHARDS: u32 = 4;
@@ -80,6 +85,10 @@ pub struct World {
     pub answered: Vec<usize>,
     /// The type of every call so far.
     pub calls: Vec<&'static str>,
+    /// When each was sent, by which process, and all of it.
+    pub sent: Vec<(Nanos, usize, Operation)>,
+    /// How often a member of a user's own has been asked. It always grants.
+    pub outside_asks: usize,
     /// What the latest reply meant to its process.
     pub heard: CallResult,
     table: MemoryTable,
@@ -118,6 +127,8 @@ impl World {
             asked: Vec::new(),
             answered: Vec::new(),
             calls: Vec::new(),
+            sent: Vec::new(),
+            outside_asks: 0,
             heard: CallResult::default(),
             table: MemoryTable::default(),
             messages: BTreeMap::new(),
@@ -257,15 +268,26 @@ impl World {
         let now = self.now;
         let Some(Process { engine, tickets, .. }) = &mut self.processes[index] else { return };
         let (mut calls, mut leases) = (Vec::new(), Vec::new());
-        while let Some(id) = engine.poll(now) {
+        while let (is_due, Some(id)) = (engine.needs_poll(now), engine.poll(now)) {
+            assert!(is_due, "a host would not have polled");
             calls.extend(std::iter::from_fn(|| engine.next_store_call()));
-            if engine.next_step(id) == Step::Wait {
+            let mut step = engine.next_step(id);
+            while !matches!(step, Step::Wait | Step::Done) {
+                if let Step::Ask(_) = step {
+                    self.outside_asks += 1;
+                    engine.reply(id, paceline::Reply::granted(), now);
+                }
+                step = engine.next_step(id);
+            }
+            if step == Step::Wait {
                 calls.extend(engine.store_call_for(id, now));
             } else if let Some((mut ticket, asked)) = tickets.remove(&id) {
                 leases.push((asked, engine.collect(&mut ticket).unwrap()));
             }
         }
-        calls.extend(std::iter::from_fn(|| engine.next_store_call()));
+        while engine.has_store_calls() {
+            calls.push(engine.next_store_call().expect("a call"));
+        }
         leases.into_iter().for_each(|(asked, lease)| self.answer(asked, lease));
         calls.into_iter().for_each(|call| self.send(index, call));
     }
@@ -273,6 +295,10 @@ impl World {
     fn send(&mut self, process: usize, call: StoreCall) {
         let (id, action) = (self.calls.len() as u64, &call.operation.action);
         self.calls.push(action.as_str());
+        self.sent.push((self.now, process, call.operation.clone()));
+        if self.network.loses_callers {
+            return;
+        }
         // A store sees to it that a second delivery gives no permits back.
         let can_repeat =
             matches!(action, Action::Decide { .. } | Action::Release { .. } | Action::Renew { .. });
@@ -282,7 +308,9 @@ impl World {
         match self.network.failure.clone().filter(is_hit) {
             Some((error, _)) => self.post(Message::ToProcess { process, id, result: Err(error) }),
             None => (0..copies).for_each(|_| {
-                let call = Call::limiter(&call.definition, call.operation.clone());
+                let mut operation = call.operation.clone();
+                self.network.alters_call.inspect(|alter| alter(&mut operation));
+                let call = Call::limiter(&call.definition, operation);
                 self.post(Message::ToStore { process, id, call });
             }),
         }
@@ -307,7 +335,10 @@ impl World {
         let (process, id, result) = match message {
             Message::ToStore { process, id, call } => {
                 let result = self.table.run(call, now).map(|reply| match reply {
-                    Reply::Limiter(reply) => reply,
+                    Reply::Limiter(mut reply) => {
+                        self.network.alters_reply.inspect(|alter| alter(&mut reply));
+                        reply
+                    }
                     _ => unreachable!("no definition is asked for"),
                 });
                 return self.post(Message::ToProcess { process, id, result });
