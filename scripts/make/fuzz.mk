@@ -11,8 +11,9 @@ fuzz: setup
 	$(foreach target,$(FUZZ_TARGETS),$(call run-fuzzer,$(target)))
 
 define run-fuzzer
-cargo fuzz run --sanitizer none --debug-assertions $(1) -- -max_total_time=$(FUZZ_SECONDS) -timeout=20 -len_control=10 \
-  $(addprefix -dict=,$(wildcard fuzz/dictionaries/$(1).dict))
+mkdir -p fuzz/corpus/$(1)
+cargo fuzz run --sanitizer none --debug-assertions $(1) fuzz/corpus/$(1) $(wildcard fuzz/seeds/$(1)) -- \
+  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -len_control=10 $(addprefix -dict=,$(wildcard fuzz/dictionaries/$(1).dict))
 
 endef
 

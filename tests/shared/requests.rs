@@ -293,3 +293,15 @@ fn a_peeks_plan_does_not_stay_with_a_member_in_memory() {
     assert_eq!(world.peek(A.cost(5).plan(&plan(&[("own", "5")]))), None);
     assert_eq!(world.statistics().available, 1);
 }
+
+#[test]
+fn a_cost_that_seemed_impossible_starts_a_bucket_in_memory_that_begins_empty() {
+    let mut world =
+        World::of("slidingLog limit=5 per=1h", "", 0).with_local("tokenBucket limit=9 per=1s initial=0");
+    world.control(1, |engine, id, now| {
+        engine.set_override(id, &plan(&[("limit", "50")]), Key::None, None, now)
+    });
+    let waiter = world.acquire(ONE.cost(9));
+    world.wait(2_000);
+    assert_eq!(world.granted_at(waiter), Some(1_000));
+}

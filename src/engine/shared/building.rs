@@ -207,8 +207,8 @@ impl Engine {
             if let Some((_, change)) = prepared.iter().find(|(limit, _)| limit == member) {
                 let profile = change.profile().unwrap_or(self.limits[*member].profile);
                 let numbers = change.numbers().or_else(|| self.limits[*member].meter.numbers());
-                let (id, name) = (core::mem::take(&mut shared.id), core::mem::take(&mut shared.name));
-                *shared = SharedLimit { id, name, ..shared_limit(&change.definition, (profile, numbers))? };
+                let id = core::mem::take(&mut shared.id);
+                *shared = SharedLimit { id, ..shared_limit(&change.definition, (profile, numbers))? };
             }
         }
         Ok(changed)
@@ -240,7 +240,6 @@ fn shared_limit(
     };
     let plain = |name: Option<&str>| name.map_or_else(String::new, plain_name);
     Ok(SharedLimit {
-        id: String::new(),
         name: plain(definition.name.as_deref()),
         unit: plain(definition.unit.as_deref()),
         by: definition.by.clone(),

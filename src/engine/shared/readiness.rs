@@ -51,9 +51,9 @@ impl Engine {
             return if limit.has_memory_for_key() { None } else { for_good(Reason::KeysFull) };
         }
         let known = limit.known(demand.row);
-        let forecast = |stage| match known {
-            Some(known) => link.outlook_of_key(known, limit, &Demand { stage, ..*demand }, now),
-            None => link.outlook_of_shard(&link.shards[demand.row as usize], stage, now),
+        let Forecast { until, ask_at, is_paused } = match known {
+            Some(known) => link.outlook_of_key(known, limit, demand, now),
+            None => link.outlook_of_shard(&link.shards[demand.row as usize], demand.stage, now),
         };
         // Waiters that stand in line only until others have their replies do not keep an attempt from the store.
         let heeds_claims = demand.applies
@@ -64,7 +64,6 @@ impl Engine {
                 _ => true,
             };
         let head = limit.claims.head(demand.row.into()).filter(|&head| heeds_claims && Rank::of(head) < rank);
-        let Forecast { until, ask_at, is_paused } = forecast(demand.stage);
         let ask_at = if self.is_behind_other_plan(demand, rank) { NEVER } else { ask_at };
         if ask_at <= now && head.is_none() {
             return None;

@@ -200,6 +200,10 @@ impl Engine {
             Some(found) if found.reason == Reason::Impossible => self.deny_as_impossible(index, demands, now),
             bottleneck => {
                 self.sending(index).is_impossible = false;
+                if !self.sending(index).is_peek {
+                    // A bucket with `initial` starts to fill with its first request.
+                    self.touch(demands, now);
+                }
                 match bottleneck {
                     Some(bottleneck) => self.step_back(index, demands, bottleneck, now),
                     None if self.sending(index).is_peek => self.ask_store(index, demands, now),
