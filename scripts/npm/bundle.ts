@@ -61,15 +61,17 @@ function compact(code: string, { name }: { name: string }): string {
 }
 
 /** Jest's jsdom environment hides these two globals. */
-const TEXT_CODECS = `const { TextDecoder, TextEncoder } =
-  "TextEncoder" in globalThis ? globalThis : process.getBuiltinModule("util");`;
+function withTextCodecs(code: string): string {
+  const codec = '("Text$1" in globalThis ? globalThis : globalThis.process.getBuiltinModule("util")).Text$1';
+  return code.replace(/\bnew Text(Encoder|Decoder)\b/g, `new (${codec})`);
+}
 
 async function bundle(dir: string, format: "es" | "cjs", runtimes: string[]): Promise<void> {
   const bundled = await rollup({
     input: Object.fromEntries(runtimes.flatMap(writeEntries)),
     external: (id) => /^(cloudflare:|@nestjs\/|rxjs$)|\.wasm(\?module)?$/.test(id),
     makeAbsoluteExternalsRelative: false,
-    plugins: [{ name: "compact", renderChunk: compact }],
+    plugins: [{ name: "finish", transform: withTextCodecs, renderChunk: compact }],
   });
   await bundled.write({
     dir,
@@ -78,7 +80,6 @@ async function bundle(dir: string, format: "es" | "cjs", runtimes: string[]): Pr
     chunkFileNames: "[name].js",
     minifyInternalExports: false,
     hoistTransitiveImports: false,
-    intro: format === "cjs" ? TEXT_CODECS : "",
   });
 }
 

@@ -186,7 +186,7 @@ class Throttle<Granted extends Lease> {
         : undefined;
 
     const returned = await this.#options.onResponse?.(metered, lease);
-    const response = returned instanceof Response ? returned : metered;
+    const response = returned !== undefined && returned instanceof Response ? returned : metered;
     const mayRetry = status >= 400 && (await this.#mayRepeat(exchange, repeat));
     const delay = mayRetry ? await call.delayAfter(response, repeat !== "no", waitMs || undefined) : undefined;
     await bareHold(delay ?? BARE_HOLD_MS);

@@ -40,6 +40,9 @@ function lookAtGlobals(): void {
   // Some fake timers replace only one of the two clocks, and the other runs on.
   const [isDateNew, isPerformanceNew] = [Date !== atImport.Date, performance !== atImport.performance];
   const followsDate = isDateNew && !isPerformanceNew;
+  // A test may have set its new fake clock back before the first reading.
+  if (isDateNew && isPerformanceNew && !origins.has(performance))
+    origins.set(performance, Date.now() - performance.now());
   seen.Date = Date;
   seen.setTimeout = setTimeout;
   seen.source = followsDate ? Date : performance;
