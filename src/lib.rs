@@ -72,9 +72,7 @@ pub use http::{
     Destination, Origins, Quota, RateHeaders, Repeat, ResponseVerdict, TakenBack, is_idempotent,
     parse_retry_after, resource_cost,
 };
-pub use http::{
-    GivenLimit, NamedList, NamedPlaces, NamedWindow, Peer, Who, address_key, given_key, user_key,
-};
+pub use http::{GivenLimit, NamedList, NamedWindow, Peer, Who, address_key, given_key, user_key};
 pub use ids::{LimiterId, MemberId, TicketId};
 pub use keys::MAX_KEY_BYTES;
 pub use options::{Options, Value};

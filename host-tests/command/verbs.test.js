@@ -223,6 +223,8 @@ for (const { kind, store, dump, paceline } of await startStores()) {
         await paceline.text("pause verbs --key u1 --for 1h");
         assert.deepEqual([await status("u1", ++hours), await status("u2", hours)], [429, 200], end);
         assert.deepEqual([await status("u2", ++hours), await status("u1", hours)], [200, 429], end);
+        hours++;
+        assert.deepEqual(await Promise.all([1, 2, 3].map(() => status("u1", hours))), [429, 429, 429], end);
         await paceline.text(end);
         assert.deepEqual([await status("u1", hours), await status("u1", ++hours)], [200, 200], end);
       }

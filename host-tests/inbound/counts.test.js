@@ -44,38 +44,15 @@ for (const [place, optionsFor] of Object.entries({ memory: (_, clock) => ({ cloc
       assert.deepEqual(counts, [1, MOST, MOST]);
     });
 
-    test("an unnamed limit keeps its count when one of the same window before it is left out", async (t) => {
-      const [email, team, site] = [Limit.perHour(9).by("e"), Limit.perHour(3).by("t"), Limit.perHour(8).by("s")];
-      for (const [whole, shorter] of [
-        [[email, team], [team]],
-        [[email, team], team],
-        [
-          [email, team],
-          [email.by(undefined), team],
-        ],
-        [
-          [email, team, site],
-          [null, team, site],
-        ],
-        [
-          [email, site, team],
-          [site, team],
-        ],
-        [[Limit.perHour(3).by("other"), team], [team]],
-      ]) {
+    test("an unnamed limit keeps its count when one of the same window before it is null or has no key", async (t) => {
+      const [email, team] = [Limit.perHour(9).by("e"), Limit.perHour(3).by("t")];
+      for (const missing of [null, email.by(undefined)]) {
+        const whole = [email, team];
+        const shorter = [missing, team];
         const [send, statuses] = [named(optionsFor(t, new ManualClock())), []];
         for (const limits of [whole, shorter, shorter, shorter, whole]) statuses.push(await send(limits));
         assert.deepEqual(statuses, [200, 200, 200, 429, 429]);
       }
-    });
-
-    test("a limit that is left alone does not take the count of another kind of key", async (t) => {
-      const send = named(optionsFor(t, new ManualClock()));
-      const [user, team] = [Limit.perHour(1), Limit.perHour(5)];
-      const lists = [[user.by(1), team.by(2)], [team.by(7)], [user.by(7)], [user.by(7), team.by(3)]];
-      const statuses = [];
-      for (const limits of lists) statuses.push(await send(limits));
-      assert.deepEqual(statuses, [200, 200, 200, 429]);
     });
 
     test("maxima that come and go share one count, whichever came first", async (t) => {

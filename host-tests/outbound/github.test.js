@@ -138,9 +138,10 @@ test("a call is charged to the member that is named for its quota, in memory and
   const build = (...names) => chain(names.map((name) => slidingLog({ name, limit: 9, per: "1h" })));
   const store = sqliteFor(t);
   for (const [limiter, expected] of [
-    [build("core", "Search", "all"), [2, 1, 4]],
-    [distributed(build("core", "search", "all"), { store, name: "github", timeout: "1m" }), [2, 1, 4]],
+    [build("core", "Search", "all"), [3, 1, 4]],
+    [distributed(build("core", "search", "all"), { store, name: "github", timeout: "1m" }), [3, 1, 4]],
     [build("core", "all"), [4, 4]],
+    [chain(["core", "search"].map((name) => slidingLog({ name, unit: "requests", limit: 9, per: "1h" }))), [3, 1]],
   ]) {
     const send = throttledFetch(limiter, { fetch: async () => new Response() });
     for (const path of ["user", "search/issues", "repos/a/b", "graphql"]) await send(`https://github.test/${path}`);

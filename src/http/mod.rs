@@ -7,7 +7,6 @@ mod fields;
 mod forwarding;
 mod meters;
 mod named_list;
-mod named_places;
 mod named_windows;
 mod outbound;
 mod request_keys;
@@ -18,7 +17,6 @@ pub use client_keys::{ClientKeys, Peer};
 pub use counter::{Budget, Counter};
 pub use meters::{Estimator, Measured, ProviderMeter, UnitCosts, UsageReader};
 pub use named_list::{GivenLimit, NamedList};
-pub use named_places::NamedPlaces;
 pub use named_windows::NamedWindow;
 pub use outbound::{
     Destination, Origins, Quota, RateHeaders, Repeat, ResponseVerdict, TakenBack, is_idempotent,

@@ -29,7 +29,7 @@ pub struct GivenLimit<'a> {
 
 impl GivenLimit<'_> {
     /// Whether it is an unnamed `by` limit of this window. One whose key is missing still keeps its place.
-    pub(super) fn goes_by_order(&self, window_ms: u64) -> bool {
+    fn goes_by_order(&self, window_ms: u64) -> bool {
         self.has_by && self.name.is_empty() && self.window_ms == window_ms
     }
 }
@@ -72,7 +72,7 @@ impl NamedList {
     /// How long a list stays in the directory.
     pub const DIRECTORY_MS: u64 = 3650 * 86_400_000;
 
-    /// Works out which count each limit has, going by this list alone.
+    /// Works out which count each limit has.
     pub fn new(limits: &[GivenLimit]) -> Result<Self> {
         if limits.len() > MAX_LIMITS {
             return Err(error!(InvalidRequest, "a named limiter gave over {MAX_LIMITS} limits"));

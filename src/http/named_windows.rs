@@ -87,7 +87,7 @@ impl NamedList {
 }
 
 impl Listed {
-    pub(super) fn is_keyed(&self) -> bool {
+    fn is_keyed(&self) -> bool {
         matches!(self.counted, Counted::Key | Counted::Tighter | Counted::SameKey)
     }
 

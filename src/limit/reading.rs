@@ -30,9 +30,9 @@ impl Limit {
         }
     }
 
-    /// A member with no unit is passed by if the cost gives its name a 0, as that of a call to GitHub does.
+    /// A member that counts every request is passed by if the cost gives its name a 0, as that of a call to GitHub does.
     pub fn is_excused_by(&self, costs: &[(&str, u64)]) -> bool {
-        let name = self.definition.name.as_deref().filter(|_| self.definition.unit.is_none());
+        let name = self.definition.name.as_deref().filter(|_| self.definition.counting != Counting::Other);
         name.is_some_and(|name| costs.iter().any(|&(given, cost)| cost == 0 && same_name(given, name)))
     }
 

@@ -6,37 +6,21 @@ use wasm_bindgen::prelude::*;
 use crate::convert::JsResult;
 
 #[wasm_bindgen]
-#[derive(Default)]
-pub struct NamedPlaces(paceline::NamedPlaces);
+pub struct NamedList(paceline::NamedList);
 
 #[wasm_bindgen]
-impl NamedPlaces {
-    #[wasm_bindgen(constructor)]
-    pub fn new() -> Self {
-        Self::default()
-    }
-
+impl NamedList {
     /// Takes a name and a key, and a maximum, a window, 1 if it has `by` and the gaps before it, for each limit.
-    pub fn list(&mut self, texts: Vec<String>, numbers: &[f64]) -> JsResult<NamedList> {
+    #[wasm_bindgen(constructor)]
+    pub fn new(texts: Vec<String>, numbers: &[f64]) -> JsResult<Self> {
         let mut limits = Vec::new();
         for ([name, key], &[max, window, by, gaps]) in texts.as_chunks().0.iter().zip(numbers.as_chunks().0) {
             let (max, window_ms, gaps) = (max as u64, window as u64, gaps as usize);
             limits.push(GivenLimit { max, window_ms, name, key, has_by: by == 1.0, gaps });
         }
-        Ok(NamedList(self.0.list(&limits)?))
+        Ok(Self(paceline::NamedList::new(&limits)?))
     }
 
-    #[wasm_bindgen(js_name = hasAny)]
-    pub fn has_any(&self) -> bool {
-        self.0.has_any()
-    }
-}
-
-#[wasm_bindgen]
-pub struct NamedList(paceline::NamedList);
-
-#[wasm_bindgen]
-impl NamedList {
     pub fn parse(text: &str) -> Option<Self> {
         paceline::NamedList::parse(text).map(Self)
     }

@@ -53,7 +53,7 @@ mod _native {
         },
         lease::Lease,
         meters::{Measured, Meter, UsageReader},
-        named::{NamedList, NamedPlaces, address_key, given_key, user_key},
+        named::{NamedList, address_key, given_key, user_key},
         origins::{
             Origins, build_origin_limiter, is_idempotent, judge, member_labels, needs_body, resource_cost,
         },

@@ -1,12 +1,9 @@
 //! The keys of requests, and the lists of named limiters.
 
-use std::sync::Mutex;
-
 use paceline::GivenLimit;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
-use crate::lock;
 use crate::values::header_text;
 
 /// A limit's place, the maximum, the window in milliseconds, the part, whether it is keyed and whether it is a former
@@ -29,17 +26,16 @@ pub fn address_key(address: &str) -> String {
 }
 
 #[pyclass(frozen, module = "paceline._native")]
-pub struct NamedPlaces(Mutex<paceline::NamedPlaces>);
+pub struct NamedList(paceline::NamedList);
 
 #[pymethods]
-impl NamedPlaces {
-    #[new]
-    fn new() -> Self {
-        Self(Mutex::default())
-    }
+impl NamedList {
+    #[classattr]
+    const DIRECTORY_MS: u64 = paceline::NamedList::DIRECTORY_MS;
 
     /// Each limit is its maximum, window, name and key, whether it has `by`, and the gaps before it.
-    fn list(&self, limits: Vec<(u64, u64, String, String, bool, usize)>) -> PyResult<NamedList> {
+    #[new]
+    fn new(limits: Vec<(u64, u64, String, String, bool, usize)>) -> PyResult<Self> {
         let given = limits.iter().map(|&(max, window_ms, ref name, ref key, has_by, gaps)| GivenLimit {
             max,
             window_ms,
@@ -48,21 +44,8 @@ impl NamedPlaces {
             has_by,
             gaps,
         });
-        lock(&self.0).list(&given.collect::<Vec<_>>()).map(NamedList).map_err(raise)
+        paceline::NamedList::new(&given.collect::<Vec<_>>()).map(Self).map_err(raise)
     }
-
-    fn has_any(&self) -> bool {
-        lock(&self.0).has_any()
-    }
-}
-
-#[pyclass(frozen, module = "paceline._native")]
-pub struct NamedList(paceline::NamedList);
-
-#[pymethods]
-impl NamedList {
-    #[classattr]
-    const DIRECTORY_MS: u64 = paceline::NamedList::DIRECTORY_MS;
 
     #[staticmethod]
     fn parse(text: &str) -> Option<Self> {

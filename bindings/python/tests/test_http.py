@@ -277,8 +277,8 @@ async def test_an_address_that_uvicorn_took_from_an_untrusted_header_is_an_error
         assert (await get(app, peer="127.0.0.1", headers={**real, "x-forwarded-for": "192.0.2.1"})).status_code == 200
 
 
-async def test_an_unnamed_limit_keeps_its_count_when_one_of_the_same_window_before_it_is_left_out(clock):
+async def test_an_unnamed_limit_keeps_its_count_when_one_of_the_same_window_before_it_is_missing(clock):
     email, team = Limit.per_hour(9).by("e"), Limit.per_hour(2).by("t")
-    lists = iter([[email, team], [team], team, [email, team]])
+    lists = iter([[email, team], [None, team], [email.by(None), team], [email, team]])
     app = app_with(throttled(clock, lambda _: next(lists)))
     assert [(await get(app)).status_code for _ in range(4)] == [200, 200, 429, 429]

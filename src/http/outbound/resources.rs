@@ -58,18 +58,19 @@ pub fn resource_cost(
     for &member in engine.chain_of(limiter).ok()?.members() {
         let definition = &engine.limits[member].definition;
         match &definition.unit {
-            Some(unit) if same_name(unit, "requests") => {}
-            Some(unit) => units.push(quota_of(unit)?),
-            None => names.extend(definition.name.as_deref().and_then(quota_of)),
+            Some(unit) if !same_name(unit, "requests") => units.push(quota_of(unit)?),
+            _ => names.extend(definition.name.as_deref().and_then(quota_of)),
         }
     }
     let has = |quota| units.contains(&quota) || names.contains(&quota);
     // Any limiter may have a member that is named `core`, so that alone shows nothing.
-    let is_evident = is_github || units.contains(&CORE) || (has(CORE) && PATH_RESOURCES.into_iter().any(has));
-    if !is_evident || units.len() + names.len() == 0 {
+    let is_certain = is_github || units.contains(&CORE);
+    let is_likely = has(CORE) && PATH_RESOURCES.into_iter().any(has);
+    if !(is_certain || is_likely) || units.len() + names.len() == 0 {
         return None;
     }
-    let own = resource_of_path(path);
+    // On a guess, no call goes uncharged.
+    let own = Some(resource_of_path(path)).filter(|&own| is_certain || has(own)).unwrap_or(CORE);
     let charged = units.contains(&own).then(|| (own.into(), 1));
     Some(names.iter().filter(|&&name| name != own).map(|&name| (name.into(), 0)).chain(charged).collect())
 }

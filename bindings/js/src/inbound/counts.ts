@@ -1,6 +1,6 @@
 // A named limiter's counts: a list of first-hit windows for each shape of limits that its resolver gives.
 
-import type { NamedList, NamedPlaces } from "../../wasm/paceline.js";
+import type { NamedList } from "../../wasm/paceline.js";
 import type { CounterOptions } from "../counter/types.js";
 import type { DistributedOptions, SharedLease } from "../shared/types.js";
 import { readClock } from "../time/clock.js";
@@ -60,8 +60,6 @@ export class Counts {
   readonly #sharing: DistributedOptions | undefined;
   readonly #directory: Directory | undefined;
   readonly #formerCounts = new FormerCounts();
-  readonly #places = new (wasm().NamedPlaces)();
-  #hasPlaces = false;
   readonly #entries = new Map<string | number, Entry>();
   readonly #inMemory: MemoryWindows = new Map();
   /** The lists that have been swept. In memory, their windows may still have counts. */
@@ -149,31 +147,28 @@ export class Counts {
 
   /** Gives whether the list is new to the store, and may have been given pauses. */
   async #enter(entry: Entry, now: number): Promise<boolean> {
-    entry.enterAt = now + ENTER_EVERY_MS;
     const knownMs = await this.#directory?.enter(entry.records);
-    if (knownMs === undefined) entry.enterAt = now;
-    else entry.isRecent = knownMs <= entry.formerSpanMs;
+    if (knownMs === undefined) return false;
+    entry.isRecent = knownMs <= entry.formerSpanMs;
     if (!entry.isRecent) entry.decider = entry.list.current;
-    return knownMs === 0 && (this.#directory as Directory).applyPauses(entry.list.current.windows).catch(() => false);
+    // The process that entered it first may not have applied them yet.
+    const isPaused =
+      knownMs < ENTER_EVERY_MS &&
+      (await (this.#directory as Directory).applyPauses(entry.list.current.windows).catch(() => false));
+    // Only now, so that requests which arrive meanwhile also hear of pauses.
+    entry.enterAt = now + ENTER_EVERY_MS;
+    return isPaused;
   }
 
   #entryFor(given: Given): Entry {
-    const id = (this.#hasPlaces ? undefined : idOf(given)) ?? this.#shapeOf(given);
+    const id = idOf(given);
     let entry = this.#entries.get(id);
     if (entry === undefined) {
       if (this.#entries.size >= this.#sweepAt) this.#sweep();
-      entry = this.#build(coreListOf(this.#places, given), given.gaps === undefined);
+      entry = this.#build(coreListOf(given), given.gaps === undefined);
       this.#entries.set(id, entry);
     }
     return entry;
-  }
-
-  #shapeOf(given: Given): string {
-    const list = coreListOf(this.#places, given);
-    const shape = list.shape();
-    list.free();
-    this.#hasPlaces = this.#places.hasAny();
-    return `${given.gaps === undefined ? "!" : ""}=${shape}`;
   }
 
   #build(core: NamedList, isAlone: boolean): Entry {
@@ -203,22 +198,29 @@ export class Counts {
   }
 }
 
-/** The same for all requests whose limits have the same counts, where that can be told without the core. */
-function idOf(given: Given): string | number | undefined {
+/** The same for all requests whose limits have the same counts. */
+function idOf(given: Given): string | number {
   const { limits, gaps } = given;
   const { windowMs, hasBy, key, name } = limits[0] as LimitSettings;
   if (gaps === undefined && name === undefined) return windowMs * 4 + (key ? 2 : hasBy ? 1 : 0);
   let id = gaps === undefined ? "!" : "";
   for (const [at, limit] of limits.entries()) {
     // Only among limits of one window do the keys and maxima matter.
-    if (limits.findIndex((other) => other.windowMs === limit.windowMs) < at) return undefined;
+    if (limits.findIndex((other) => other.windowMs === limit.windowMs) < at) return shapeOf(given);
     id += `${limit.windowMs}${limit.key ? "k" : limit.hasBy ? "f" : "c"}${gaps?.[at]}${JSON.stringify(limit.name ?? "")}`;
   }
   return id;
 }
 
-function coreListOf(places: NamedPlaces, { limits, gaps }: Given): NamedList {
+function shapeOf(given: Given): string {
+  const list = coreListOf(given);
+  const shape = list.shape();
+  list.free();
+  return `=${shape}`;
+}
+
+function coreListOf({ limits, gaps }: Given): NamedList {
   const texts = limits.flatMap(({ name = "", key = "" }) => [name, escapeKey(key)]);
   const numbers = limits.flatMap(({ max, windowMs, hasBy }, at) => [max, windowMs, hasBy ? 1 : 0, gaps?.[at] ?? 0]);
-  return places.list(texts, new Float64Array(numbers));
+  return new (wasm().NamedList)(texts, new Float64Array(numbers));
 }

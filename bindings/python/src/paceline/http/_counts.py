@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._native import Lease, NamedList, NamedPlaces
+from .._native import Lease, NamedList
 from .._shared.limiter import check_store
 from ._calls import call
 from ._directory import Directory
@@ -53,7 +53,7 @@ class AllCounts:
         if sharing is not None:
             # A bad option must fail now, and not at the first request.
             check_store(sharing["store"], sharing["name"])
-            self.of("check")._build(NamedPlaces().list([(1, 1000, "", "", False, 0)]), True)
+            self.of("check")._build(NamedList([(1, 1000, "", "", False, 0)]), True)
             self._counts.clear()
 
     def of(self, name: str) -> Counts:
@@ -65,8 +65,6 @@ class Counts:
         self._name, self._local, self._sharing = name, local, sharing
         self._directory = None if sharing is None else Directory(name, sharing)
         self._former_counts = FormerCounts()
-        self._places = NamedPlaces()
-        self._has_places = False
         self._entries: dict[Hashable, _Entry] = {}
         self._in_memory: dict[str, Window] = {}
         self._sweep_at = _MOST_LISTS
@@ -81,16 +79,18 @@ class Counts:
         if self._directory is None or lease.degraded:
             return lease, decider.windows
         if is_due := (now := monotonic()) >= entry.enter_at:
-            entry.enter_at = now + _ENTER_EVERY
-            if (known_ms := await self._directory.enter(entry.records, blocks)) is None:
-                entry.enter_at = now
-            else:
+            if (known_ms := await self._directory.enter(entry.records, blocks)) is not None:
                 entry.is_recent = known_ms <= entry.former_span_ms
             if not entry.is_recent:
                 entry.decider = entry.current
-            if known_ms == 0 and await self._directory.apply_pauses(entry.current.windows, blocks):
+            # The process that entered it first may not have applied them yet.
+            is_new = known_ms is not None and known_ms < 1000 * _ENTER_EVERY
+            if is_new and await self._directory.apply_pauses(entry.current.windows, blocks):
                 await call(lease, "refund", blocks)
                 lease = await self._attempt(decider, given, keys, cost, blocks)
+            # Only now, so that requests which arrive meanwhile also hear of pauses.
+            if known_ms is not None:
+                entry.enter_at = now + _ENTER_EVERY
         if lease and entry.is_recent and decider is not entry.with_former:
             # Processes of release 0.1 may still be running, so a client is looked up again now and then.
             former = [window for window in entry.with_former.windows if window.layout.is_former]
@@ -125,18 +125,17 @@ class Counts:
     def entry_for(self, given: Given) -> _Entry:
         limits, gaps = given
         id: Hashable
-        if not gaps and not self._has_places:
+        if not gaps:
             id = limits[0]._shape
-        elif not self._has_places and len({limit._window_ms for limit in limits}) == len(limits):
+        elif len({limit._window_ms for limit in limits}) == len(limits):
             id = (*[limit._shape for limit in limits], *gaps)
         else:
-            # The keys and maxima matter only among limits of one window, or once there have been such.
-            id = ("shape", not gaps, _core_list(self._places, given).shape())
-            self._has_places = self._places.has_any()
+            # Only among limits of one window do the keys and maxima matter.
+            id = ("shape", _core_list(given).shape())
         if (entry := self._entries.get(id)) is None:
             if len(self._entries) >= self._sweep_at:
                 self._sweep()
-            entry = self._entries[id] = self._build(_core_list(self._places, given), not gaps)
+            entry = self._entries[id] = self._build(_core_list(given), not gaps)
         return entry
 
     def _build(self, core: NamedList, is_alone: bool) -> _Entry:
@@ -155,9 +154,9 @@ class Counts:
         self._sweep_at = max(_MOST_LISTS, len(self._in_memory))
 
 
-def _core_list(places: NamedPlaces, given: Given) -> NamedList:
+def _core_list(given: Given) -> NamedList:
     # Only whether keys are equal matters here, and `ascii` keeps that for text that UTF-8 lacks.
-    return places.list(
+    return NamedList(
         [
             (it._max, it._window_ms, it._name, ascii(it._key) if it._key else "", it._has_by, gaps)
             for it, gaps in zip(given.limits, given.gaps or [0], strict=True)
