@@ -145,3 +145,17 @@ fn a_ban_and_its_probe_are_over_at_their_last_instant() {
     sync(&mut rig, id, Key::One("a"), &[("ratelimit-remaining", "1"), ("ratelimit-reset", "5")]);
     assert_eq!([(); 2].map(|()| rig.attempt(id, ONE.key("a")).is_granted()), [true, false]);
 }
+
+#[test]
+fn the_plan_of_a_waiter_that_a_dry_run_had_no_room_for_stays_with_no_other_key() {
+    let mut rig = Rig::default();
+    let each =
+        rig.add("slidingLog", "limit=9 per=1h by=user name=each keys.max=1 keys.whenFull=deny enforce=false");
+    let all = rig.add("slidingLog", "limit=1 per=1s");
+    let (both, plan) = (rig.chain(&[each, all], ""), Plan::new(&options("each=50")).unwrap());
+    _ = rig.take(both, ONE.key("a"));
+    let ticket = rig.wait(both, ONE.key("b").plan(&plan));
+    assert_eq!(rig.finish(ticket).readings[0].limit, 50);
+    assert_eq!(rig.statistics(each).available, 9);
+    assert_eq!(rig.take(each, ONE.key("c")).readings[0].limit, 9);
+}

@@ -180,3 +180,15 @@ fn turns_keep_their_order_though_their_delays_are_a_few_milliseconds_off() {
     world.wait(1_000);
     assert!(world.answered.len() == 301 && world.answered.is_sorted(), "{:?}", world.answered);
 }
+
+#[test]
+fn an_attempt_does_not_wait_for_a_turn_that_is_about_to_come() {
+    let mut world = World::of("slidingLog limit=2 per=1s", "", 10);
+    world.take(0, ONE.cost(2));
+    let waiter = world.acquire(ONE.cost(2));
+    world.wait(978);
+    world.reset(1, Key::None);
+    let attempt = world.take(0, ONE);
+    world.wait(10);
+    assert_eq!([attempt, waiter].map(|index| world.granted_at(index)), [Some(1_018), Some(1_020)]);
+}

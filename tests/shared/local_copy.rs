@@ -79,12 +79,14 @@ fn a_window_from_the_first_hit_keeps_its_count_and_its_end() {
 
 #[test]
 fn what_it_has_granted_still_counts_in_a_second_outage() {
-    let mut world = without_store("fixedWindow limit=9 per=1h align=first-hit", "");
-    world.take(0, ONE.cost(5));
-    world.recover();
-    world.take(0, ONE);
-    world.fail();
-    assert_eq!(world.take_all(ONE), 4);
+    for cost in [0, 1] {
+        let mut world = without_store("fixedWindow limit=9 per=1h align=first-hit", "");
+        world.take(0, ONE.cost(5));
+        world.recover();
+        world.take(0, ONE.cost(cost));
+        world.fail();
+        assert_eq!(world.take_all(ONE), 4);
+    }
 }
 
 #[test]

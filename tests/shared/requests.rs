@@ -269,9 +269,9 @@ fn a_denial_is_answered_from_memory_again_as_a_keys_pause_ends() {
 
 #[test]
 fn cancelling_a_peek_that_has_its_answer_gives_nothing_back() {
-    let mut world = World::of("slidingLog limit=9 per=1h", "", 0).with_local("fixedWindow limit=9 per=1h");
-    world.take(0, ONE.cost(5));
+    let mut world = World::of("slidingLog limit=9 per=1h", "", 0).with_local("slidingLog limit=9 per=1h");
     let (now, Process { engine, limiter, .. }) = (world.now, world.process(0));
+    engine.adjust(*limiter, -5, Key::None, now).unwrap();
     let Ok(Acquired::Waiting(ticket)) = engine.request(*limiter, &ONE, Mode::Peek, now) else {
         panic!("no ticket")
     };

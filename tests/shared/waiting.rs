@@ -3,8 +3,8 @@
 use paceline::Reason::Timeout;
 use paceline::{Key, StoreError, StoreErrorKind};
 
-use crate::rig::{A, HOUR, ONE};
-use crate::world::{MS, SECOND, World, plan};
+use crate::rig::{A, HOUR, ONE, members, options};
+use crate::world::{MS, Process, SECOND, World, build, plan};
 
 /// When a line of three asks the store.
 fn looks(definition: &str, millis: u64, hold_up: fn(&mut World)) -> Vec<u64> {
@@ -230,4 +230,34 @@ fn waiters_with_different_plans_for_a_later_member_keep_their_own_hints() {
     });
     world.wait(6_000);
     assert_eq!((world.granted_at(waiter), world.times_of("decide")), (None, vec![5_004]));
+}
+
+#[test]
+fn a_failed_store_is_not_tried_again_during_a_known_pause() {
+    let mut world = World::of("slidingLog limit=9 per=1h", "", 0);
+    world.fail();
+    world.acquire(ONE);
+    world.wait(100);
+    world.pause(0, 5_000, Key::None);
+    world.wait(1_000);
+    assert_eq!(world.times_of("decide"), [0, 1_100]);
+}
+
+#[test]
+fn a_waiter_that_has_overtaken_hands_over_no_other_stores_grant() {
+    let mut world = World::of("slidingLog limit=5 per=1h", "", 10);
+    let held = world.take(1, ONE.cost(5));
+    let Process { engine, shared, limiter, .. } = world.process(0);
+    let source = build(engine, &members("slidingLog limit=9 per=1d"));
+    let other = engine.distributed(source, &options("name=other"), 1).unwrap();
+    let (shared, both) = (*shared, engine.chain(&[other, *shared], options("")).unwrap());
+    *limiter = both;
+    world.acquire(ONE.priority(-1));
+    world.wait(18);
+    world.process(0).limiter = shared;
+    let first = world.acquire(ONE);
+    world.wait(1);
+    world.refund(held);
+    world.wait(1_000);
+    assert_eq!((world.lease(first).is_granted(), world.made("refund").len()), (true, 2));
 }
