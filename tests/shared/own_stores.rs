@@ -1,7 +1,7 @@
 //! Stores that do less than the built-in ones, or get their replies wrong.
 
-use paceline::store::{Action, StoreReply};
-use paceline::{Reason, StoreErrorKind};
+use paceline::store::{Action, StoreNumbers, StoreReply};
+use paceline::{MAX_PERIOD, Reason, StoreErrorKind};
 
 use crate::rig::ONE;
 use crate::world::{World, plan};
@@ -59,4 +59,23 @@ fn a_store_that_reserves_no_turns_is_not_asked_early() {
     world.acquire(ONE);
     world.wait(2_000);
     assert_eq!((world.times_of("decide"), world.decisions().1), (vec![0, 1_020], vec![0, 0]));
+}
+
+#[test]
+fn a_period_for_slots_or_of_over_a_century_is_an_error_and_does_not_reach_the_local_copy() {
+    fn set_period(reply: &mut StoreReply, per: u64) {
+        reply.readings[0].as_mut().unwrap().numbers =
+            Some(StoreNumbers { limit: 9, capacity: 9, per: Some(per) });
+    }
+    for (definition, alter) in [
+        ("concurrency limit=3", (|reply| set_period(reply, 1_000)) as fn(&mut StoreReply)),
+        ("slidingLog limit=3 per=1h", |reply| set_period(reply, MAX_PERIOD + 1)),
+    ] {
+        let mut world = World::of(definition, "onError=local", 0);
+        world.network.alters_reply = Some(alter);
+        let kind = world.attempt(0, ONE).store_error().map(|error| error.kind);
+        assert_eq!(kind, Some(StoreErrorKind::Unusable));
+        world.fail();
+        assert_eq!(world.take_all(ONE), 2);
+    }
 }

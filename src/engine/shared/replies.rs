@@ -11,7 +11,7 @@ use crate::engine::{Engine, Override};
 use crate::limit::{Demand, Rank, Stage};
 use crate::store::{Action, Operation, SharedLimit, StoreReading, StoreReply, timeout_error};
 use crate::store_error::{StoreError, StoreErrorKind};
-use crate::units::Nanos;
+use crate::units::{MAX_PERIOD, Nanos};
 
 /// What a call's result means to whoever made it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -290,10 +290,15 @@ fn check_readings(call: &StoreCall, reply: StoreReply) -> Result<StoreReply, Sto
         let numbers = reply.readings.get(at).and_then(|reading| reading.as_ref()?.numbers);
         is_new && numbers.is_none() && keys.get(at).is_some_and(Option::is_some)
     };
+    let has_wrong_period = |(reading, limit): (&Option<StoreReading>, &SharedLimit)| {
+        reading.and_then(|it| it.numbers?.per).is_some_and(|per| limit.per.is_none() || per > MAX_PERIOD)
+    };
     let problem = if !is_whole && !matches!(call.purpose, Purpose::Other) {
         "the store's reply lacks a reading for some limit"
     } else if has_readings && call.definition.limits.iter().enumerate().any(is_misread) {
         "the store does not support plans, overrides, calendar windows, \"blockFor\" or dry runs: its readings lack the key's numbers"
+    } else if reply.readings.iter().zip(&call.definition.limits).any(has_wrong_period) {
+        "the store's reply has a period that its limit cannot have"
     } else {
         return Ok(reply);
     };
