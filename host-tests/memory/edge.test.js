@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { concurrency, distributed, ManualClock, partitioned, slidingLog, tokenBucket } from "paceline";
+import { chain, concurrency, distributed, ManualClock, partitioned, slidingLog, tokenBucket } from "paceline";
 import { sqliteStore } from "paceline/sqlite";
 import { flood } from "./floods.js";
 import { heapBytes, MIB, wasmBytes } from "./instance.js";
@@ -56,6 +56,67 @@ test("a table inside a partition is freed with it, and does not wait for the col
     clock.advance(60_000);
   }
   limiter.close();
+});
+
+for (const how of ["evicted", "deleted", "closed"]) {
+  test(`a table with live counts is freed when its partition is ${how}`, async () => {
+    const clock = new ManualClock();
+    const users = () => partitioned({ by: "user", create: () => tokenBucket({ limit: 1, per: "1d", clock }) });
+    const build = () => partitioned({ by: "tenant", create: () => chain([users()]), keys: { max: 10 } });
+    let limiter = build();
+    for (let tenant = 0; tenant < 400; tenant++) {
+      assert.equal(limiter.attempt({ key: { tenant, user: "u".repeat(60_000) } }).reason, undefined);
+      if (how === "deleted") limiter.delete(tenant);
+      if (how !== "closed") continue;
+      limiter.close();
+      limiter = build();
+    }
+    // What a WeakRef was made for lives until the turn ends.
+    await setImmediate();
+    assert.ok(heapBytes() <= 20 * MIB, `${heapBytes() / MIB} MiB of heap`);
+    limiter.close();
+  });
+}
+
+test("the fresh partitions of an idle limiter make way for the partitions and waiters of others", async () => {
+  const clock = new ManualClock();
+  const build = () => partitioned({ clock, create: () => tokenBucket({ limit: 9, per: "9h", clock }) });
+  const [idle, busy, slots] = [build(), build(), concurrency({ limit: 1, clock })];
+  const fill = (limiter) => {
+    let count = 0;
+    while (limiter.attempt({ key: String(count).padStart(5_000) }).granted) count++;
+    return count;
+  };
+  idle.attempt({ key: "heavy", cost: 9 });
+  const count = fill(idle);
+  assert.equal(fill(busy), 0);
+  clock.advance("1h");
+  assert.ok(fill(busy) >= count);
+  clock.advance("1h");
+  await Promise.all(Array.from({ length: 5_000 }, () => slots.run(() => {})));
+  assert.equal(idle.peek({ key: "heavy" }).remaining, 1);
+  for (const limiter of [idle, busy, slots]) limiter.close();
+});
+
+test("the fresh keys of an idle limiter make way for others, and its live keys keep their counts", () => {
+  const clock = new ManualClock();
+  const build = () => tokenBucket({ limit: 9, per: "9h", by: "user", clock });
+  const [idle, busy, tenants] = [build(), build(), partitioned({ clock, create: build })];
+  const key = (n) => String(n).padStart(128);
+  const plan = (n) => (n % 2_000 === 0 ? { limit: 18, per: "18h" } : undefined);
+  let count = 0;
+  while (idle.attempt({ key: key(count), cost: count % 1_000 === 0 ? 9 : 1, plan: plan(count) }).granted) count++;
+  assert.equal(tenants.attempt({ key: "first" }).reason, "keys-full");
+
+  clock.advance("2h");
+  assert.equal(tenants.attempt({ key: "first" }).reason, undefined);
+  for (let n = 0; n < count / 2; n++) assert.equal(busy.attempt({ key: key(n) }).reason, undefined);
+  assert.equal(busy.attempt({ key: "planned", plan: { limit: 5 } }).limit, 5);
+  for (let n = 0; n < count; n += 1_000) {
+    assert.equal(idle.attempt({ key: key(n), plan: plan(n) }).remaining, plan(n) ? 10 : 1);
+  }
+  assertFits();
+  for (const limiter of [idle, busy, tenants]) limiter.close();
 });
 
 test("with both budgets spent, no count is forgotten and other limiters go on", async (t) => {

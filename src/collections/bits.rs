@@ -28,6 +28,11 @@ impl Bits {
         }
     }
 
+    /// Hears that there are no members from `index` on, which may free a page.
+    pub fn shorten_to(&mut self, index: u32) {
+        self.words.free_pages_from(index.div_ceil(64));
+    }
+
     /// The least member that is `from` or more.
     pub fn next(&self, from: u32) -> Option<u32> {
         next_in_word(&self.words, from).or_else(|| {

@@ -29,6 +29,15 @@ const UNCHECKED_WAITERS: usize = 31;
 /// How many of those are left.
 static WAITERS_LEFT: AtomicUsize = AtomicUsize::new(0);
 
+/// With less than this to spare, the engine reclaims. It is half a mebibyte more than any refusal goes by.
+const AMPLE: usize = 2048 * KIB;
+
+/// How many requests may follow one that found the memory ample. Together they take less than that half.
+const UNCHECKED_REQUESTS: usize = 63;
+
+/// How many of those are left. A small program never has its memory grown by the look.
+static REQUESTS_LEFT: AtomicUsize = AtomicUsize::new(1024);
+
 static IS_TRIAL: AtomicBool = AtomicBool::new(false);
 
 /// What is left of the host's own memory for its part of waiters and partitions.
@@ -63,8 +72,24 @@ pub(crate) fn has_room(bytes: usize) -> bool {
     IS_TRIAL.store(false, Relaxed);
     if !fits {
         WAITERS_LEFT.store(0, Relaxed);
+        REQUESTS_LEFT.store(0, Relaxed);
     }
     fits
+}
+
+/// Whether the memory or the host's room has run out, or is about to.
+#[inline]
+pub(crate) fn is_short() -> bool {
+    if !cfg!(target_family = "wasm") {
+        return false;
+    }
+    match REQUESTS_LEFT.load(Relaxed) {
+        _ if HOST_ROOM.load(Relaxed) < AMPLE => return true,
+        0 if !has_room(AMPLE) => return true,
+        0 => REQUESTS_LEFT.store(UNCHECKED_REQUESTS, Relaxed),
+        left => REQUESTS_LEFT.store(left - 1, Relaxed),
+    }
+    false
 }
 
 /// Whether one more lease may be made. Looking costs as much as a decision, so it is not done for each.

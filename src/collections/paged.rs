@@ -33,6 +33,40 @@ impl<T> Paged<T> {
         index
     }
 
+    /// Removes the last item.
+    pub fn pop(&mut self) {
+        self.len -= 1;
+        self.pages.last_mut().and_then(Vec::pop);
+        self.free_pages_from(self.len);
+    }
+
+    /// If a page starts at this index, removes the items from there on.
+    pub fn free_pages_from(&mut self, index: u32) {
+        if index.is_multiple_of(PAGE) {
+            self.pages.truncate((index / PAGE) as usize);
+            self.len = self.len.min(index);
+        }
+    }
+
+    /// Moves the last item that is in use to `to`, or only clears it if that is no index.
+    pub fn give_up(&mut self, last: u32, to: u32)
+    where
+        T: Default,
+    {
+        let mut item = T::default();
+        self.exchange(last, &mut item);
+        self.exchange(to, &mut item);
+        self.free_pages_from(last);
+    }
+
+    #[inline(never)]
+    fn exchange(&mut self, index: u32, item: &mut T) {
+        let page = self.pages.get_mut((index / PAGE) as usize);
+        if let Some(place) = page.and_then(|page| page.get_mut((index % PAGE) as usize)) {
+            core::mem::swap(place, item);
+        }
+    }
+
     #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&T> {
         self.pages.get((index / PAGE) as usize)?.get((index % PAGE) as usize)

@@ -85,12 +85,18 @@ impl<T> Slab<T> {
         let item = mem::replace(&mut cell.item, Err(mem::replace(&mut page.first_vacant, at)));
         cell.generation = cell.generation.wrapping_add(1);
         page.generation = page.generation.max(cell.generation);
-        if page.len == Self::PAGE {
-            page.next_with_room = mem::replace(&mut self.first_with_room, number);
-        }
+        let was_full = page.len == Self::PAGE;
         (page.len, self.len) = (page.len - 1, self.len - 1);
         if page.len == 0 && number > 0 {
             (page.cells, page.first_vacant) = (Vec::new(), NONE);
+        }
+        if was_full {
+            // The page that is being filled stays first, so that new items lie together and the others can empty.
+            let link = match self.pages.get_mut(self.first_with_room as usize) {
+                Some(first) => &mut first.next_with_room,
+                None => &mut self.first_with_room,
+            };
+            self.pages[number as usize].next_with_room = mem::replace(link, number);
         }
         item.ok()
     }
@@ -98,8 +104,19 @@ impl<T> Slab<T> {
     /// Every live index.
     #[cfg(feature = "json")]
     pub fn indices(&self) -> impl Iterator<Item = u32> {
-        (0..self.pages.len() as u32 * Self::PAGE)
-            .filter(|&index| self.cell(index).is_some_and(|it| it.item.is_ok()))
+        core::iter::successors(self.next_index(0), |&index| self.next_index(index + 1))
+    }
+
+    /// The first live index from `from` on.
+    pub fn next_index(&self, mut from: u32) -> Option<u32> {
+        while from / Self::PAGE < self.pages.len() as u32 {
+            match self.cell(from) {
+                Some(Cell { item: Ok(_), .. }) => return Some(from),
+                Some(_) => from += 1,
+                None => from += Self::PAGE - from % Self::PAGE,
+            }
+        }
+        None
     }
 
     /// The handle of a live index.

@@ -82,6 +82,10 @@ impl Engine {
         mode: Mode,
         now: Nanos,
     ) -> Result<Option<TicketId>> {
+        // A partition that is asked by its id must not be dropped under the request.
+        if self.should_reclaim() && open(&self.chains, limiter)?.partition.is_none() {
+            self.reclaim_some(now);
+        }
         let chain = open(&self.chains, limiter)?;
         chain.check_request_key(&self.limits, request.key)?;
         let mut unkept = Vec::new();

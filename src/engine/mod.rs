@@ -27,6 +27,7 @@ mod partitions;
 mod plans;
 mod presets;
 mod queue;
+mod reclaiming;
 mod reporting;
 mod route;
 mod settling;
@@ -49,6 +50,7 @@ pub use outside::{Reply, Step};
 pub use overrides::Override;
 use partitions::Supply;
 use queue::Waiter;
+use reclaiming::Reclaimer;
 pub(crate) use route::Part;
 pub use settling::Share;
 use shared::{Batch, Link};
@@ -91,6 +93,7 @@ pub struct Engine {
     batches: Slab<Batch>,
     /// Batches by the time at which they end.
     batch_timers: Lines,
+    reclaimer: Reclaimer,
     pub(crate) seed: Seed,
     pub(crate) zones: Zones,
     serial: u64,
@@ -126,6 +129,7 @@ impl Engine {
             store_calls: VecDeque::new(),
             batches: Slab::default(),
             batch_timers: Lines::default(),
+            reclaimer: Reclaimer::default(),
             seed: Seed::new(0),
             zones: Zones::default(),
             serial: 0,

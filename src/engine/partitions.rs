@@ -91,6 +91,30 @@ impl Engine {
         Ok(partition)
     }
 
+    /// Whether a partitioned limiter has a pause or a ration of its own, apart from those of its partitions.
+    #[doc(hidden)]
+    pub fn is_table_paused(&self, limiter: LimiterId, now: Nanos) -> Result<bool> {
+        let pauses = &self.limits[self.chain_of(limiter)?.home()].pauses;
+        Ok(pauses.all_until.max(pauses.ration_of(ABSENT).1) > now)
+    }
+
+    /// Puts a limiter straight into a table that lacks its key, for a host that builds the table again.
+    #[doc(hidden)]
+    pub fn restore_partition(
+        &mut self,
+        table: MemberId,
+        key: &str,
+        limiter: LimiterId,
+        now: Nanos,
+    ) -> Result<LimiterId> {
+        let key = stored_form(key)?;
+        let partition = self.supply_partition(table, &key, limiter)?;
+        self.supplies.pop();
+        self.add_partition(table.0.index, &key, partition.0.index, now);
+        self.note_use(partition.0.index, now);
+        Ok(partition)
+    }
+
     /// Forgets what was supplied, and drops the partitions that no call has kept.
     pub fn clear_supplies(&mut self) {
         while let Some(supply) = self.supplies.pop() {

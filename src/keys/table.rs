@@ -1,7 +1,7 @@
 //! A hash table from keys to rows.
 //!
 //! It uses linear hashing: an insertion splits at most three buckets, so there is never a rehash of
-//! the whole table, and rows never move, so waiters can refer to them.
+//! the whole table, and no key changes its row unasked, so waiters can refer to them. It shrinks a row at a time too.
 
 use alloc::{boxed::Box, string::String};
 use core::hash::Hasher;
@@ -15,7 +15,8 @@ const INLINE_BYTES: usize = 15;
 const SPARE_BUCKETS: u32 = 1 << 15;
 const SPILLED: u8 = 0xfe;
 const NEWCOMER: u32 = 1 << 31;
-const VACANT: Packed = Packed(0, u64::MAX);
+/// The second word of a vacant row's key. The first is the vacant row before it, unless it heads their list.
+const VACANT: u64 = u64::MAX;
 
 /// A short key's bytes, or a long key's hash and index. The top byte is the length, or a marker.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,13 +113,13 @@ impl KeyTable {
         self.len
     }
 
-    /// One more than the highest row ever used.
+    /// One more than the highest row, vacant or not.
     pub fn span(&self) -> u32 {
         self.entries.len()
     }
 
     pub fn is_occupied(&self, row: Row) -> bool {
-        self.entries.get(row).is_some_and(|entry| entry.key != VACANT)
+        self.entries.get(row).is_some_and(|entry| entry.key.1 != VACANT)
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row> {
@@ -211,14 +212,14 @@ impl KeyTable {
         self.link(row);
         self.occupied.insert(row);
         self.len += 1;
-        while self.buckets.len() < self.len + (self.len / 3).max(SPARE_BUCKETS.min(2 * self.len)) {
+        while self.buckets.len() < buckets_for(self.len) {
             self.split_bucket();
         }
         row
     }
 
     pub fn remove(&mut self, row: Row) {
-        let vacated = Entry { key: VACANT, next: self.first_vacant, pins: 0 };
+        let vacated = Entry { key: Packed(0, VACANT), next: self.first_vacant, pins: 0 };
         let Entry { key, next, .. } = core::mem::replace(&mut self.entries[row], vacated);
         let bucket = self.bucket(key.hash(&self.seed));
         let mut link = &mut self.buckets[bucket];
@@ -230,9 +231,36 @@ impl KeyTable {
         if let Some(index) = key.spill_index() {
             self.spilled.remove(index);
         }
+        if self.first_vacant != ABSENT {
+            self.entries[self.first_vacant].key.0 = row.into();
+        }
         self.first_vacant = row;
         self.occupied.remove(row);
         self.len -= 1;
+    }
+
+    /// Takes the last row off a table that has a vacant one. If it has a key, that moves to the row that is returned.
+    pub fn remove_last_row(&mut self) -> Row {
+        let (last, mut moved_to) = (self.span() - 1, ABSENT);
+        if self.is_occupied(last) {
+            moved_to = self.insert(&self.key(last), &self.seed.clone());
+            self.remove(last);
+        }
+        let Entry { key: Packed(before, _), next, .. } = self.entries[last];
+        if self.first_vacant == last {
+            self.first_vacant = next;
+        } else {
+            self.entries[before as Row].next = next;
+        }
+        if next != ABSENT {
+            self.entries[next].key.0 = before;
+        }
+        self.entries.pop();
+        self.occupied.shorten_to(last);
+        while self.buckets.len() > buckets_for(last).max(1) {
+            self.merge_bucket();
+        }
+        moved_to
     }
 
     pub fn key(&self, row: Row) -> String {
@@ -253,8 +281,10 @@ impl KeyTable {
     }
 
     pub fn set_newcomer(&mut self, row: Row, is_newcomer: bool) {
-        let pins = &mut self.entries[row].pins;
-        *pins = *pins & !NEWCOMER | if is_newcomer { NEWCOMER } else { 0 };
+        if self.is_occupied(row) {
+            let pins = &mut self.entries[row].pins;
+            *pins = *pins & !NEWCOMER | if is_newcomer { NEWCOMER } else { 0 };
+        }
     }
 
     pub fn pin(&mut self, row: Row) {
@@ -280,13 +310,30 @@ impl KeyTable {
     fn split_bucket(&mut self) {
         let added = self.buckets.push(ABSENT);
         self.mask = self.buckets.len().next_power_of_two() - 1;
-        let mut row = core::mem::replace(&mut self.buckets[added & self.mask >> 1], ABSENT);
+        let first = core::mem::replace(&mut self.buckets[added & self.mask >> 1], ABSENT);
+        self.link_all(first);
+    }
+
+    fn merge_bucket(&mut self) {
+        let last = self.buckets.len() - 1;
+        let first = self.buckets[last];
+        self.buckets.pop();
+        self.mask = last.next_power_of_two() - 1;
+        self.link_all(first);
+    }
+
+    /// Links the rows of a bucket that has been taken apart.
+    fn link_all(&mut self, mut row: Row) {
         while row != ABSENT {
             let next = self.entries[row].next;
             self.link(row);
             row = next;
         }
     }
+}
+
+fn buckets_for(keys: u32) -> u32 {
+    keys + (keys / 3).max(SPARE_BUCKETS.min(2 * keys))
 }
 
 #[cfg(test)]

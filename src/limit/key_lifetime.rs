@@ -6,6 +6,9 @@ use crate::keys::{ABSENT, Debt, KeyCap, KeyOwner, KeyState, KeyTable, Row, Seed,
 use crate::policy::Meter;
 use crate::units::{NEVER, Nanos};
 
+/// A table keeps so many vacant rows, which its new keys can have however full the memory is.
+const SPARE_ROWS: u32 = 1024;
+
 impl KeyOwner for Limit {
     fn table(&self) -> (&KeyTable, &Sweeper, KeyCap) {
         (&self.keys, &self.sweeper, self.definition.key_cap)
@@ -19,13 +22,7 @@ impl KeyOwner for Limit {
         let (usage, time) = (self.usage(row, now), self.policy_time(now));
         let (owed_until, kept_until) = self.meter.planned().map_or((0, 0), |planned| planned.kept_until(row));
         let fresh_at = usage.fresh_at.max(owed_until);
-        if self.keys.is_pinned(row)
-            || self.override_of(row, now).is_some()
-            || self.pauses.of_key(row) > now
-            || self.pauses.ration_of(row).1 > now
-            || self.pauses.has_probe(row, now)
-            || self.meter.is_holding(row, time)
-        {
+        if self.is_row_referred_to(row, now) || self.meter.is_holding(row, time) {
             KeyState::InUse
         } else if fresh_at > time {
             let permits = self.profile_of(row).capacity.saturating_sub(usage.remaining);
@@ -39,10 +36,7 @@ impl KeyOwner for Limit {
 
     fn drop_key(&mut self, row: Row) {
         self.meter.forget(row);
-        self.pauses.resume_key(row);
-        self.pauses.end_ration(row);
-        self.pauses.take_probe(row, 0);
-        self.set_override(row, None);
+        self.end_references(row);
         self.keys.remove(row);
     }
 }
@@ -89,6 +83,43 @@ impl Limit {
         if self.keys.len() > 0 {
             (self as &mut dyn KeyOwner).sweep(now);
         }
+    }
+
+    /// Shortens a table that has rows to spare by one, and returns whether it could. A live key may change its row,
+    /// so no request may be in hand.
+    pub fn shrink(&mut self, now: Nanos) -> bool {
+        if self.keys.span() - self.keys.len() <= SPARE_ROWS || self.is_table() {
+            return false;
+        }
+        let last = self.keys.span() - 1;
+        if self.keys.is_occupied(last) {
+            if self.is_row_referred_to(last, now) {
+                return false;
+            } else if self.key_state(last, now) == KeyState::Fresh {
+                self.drop_key(last);
+            } else {
+                self.end_references(last);
+            }
+        }
+        let moved_to = self.keys.remove_last_row();
+        self.meter.remove_last_row(last, moved_to);
+        true
+    }
+
+    /// Whether anything but the meter knows the key by its row.
+    fn is_row_referred_to(&self, row: Row, now: Nanos) -> bool {
+        self.keys.is_pinned(row)
+            || self.override_of(row, now).is_some()
+            || self.pauses.of_key(row) > now
+            || self.pauses.ration_of(row).1 > now
+            || self.pauses.has_probe(row, now)
+    }
+
+    fn end_references(&mut self, row: Row) {
+        self.pauses.resume_key(row);
+        self.pauses.end_ration(row);
+        self.pauses.take_probe(row, 0);
+        self.set_override(row, None);
     }
 
     /// Whether forgetting the key would change nothing.

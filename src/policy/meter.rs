@@ -41,6 +41,8 @@ pub(crate) trait Meter: Any + Send {
 
     /// Makes sure that a row new to the key table has a state.
     fn open(&mut self, row: Row);
+    /// Follows the key table in losing its last row, whose state moves to `to` unless that is [`ABSENT`].
+    fn remove_last_row(&mut self, last: Row, to: Row);
     fn start(&mut self, stamp: Stamp);
     fn make_up_for_timer(&mut self, row: Row, cost: u64, waited: Nanos, now: Nanos);
     fn charge(&mut self, row: Row, cost: u64, stamp: Stamp) -> Usage;
@@ -167,6 +169,10 @@ impl<P: Policy> Meter for PerKey<P> {
 
     fn save(&self, row: Row, now: Nanos, out: &mut Writer) {
         self.policy.save(self.state(row), now, out);
+    }
+
+    fn remove_last_row(&mut self, last: Row, to: Row) {
+        self.states.give_up(last, to);
     }
 
     fn open(&mut self, row: Row) {

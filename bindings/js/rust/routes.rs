@@ -34,6 +34,21 @@ impl Engine {
         Ok(Some(self.core.supply_partition(table, key, LimiterId::from_bits(limiter))?.to_bits()))
     }
 
+    #[wasm_bindgen(js_name = restorePartition)]
+    pub fn restore_partition(&mut self, table: u64, key: KeyCode, limiter: u64, now: f64) -> JsResult<u64> {
+        let (table, key) = (MemberId::from_bits(table), frame().plain_key(key).flatten().unwrap_or_default());
+        Ok(self.core.restore_partition(table, key, LimiterId::from_bits(limiter), nanos(now))?.to_bits())
+    }
+
+    #[wasm_bindgen(js_name = isTablePaused)]
+    pub fn is_table_paused(&self, limiter: u64, now: f64) -> JsResult<bool> {
+        Ok(self.core.is_table_paused(LimiterId::from_bits(limiter), nanos(now))?)
+    }
+
+    pub fn reclaim(&mut self, now: f64) {
+        self.core.reclaim(nanos(now));
+    }
+
     #[wasm_bindgen(js_name = clearSupplies)]
     pub fn clear_supplies(&mut self) {
         self.core.clear_supplies();

@@ -223,3 +223,23 @@ test("a control call leaves out an own member of a partition's chain", () => {
   limiter.reset({ key: "a" });
   assert.ok(limiter.attempt({ key: "a" }).granted);
 });
+
+test("a partitioned limiter that the factory keeps loses no usage when its partition is evicted or deleted", () => {
+  const [clock, kept] = [new ManualClock(), new Map()];
+  const bucket = () => tokenBucket({ limit: 9, per: "1h", clock });
+  const routes = () => partitioned({ by: "route", create: () => chain([bucket(), bucket()]) });
+  const create = (key) => kept.get(key) ?? kept.set(key, partitioned({ by: "user", create: routes })).get(key);
+  const limiter = partitioned({ by: "tenant", create, keys: { max: 1 } });
+  const ask = (tenant, user) => limiter.attempt({ key: { tenant, user, route: "/" } });
+  for (let left = 8; left > 5; left--) {
+    for (const tenant of "ab")
+      assert.deepEqual([ask(tenant, "ann").remaining, ask(tenant, "bob").remaining], [left, left]);
+  }
+  assert.equal(kept.get("a").get("ann").attempt({ key: "/" }).remaining, 5);
+  assert.equal(ask("a", "ann").remaining, 4);
+
+  ask("c", "ann");
+  kept.get("c").pause("1m");
+  limiter.delete("c");
+  assert.equal(ask("c", "bob").reason, "paused");
+});

@@ -124,6 +124,11 @@ impl Meter for Planned {
         }
     }
 
+    fn remove_last_row(&mut self, last: Row, to: Row) {
+        self.inner.get_mut().remove_last_row(last, to);
+        self.keys.give_up(last, to);
+    }
+
     fn start(&mut self, stamp: Stamp) {
         let inner = self.inner.get_mut();
         inner.set_numbers(&self.default.numbers);

@@ -8,6 +8,7 @@ import { checkPlan, planCode } from "../input/plan.js";
 import { checkKey, checkPriority, checkSignal, checkTimeout, requestCost } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
+import { isHeapShort } from "../wasm/budget.js";
 import {
   ACQUIRE,
   NEEDS_POLL,
@@ -49,6 +50,7 @@ export function ask(
   const signal = checkSignal(request.signal);
   if (signal?.aborted && !handle.isClosed) return abandoned(routed, "aborted");
   handle.runtime.watch?.sweep(handle.runtime.clock.now());
+  if (isHeapShort()) handle.runtime.reclaim(handle.runtime.clock.now());
   let now = 0;
   let result = 0;
   const lease = withSupplies(handle, request, () => {

@@ -1,7 +1,7 @@
 // The members that need a caller's code, by the tags with which the core names them.
 
 import { LimiterHandle, type Member } from "../engine/handle.js";
-import type { Runtime } from "../engine/runtime.js";
+import type { Partition, Runtime } from "../engine/runtime.js";
 import type { Limiter, LimiterRecord } from "../types/limiter.js";
 import type { RequestOptions } from "../types/request.js";
 
@@ -12,6 +12,8 @@ export interface Table {
   create(partition: string): Limiter;
   /** Set if a function of the request gives the partition. */
   readonly by: ((request: RequestOptions) => string) | undefined;
+  /** Its partitions, by their keys. */
+  readonly partitions: Map<string, Partition>;
 }
 
 /** A caller's own limiter, and what stands for it in one runtime's engine. */

@@ -13,7 +13,7 @@ import type { RequestOptions } from "../types/request.js";
 import { writeKey } from "../wasm/frame.js";
 import { host, type Table } from "./hosted.js";
 import { RoutedLimiter } from "./routed-limiter.js";
-import { partitionAt } from "./supplies.js";
+import { partitionAt, saveTable } from "./supplies.js";
 
 export interface PartitionedOptions extends ChainOptions {
   /** Builds a partition's limiter, on its first use and again if it was dropped. */
@@ -72,11 +72,22 @@ export function partitioned(options: PartitionedOptions): Partitioned {
   }
   const isByFunction = typeof by === "function";
   const triples = flatten({ ...rest, ...(isByFunction ? { byFunction: true } : { by }) });
-  const table = { create, by: isByFunction ? by : undefined } as Table;
-  const onOpen = (handle: LimiterHandle, member: Member): void =>
+  const table = { create, by: isByFunction ? by : undefined, partitions: new Map() } as Table;
+  let restorePartitions: (() => void) | undefined;
+  const onOpen = (handle: LimiterHandle, member: Member): void => {
     host(handle.runtime, member, Object.assign(table, { handle, member }));
+    restorePartitions?.();
+    restorePartitions = undefined;
+  };
+  const savePartitions = (): void => {
+    restorePartitions = saveTable(table);
+  };
   const runtime = Runtime.of(readClock(clock));
   return new PartitionedLimiter(
-    new LimiterHandle(runtime, (engine) => engine.partitioned(triples), { onOpen, isMovable: clock === undefined }),
+    new LimiterHandle(runtime, (engine) => engine.partitioned(triples), {
+      onOpen,
+      savePartitions,
+      isMovable: clock === undefined,
+    }),
   );
 }

@@ -20,20 +20,20 @@ class Built {
   limiter!: LimiterRecord;
   handle!: LimiterHandle;
   own: OwnMember | undefined;
-  readonly #owned: LimiterHandle[];
+  readonly owned: LimiterHandle[];
   /** The factory's closures may keep it. */
-  readonly #key: string;
+  readonly key: string;
   #users = 1;
 
-  constructor({ handle, create }: Table, key: string) {
-    this.#owned = LimiterHandle.ownedBy(this, () => {
+  constructor({ handle, create }: Pick<Table, "handle" | "create">, key: string) {
+    this.owned = LimiterHandle.ownedBy(this, () => {
       const limiter = checkCreated(create(key));
       this.limiter = limiter;
       this.own = limiter instanceof CoreLimiter ? undefined : ownMember(limiter, handle.runtime);
       this.handle = this.own?.handle ?? CoreLimiter.handleOf(limiter as CoreLimiter);
       return this.handle;
     });
-    this.#key = key;
+    this.key = key;
     this.#count(1);
   }
 
@@ -44,11 +44,11 @@ class Built {
   release(): void {
     if (--this.#users > 0) return;
     this.#count(-1);
-    for (const handle of this.#owned) handle.release(this);
+    for (const handle of this.owned) handle.release(this);
   }
 
   #count(change: 1 | -1): void {
-    countOnHeap(change, Math.max(this.#owned.length, 1) * LIMITER_BYTES, this.#key);
+    countOnHeap(change, Math.max(this.owned.length, 1) * LIMITER_BYTES, this.key);
   }
 }
 
@@ -58,17 +58,21 @@ export class KeptPartition implements Partition {
   hasEnded = false;
   /** The calls to `run` whose work is under way in it. */
   runs = 0;
+  /** Those of its table. It must not keep the table itself from being collected. */
+  readonly #siblings: Map<string, Partition>;
 
-  constructor(id: bigint, built: Built) {
+  constructor({ partitions }: Table, id: bigint, built: Built) {
     this.id = id;
     this.built = built;
+    this.#siblings = partitions.set(built.key, this);
     built.retain();
     if (built.own !== undefined) built.own.partitions++;
   }
 
   end(isClosing: boolean): void {
-    const { own } = this.built;
+    const { own, key } = this.built;
     this.hasEnded = true;
+    if (this.#siblings.get(key) === this) this.#siblings.delete(key);
     this.built.release();
     if (own !== undefined && --own.partitions === 0 && isClosing) (own.record as Partial<Limiter>).close?.();
   }
@@ -76,6 +80,32 @@ export class KeptPartition implements Partition {
 
 export function partitionAt(runtime: Runtime, tag: number): KeptPartition | undefined {
   return runtime.partitions.get(tag) as KeptPartition | undefined;
+}
+
+/**
+ * For a table that is freed with the partition that it was built for, and that the factory may have kept. Its partitions
+ * end with it, and keep their own usage. The function that is returned puts them back, if the table is made again.
+ */
+export function saveTable(table: Table): () => void {
+  const saved = Array.from(table.partitions.values(), (partition) => (partition as KeptPartition).built);
+  return () => {
+    const { handle, member } = table;
+    const { runtime } = handle;
+    for (const { key, limiter, owned } of saved) {
+      const create = (): Limiter => {
+        for (const each of owned) each.adopt();
+        return limiter as Limiter;
+      };
+      const built = new Built({ handle, create }, key);
+      try {
+        const [now, source] = [runtime.clock.now(), built.handle.open().moveTo(runtime).id];
+        const id = runtime.engine.restorePartition(member.id, writeKey(key), source, now);
+        runtime.partitions.set(tagOfId(id), new KeptPartition(table, id, built));
+      } finally {
+        built.release();
+      }
+    }
+  };
 }
 
 interface Supply {
@@ -124,7 +154,7 @@ function give(handle: LimiterHandle, table: Table, { key, built }: Supply): void
   const limiter = built?.handle.open().moveTo(runtime).id;
   const id = runtime.engine.supply(table.member.id, writeKey(key), limiter);
   if (id === undefined || built === undefined) return;
-  runtime.partitions.set(tagOfId(id), new KeptPartition(id, built));
+  runtime.partitions.set(tagOfId(id), new KeptPartition(table, id, built));
   // A partition that is itself a table has no clock to pass on until it has a partition.
   if (!built.handle.isMovable) for (const bound of [handle, table.handle]) bound.bind();
 }

@@ -3,6 +3,7 @@ import { checkPlan, planCode } from "../input/plan.js";
 import { checkFields, checkPriority, checkSignal, checkTimeout } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
+import { isHeapShort } from "../wasm/budget.js";
 import {
   type CheckedCost,
   type CheckedKey,
@@ -57,6 +58,10 @@ export function decide(
     if (code !== NOTHING) return code;
   }
   if (key !== undefined) runtime.seed();
+  if (isHeapShort()) {
+    runtime.reclaim(now);
+    keyCode = writeKey(key);
+  }
   const result = engine.decide(
     handle.open().id,
     asked,

@@ -33,6 +33,8 @@ export interface HandleOptions {
   readonly isMovable?: boolean;
   /** Hears of each time that it is made. */
   onOpen?(handle: LimiterHandle, home: Member): void;
+  /** Of a table that is about to be freed: keeps its partitions for the next `onOpen`. */
+  savePartitions?(): void;
 }
 
 /** Frees limiters that were never closed. Some edge runtimes have no finalizers. */
@@ -115,6 +117,11 @@ export class LimiterHandle implements LeaseSource {
     }
   }
 
+  /** Counts it as made by the factory that is running, if it is yet to be made again. */
+  adopt(): void {
+    if (this.#isFreed) madeByFactory?.add(this);
+  }
+
   /** Makes it again if it was freed. Whatever reads `id` calls this first. */
   open(): this {
     if (this.isClosed) return this;
@@ -128,7 +135,7 @@ export class LimiterHandle implements LeaseSource {
     const { runtime } = this;
     const { engine } = runtime;
     this.#parts = this.#options.parts?.(runtime) ?? NONE;
-    for (const part of this.#parts) part.share();
+    for (const part of this.#parts) if (part.owner !== this.owner) part.share();
     const parts = this.#parts.map((part) => part.open().moveTo(runtime).id);
     this.id = this.#build(engine, parts);
     this.#isFreed = false;
@@ -227,6 +234,11 @@ export class LimiterHandle implements LeaseSource {
     const { engine, clock } = this.runtime;
     const now = clock.now();
     if (engine.isFresh(this.id, now) || !(this.isAllBuiltIn || this.hasPartitions)) return true;
+    const { savePartitions } = this.#options;
+    if (savePartitions !== undefined && this.waiting === 0 && !engine.isTablePaused(this.id, now)) {
+      savePartitions();
+      return true;
+    }
     try {
       // A snapshot has no partitions, and no leases.
       if (this.isAllBuiltIn && engine.watchIdle(this.id, now) === 0) this.#usage = engine.snapshot(this.id, now, now);

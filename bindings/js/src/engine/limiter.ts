@@ -318,6 +318,7 @@ export class CoreLimiter extends BaseLimiter implements Limiter {
     change: (engine: Engine, id: bigint, key: number, now: number) => Result,
   ): Result {
     const handle = this.#handle;
+    handle.runtime.reclaim(handle.runtime.clock.now());
     const result = this.call(options, () => {
       const { runtime, id } = handle.open();
       if (key !== undefined) runtime.seed();

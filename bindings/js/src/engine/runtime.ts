@@ -108,6 +108,12 @@ export class Runtime {
     this.#isSeeded = true;
   }
 
+  /** If memory is short, frees fresh keys and partitions. A request does too, but too late for its own use of the heap. */
+  reclaim(now: number): void {
+    this.engine.reclaim(now);
+    this.takeNotices();
+  }
+
   /** Sets the timer for a waiter that has just been registered. */
   schedule(waiter: Waiter, now: number): void {
     // A timer can be dropped without a word: by a test that clears its fake timers, or with the request that set it.

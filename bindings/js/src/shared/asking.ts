@@ -9,6 +9,7 @@ import { checkPlan, planCode } from "../input/plan.js";
 import { checkKey, checkPriority, checkSignal, checkTimeout, requestCost } from "../input/request.js";
 import type { Lease } from "../types/lease.js";
 import type { RequestOptions } from "../types/request.js";
+import { isHeapShort } from "../wasm/budget.js";
 import { NEEDS_POLL, NONE, NOTHING, WAITING, writeCost, writeKey } from "../wasm/frame.js";
 
 export function askStores(handle: LimiterHandle, mode: number, options: RequestOptions): Lease | Promise<Lease> {
@@ -23,6 +24,7 @@ export function askStores(handle: LimiterHandle, mode: number, options: RequestO
   if (signal?.aborted && !handle.isClosed) return stores.abandoned("aborted");
   const now = runtime.clock.now();
   runtime.watch?.sweep(now);
+  if (isHeapShort()) runtime.reclaim(now);
   runtime.seed();
   const keyCode = writeKey(key);
   const result = runtime.engine.decide(

@@ -7,6 +7,8 @@ import { wasm } from "./instance.js";
 const MIB = 1024 * 1024;
 const WASM_BUDGET = 64 * MIB;
 const HEAP_BUDGET = 24 * MIB;
+/** With less room than this, the core reclaims. It is `AMPLE` in src/collections/memory.rs. */
+const AMPLE_HEAP = 2 * MIB;
 
 // What each thing keeps on the heap, as measured by host-tests/memory/capacity.js.
 export const WAITER_BYTES = 1100;
@@ -30,6 +32,8 @@ export function useEdgeBudget(): void {
 export function applyBudget(): void {
   if (heapRoom !== undefined) wasm().setMemoryBudget(WASM_BUDGET);
 }
+
+export const isHeapShort = (): boolean => heapRoom !== undefined && heapRoom < AMPLE_HEAP;
 
 /** Counts one thing, and the key that it keeps, into the heap's budget or out of it. */
 export function countOnHeap(change: 1 | -1, bytes: number, key?: CheckedKey): void {
