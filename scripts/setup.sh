@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/env.sh
 
-CONDA_PACKAGES="rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 nodejs=24 binaryen wasm-pack valkey-server"
+CONDA_PACKAGES="rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 nodejs=24 binaryen=121 valkey-server"
 RUST_MINOR=95
 # The first that runs TypeScript files as they are.
 NODE_VERSION=22.18
