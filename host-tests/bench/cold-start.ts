@@ -1,9 +1,9 @@
-// From import to the first decision, each time in a new process, beside importing bottleneck.
+// From import to the first keyed decision, each time in a new process, beside importing bottleneck.
 
 import { execFileSync } from "node:child_process";
 import { median, reportSpeed } from "./harness.ts";
 
-const OURS = '(await import("paceline")).tokenBucket({ limit: 5, per: "1s" }).attempt()';
+const OURS = '(await import("paceline")).tokenBucket({ limit: 5, per: "1s", by: "user" }).attempt({ key: "ann" })';
 const PEER = 'await import("bottleneck")';
 
 function nanosOf(work: string): number {
@@ -14,4 +14,4 @@ function nanosOf(work: string): number {
 
 const rounds = Array.from({ length: 31 }, () => ({ ours: nanosOf(OURS), peer: nanosOf(PEER) }));
 const [ours, peer] = [median(rounds.map(({ ours }) => ours)), median(rounds.map(({ peer }) => peer))];
-reportSpeed("import to first decision", ours, "importing bottleneck", peer, 1);
+reportSpeed("import to first keyed decision", ours, "importing bottleneck", peer, 1);

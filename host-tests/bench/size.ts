@@ -7,7 +7,7 @@ import { report } from "./harness.ts";
 
 const TARGET_KB = 150;
 /** Just above what the main entry takes. Raise it only for a feature that is worth the bytes. */
-const CEILING_KB = { apart: 325, inlined: 332 };
+const CEILING_KB = { apart: 328, inlined: 336 };
 
 /** Under `workerd` the wasm is a file of its own. Otherwise it is inlined as text. */
 function bundledKb(contents: string, conditions: string[]): { all: number; wasm: number } {

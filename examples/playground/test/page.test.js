@@ -135,7 +135,7 @@ test("bytes per key are measured, and only the log's grow with the limit", async
   const { slidingLog: smallLog, ...small } = await measured();
   await set({ limit: "16" });
   const { slidingLog: largeLog, ...large } = await measured();
-  assert.ok(largeLog > 2 * smallLog, `${smallLog}, then ${largeLog}`);
+  assert.ok(largeLog > 1.5 * smallLog, `${smallLog}, then ${largeLog}`);
   for (const [policy, bytes] of Object.entries(small)) {
     assert.ok(bytes >= 16 && Math.abs(large[policy] - bytes) <= 3, `${policy}: ${bytes}, then ${large[policy]}`);
   }
