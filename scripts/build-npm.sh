@@ -5,12 +5,21 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$root/bindings/js"
 
-# wasm-opt is slow, so run it only if the module has changed.
-cargo build --locked --lib --profile npm --target wasm32-unknown-unknown
-module="$CARGO_TARGET_DIR/wasm32-unknown-unknown/npm/paceline_js.wasm"
-if [ ! wasm/mark.js -nt "$module" ] || [ -n "$(find "$root/scripts/npm" -newer wasm/mark.js)" ]; then
+# Bundles get the smallest build. Node reads its own from disk, so it gets a faster one.
+for profile in wasm-small wasm; do
+  cargo build --locked --lib --profile "$profile" --target wasm32-unknown-unknown
+done
+built="$CARGO_TARGET_DIR/wasm32-unknown-unknown"
+
+# wasm-opt is slow, so run it only if a module has changed.
+if [ ! -e wasm/mark.js ] ||
+  [ -n "$(find "$root/scripts/npm" "$built"/{wasm-small,wasm}/paceline_js.wasm -newer wasm/mark.js)" ]; then
   rm -rf wasm
-  wasm-bindgen --target web --omit-default-module-path --out-dir wasm --out-name bindgen "$module"
+  bind() { wasm-bindgen --target web --omit-default-module-path --out-name bindgen "$@"; }
+  bind "$built/wasm-small/paceline_js.wasm" --out-dir wasm/small
+  bind "$built/wasm/paceline_js.wasm" --out-dir wasm/fast
+  # The two builds share one copy of the glue.
+  cmp wasm/{small,fast}/bindgen.js
   node "$root/scripts/npm/shrink-wasm.ts"
 fi
 

@@ -10,8 +10,10 @@ import { run } from "./support/tools.js";
 
 const project = await createProject("slim");
 
+/** Node's own build is whole, so this takes the one for bundlers. */
 async function printed(program) {
-  const { stdout } = await run(process.execPath, ["--input-type=module", "-e", program], { cwd: project });
+  const flags = ["--conditions=module", "--input-type=module", "-e", program];
+  const { stdout } = await run(process.execPath, flags, { cwd: project });
   return stdout.trim();
 }
 

@@ -30,16 +30,18 @@ function writeEntry(entry: string, imports: string[], module: string): [string, 
   return [`entries/${entry}`, `build/entries/${entry}.js`];
 }
 
+const ifWritten = (path: string): string[] => (existsSync(`build/${path}.js`) ? [path] : []);
+
 /** The main entry hands over the main part, and does what src/loaders has for its runtime. A subpath adds its own part. */
 function writeEntries(runtime: string): [string, string][] {
   const isSlim = runtime === "slim";
-  const setUp = existsSync(`build/loaders/${runtime}.js`) ? [`loaders/${runtime}`] : [];
+  const setUp = ifWritten(`loaders/${runtime}`);
   return [
     isSlim
       ? writeEntry(runtime, [], "slim.js")
       : writeEntry(runtime, [...setUp, `loaders/${runtime}-main`], "index.js"),
     ...Object.entries(subpaths).map(([name, module]) => {
-      const part = partOf.has(name) ? [`loaders/${runtime}-${partOf.get(name)}`] : [];
+      const part = ifWritten(`loaders/${runtime}-${partOf.get(name)}`);
       return writeEntry(`${runtime}/${name}`, isSlim ? [] : [`entries/${runtime}`, ...part], module);
     }),
   ];

@@ -1,4 +1,4 @@
-// Makes wasm-bindgen's module small, and marks it as this build's. Runs in bindings/js.
+// Makes wasm-bindgen's modules small, and marks the one that users can load as this build's. Runs in bindings/js.
 
 import { createHash } from "node:crypto";
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
@@ -6,8 +6,6 @@ import { callsOf, isFunction, nameOf, readItems, signatureOf, writeItems } from 
 import { writeGlueTypes } from "./write-glue.ts";
 
 const FILE = "wasm/paceline.wasm";
-/** The same with its functions' names, for a profiler. */
-const NAMED_FILE = "wasm/named.wasm";
 /** Functions that format a panic's message and never return. */
 const PANICS = /^\$(core|alloc)[\w\\]*::(panicking::|cell::panic_|[\w:]*(_fail|_failed|capacity_overflow)$)/;
 /** How many functions have an index of one byte, after the imports. */
@@ -27,9 +25,17 @@ function inSmallestOrder(items: string[]): string[] {
   return [...items.filter((item) => !isFunction(item)), ...functions, ...rest];
 }
 
-// The stack is lowest in memory and grows down, so the first kilobyte is unused until it overflows.
-writeItems(NAMED_FILE, readItems("wasm/bindgen_bg.wasm").map(trapAtOnce), ["-g", "--low-memory-unused", "-Oz", "-Oz"]);
-writeItems(FILE, inSmallestOrder(readItems(NAMED_FILE)));
+function shrink(folder: string, output: string): void {
+  // This copy has its functions' names, for a profiler.
+  const named = `${folder}/named.wasm`;
+  // The stack is lowest in memory and grows down, so the first kilobyte is unused until it overflows.
+  const passes = ["-g", "--low-memory-unused", "-Oz", "-Oz"];
+  writeItems(named, readItems(`${folder}/bindgen_bg.wasm`).map(trapAtOnce), passes);
+  writeItems(output, inSmallestOrder(readItems(named)));
+}
+
+shrink("wasm/small", FILE);
+shrink("wasm/fast", "wasm/node.wasm");
 
 // The name of an empty custom section, by which `setWasmModule` knows a copy left over from another version.
 const mark = `paceline-${createHash("sha256").update(readFileSync(FILE)).digest("hex").slice(0, 16)}`;

@@ -54,7 +54,7 @@ export interface Split {
 
 /** Writes each part as `wasm/NAME.wasm`. */
 export function splitWasm(subpaths: Record<string, string>): Split {
-  const glue = readGlue(readFileSync("wasm/bindgen.js", "utf8"));
+  const glue = readGlue(readFileSync("wasm/fast/bindgen.js", "utf8"));
   const inMain = exportsUsedBy("slim.js", glue);
   const parts = new Map<string, string[]>();
   const partOf = new Map<string, string>();

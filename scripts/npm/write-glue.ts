@@ -30,12 +30,12 @@ function upTo(file: string, start: string): string {
 }
 
 export function writeGlueTypes(): void {
-  writeFileSync("wasm/paceline.d.ts", upTo("wasm/bindgen.d.ts", "\nexport type InitInput") + TYPES);
+  writeFileSync("wasm/paceline.d.ts", upTo("wasm/fast/bindgen.d.ts", "\nexport type InitInput") + TYPES);
 }
 
 /** `moved` are the exports that only a part has. */
 export function writeGlue(moved: Set<string>): void {
-  const glue = upTo("wasm/bindgen.js", "\nasync function __wbg_load(");
+  const glue = upTo("wasm/fast/bindgen.js", "\nasync function __wbg_load(");
   const called = (call: string, name: string): string => (moved.has(name) ? `partExport("${name}")` : call);
   writeFileSync("wasm/paceline.js", glue.replace(/\bwasm\.(\w+)/g, called) + START);
 }

@@ -9,9 +9,9 @@ const LOADERS = {
   default: (file: string) => `import { fromText } from "./wasm-as-text.js";
     const load = () => new WebAssembly.Module(fromText(${JSON.stringify(toText(readFileSync(file)))}));`,
   // A file is the quickest start. It is read at once, since an upgrade may replace it while the process runs.
-  // Bundlers take the condition `module`, and do not come here.
-  node: (file: string) => `
-    const bytes = process.getBuiltinModule("fs").readFileSync(new URL("../../${file}", import.meta.url));
+  // It is whole, so Node loads no other part. Bundlers take the condition `module`, and do not come here.
+  node: () => `
+    const bytes = process.getBuiltinModule("fs").readFileSync(new URL("../../wasm/node.wasm", import.meta.url));
     const load = () => new WebAssembly.Module(bytes);`,
   // Workers may not compile bytes. There, importing the file gives the compiled module.
   workerd: (file: string) => `import module from "../../${file}"; const load = () => module;`,
@@ -23,7 +23,7 @@ export const RUNTIMES = Object.keys(LOADERS);
 
 export function writeLoaders(parts: string[]): void {
   for (const [runtime, defineLoad] of Object.entries(LOADERS)) {
-    for (const part of parts) {
+    for (const part of runtime === "node" ? ["main"] : parts) {
       const offer = part === "main" ? "offerModule" : "offerPart";
       const lines = [
         `import { ${offer} } from "../wasm/instance.js";`,

@@ -25,7 +25,7 @@ export function offerPart(load: () => WebAssembly.Module): void {
   unstartedParts.push(load);
 }
 
-/** Gives the function that finds an export of a part. The module that `paceline/slim` is given has them all. */
+/** Gives the function that finds an export of a part. Node's module has them all, and so has that of `paceline/slim`. */
 function findExport(main: WebAssembly.Exports, imports: WebAssembly.Imports): (name: string) => unknown {
   let exports: WebAssembly.Exports = main;
   const startParts = (name: string): unknown => {
