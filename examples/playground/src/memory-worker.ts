@@ -13,8 +13,8 @@ const WARM_UP_KEYS = 32_768;
 const MEASURED_KEYS = 131_072;
 /** A difference below this is the pages' doing. */
 const RESOLUTION_BYTES = 400_000;
-/** Where a limiter starts to evict, and its memory stops growing. */
-const MOST_KEYS = 250_000;
+/** Where a limiter refuses new keys, and its memory stops growing. */
+const MOST_KEYS = 2_000_000;
 /** Shared by the keys that go on to use their whole limit. */
 const BUSY_REQUESTS = 100_000;
 
