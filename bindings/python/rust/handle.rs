@@ -4,11 +4,11 @@ use std::sync::Mutex;
 
 use paceline::{Engine, Key, LimiterId, MAX_COUNT, MemberId, MemberKind, Mode, Nanos, Statistics};
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyString;
 
+use crate::cached::intern;
 use crate::errors::{Errors, finalize, raise, raise_in_definition};
 use crate::lease::Lease;
 use crate::owner::Owner;

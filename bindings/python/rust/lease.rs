@@ -7,10 +7,10 @@ use paceline::{Engine, Key, LimiterId, Mode, Nanos, Outcome};
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
 use crate::act::Act;
+use crate::cached::Cached;
 use crate::deadlock::KeyHashes;
 use crate::errors::{Errors, LimitError, finalize, raise};
 use crate::figures::{Detail, Figures};
@@ -417,7 +417,7 @@ impl Lease {
 
     #[getter]
     fn limits<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        static LIMIT_READING: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        static LIMIT_READING: Cached<PyType> = Cached::new();
         let class = LIMIT_READING.import(py, "paceline._statistics", "LimitReading")?;
         (self.figures.labels.iter().zip(&self.figures.readings))
             .map(|(label, it)| {

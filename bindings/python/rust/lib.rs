@@ -11,6 +11,7 @@
 #![forbid(unsafe_code)]
 
 mod act;
+mod cached;
 mod control;
 mod deadlock;
 mod errors;

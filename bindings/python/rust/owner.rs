@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pyo3::exceptions::PyImportError;
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
+
+use crate::cached::{Cached, intern};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Owner {
@@ -48,9 +48,9 @@ impl Owner {
 
 /// It does not import asyncio, which gevent must patch first.
 fn running_task(py: Python) -> PyResult<Option<usize>> {
-    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-    static RUNNING_LOOP: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    static CURRENT_TASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static MODULES: Cached<PyDict> = Cached::new();
+    static RUNNING_LOOP: Cached<PyAny> = Cached::new();
+    static CURRENT_TASK: Cached<PyAny> = Cached::new();
     if RUNNING_LOOP.get(py).is_none()
         && !MODULES.import(py, "sys", "modules")?.contains(intern!(py, "asyncio"))?
     {

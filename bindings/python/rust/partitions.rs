@@ -1,10 +1,10 @@
 //! Calls that may stop for the user's `by` function or factory, or for a time zone, and are then made again.
 
 use paceline::{Engine, LimiterId, MemberId, Need, Request};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
+use crate::cached::intern;
 use crate::errors::{Errors, raise};
 use crate::handle::Handle;
 use crate::request::OwnedRequest;

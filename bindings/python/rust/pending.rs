@@ -7,12 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use paceline::Mode;
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning, PyStopIteration, PyTypeError};
 use pyo3::gc::{PyTraverseError, PyVisit};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
 use crate::act::Act;
+use crate::cached::{Cached, intern};
 use crate::errors::{Errors, finalize};
 use crate::handle::Handle;
 use crate::lease::Lease;
@@ -74,7 +73,7 @@ impl PendingLease {
 
     #[inline]
     fn advance<'py>(&self, py: Python<'py>) -> Yielded<'py> {
-        static DRIVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static DRIVE: Cached<PyAny> = Cached::new();
         let (ticket, driver) = match self.swap(Stage::Finished(None)) {
             Stage::Unstarted(limiter, request) => {
                 let turn = ticket::ask(limiter.bind(py), request, Mode::Acquire, Owner::this_thread());

@@ -8,11 +8,10 @@ use std::sync::{LazyLock, Mutex};
 
 use foldhash::HashMap;
 use paceline::{Options, Override, Plan, Value};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDelta, PyDict, PyFloat, PyInt, PyString, PyType};
 
+use crate::cached::{Cached, intern};
 use crate::errors::{Input, raise};
 use crate::{lock, options, values, zones};
 
@@ -156,7 +155,7 @@ fn write_number(out: &mut Vec<u8>, tag: u8, number: &Bound<PyAny>) -> Option<()>
 
 /// As the `Override` objects of `_plans.py`.
 pub fn overrides<'py>(py: Python<'py>, overrides: &[Override]) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    static OVERRIDE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static OVERRIDE: Cached<PyType> = Cached::new();
     let class = OVERRIDE.import(py, "paceline._plans", "Override")?;
     let to_python = |Override { key, by, plan, expires_in, .. }: &Override| {
         let key = key.as_ref().map(|key| values::given_key(py, key)).transpose()?;

@@ -3,9 +3,9 @@
 use paceline::{Cost, Key, Nanos, Plan, Request};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyInt, PyString, PyTuple, PyType};
 
+use crate::cached::Cached;
 use crate::errors::{Input, bad_request};
 use crate::plans;
 use crate::values::{self, Given};
@@ -179,7 +179,7 @@ impl OwnedRequest {
 
     /// As an `OwnRequest`, with `timeout` for its own. The plan is for built-in members alone.
     pub fn to_python<'py>(&self, py: Python<'py>, timeout: Option<Nanos>) -> PyResult<Bound<'py, PyAny>> {
-        static OWN_REQUEST: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        static OWN_REQUEST: Cached<PyType> = Cached::new();
         let cost = match &self.cost {
             OwnedCost::Permits(permits) => permits.into_pyobject(py)?.into_any(),
             OwnedCost::Units(units) => {
@@ -197,7 +197,7 @@ impl OwnedRequest {
 }
 
 fn request_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
-    static REQUEST: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static REQUEST: Cached<PyType> = Cached::new();
     REQUEST.import(py, "paceline._request", "Request")
 }
 

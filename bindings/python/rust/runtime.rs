@@ -6,10 +6,10 @@ use paceline::clock::{Clock, SystemClock};
 use paceline::{Engine, Event, LimiterId, MemberId, Nanos, Options, Outcome, Preset};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyException;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict};
 
+use crate::cached::intern;
 use crate::errors::{ClosedError, Errors, Input, raise, raise_in_definition};
 use crate::owner::Owner;
 use crate::state::{ClockTimer, State};

@@ -4,11 +4,11 @@ use std::mem;
 use std::sync::Mutex;
 
 use paceline::{Acquired, LimiterId, MemberId, Mode, Nanos, Reason, Reply, Step, TicketId};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use crate::act::Act;
+use crate::cached::intern;
 use crate::errors::{Errors, Input, finalize};
 use crate::figures::Figures;
 use crate::handle::Handle;

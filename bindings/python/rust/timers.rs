@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use paceline::Nanos;
 use paceline::clock::{Clock, SystemClock};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
+use crate::cached::Cached;
 use crate::lock;
 
 /// How long the thread outlasts the last timer.
@@ -81,18 +81,18 @@ pub fn forget_timers() {
 /// Python must start it: at exit it ends such threads by unwinding, which a thread of Rust's would not survive.
 #[pyfunction]
 pub fn start_thread(py: Python, work: &Bound<PyAny>) -> PyResult<()> {
-    thread_starter(py)?.call1(py, (work, PyTuple::empty(py))).map(drop)
+    thread_starter(py)?.call1((work, PyTuple::empty(py))).map(drop)
 }
 
-fn thread_starter(py: Python) -> PyResult<&'static Py<PyAny>> {
-    static START: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    START.get_or_try_init(py, || {
+fn thread_starter(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static START: Cached<PyAny> = Cached::new();
+    START.get_or_make(py, || {
         // A new copy of the module, which nothing has patched.
         let importer = py.import("importlib.machinery")?.getattr("BuiltinImporter")?;
         let spec = importer.call_method1("find_spec", ("_thread",))?;
         let module = importer.call_method1("create_module", (spec,))?;
         importer.call_method1("exec_module", (&module,))?;
-        module.getattr("start_new_thread").map(Bound::unbind)
+        module.getattr("start_new_thread")
     })
 }
 
@@ -100,7 +100,7 @@ fn start_timers(py: Python) -> PyResult<()> {
     let start = thread_starter(py)?;
     let arguments = (wrap_pyfunction!(fire_timers, py)?, PyTuple::empty(py)).into_pyobject(py)?;
     if !std::mem::replace(&mut lock(&TIMERS).has_thread, true) {
-        start.call1(py, arguments).inspect_err(|_| lock(&TIMERS).has_thread = false)?;
+        start.call1(arguments).inspect_err(|_| lock(&TIMERS).has_thread = false)?;
     }
     Ok(())
 }

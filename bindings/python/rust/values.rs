@@ -7,9 +7,9 @@ use paceline::{MAX_COUNT, MAX_KEY_BYTES, Nanos};
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDelta, PyDict, PyFloat, PyInt, PyMapping, PyString, PyType};
 
+use crate::cached::Cached;
 use crate::errors::{Input, bad_request};
 
 pub const SECOND: Nanos = 1_000_000_000;
@@ -67,7 +67,7 @@ pub fn printed(value: &Bound<PyAny>) -> PyResult<PyBackedStr> {
 
 /// NumPy's numbers pass, and so do a `Decimal` and a `Fraction`.
 pub fn is_number(value: &Bound<PyAny>) -> PyResult<bool> {
-    static NUMBER: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static NUMBER: Cached<PyType> = Cached::new();
     Ok(value.is_instance_of::<PyInt>()
         || value.is_instance_of::<PyFloat>()
         || value.is_instance(NUMBER.import(value.py(), "numbers", "Number")?)?)
@@ -89,7 +89,7 @@ pub fn given_key<'py>(py: Python<'py>, stored: &str) -> PyResult<Bound<'py, PyAn
 
 #[inline]
 pub fn key(value: &Bound<PyAny>, input: Input) -> PyResult<PyBackedStr> {
-    static UUID: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static UUID: Cached<PyType> = Cached::new();
     if let Ok(string) = value.cast::<PyString>() {
         // Before it is encoded, which takes time.
         if string.len()? > MAX_KEY_BYTES {

@@ -2,17 +2,17 @@
 
 use paceline::ZoneNeed;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
+use crate::cached::Cached;
 use crate::runtime::Runtime;
 
-static ZONE_INFO: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+static ZONE_INFO: Cached<PyType> = Cached::new();
 
 /// It imports nothing, so it is false until [`name_of`] has been called.
 #[inline]
 pub fn is_zone_info(value: &Bound<PyAny>) -> bool {
-    ZONE_INFO.get(value.py()).is_some_and(|class| value.is_exact_instance(class.bind(value.py())))
+    ZONE_INFO.get(value.py()).is_some_and(|class| value.is_exact_instance(class))
 }
 
 /// The IANA name of a value, if it is a time zone that has one.

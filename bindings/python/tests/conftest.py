@@ -24,7 +24,8 @@ def run():
 
     def run(*parts):
         program = "\n".join(map(textwrap.dedent, parts))
-        result = subprocess.run([sys.executable, "-B", "-W", "ignore", "-c", program], capture_output=True, text=True)
+        command = [sys.executable, "-B", "-W", "ignore", "-c", program]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=180)
         assert (result.returncode, result.stderr) == (0, ""), result.stderr
         return result.stdout.strip()
 

@@ -422,3 +422,28 @@ def test_a_finalizer_can_take_the_first_slot_while_the_interpreter_exits(run):
         late = Late()
     """
     assert run(program) == "done"
+
+
+def test_a_child_that_is_forked_during_another_threads_first_timer_can_set_one(run):
+    printed = run("""
+        import os, signal, threading, paceline
+        from importlib.machinery import BuiltinImporter
+        entered, find_spec, parent = threading.Event(), BuiltinImporter.find_spec, os.getpid()
+
+        def stall(name, *rest):
+            if name == "_thread" and os.getpid() == parent:
+                entered.set()
+                threading.Event().wait()
+            return find_spec(name, *rest)
+
+        BuiltinImporter.find_spec = stall
+        clock, fired = paceline.sliding_log(limit=1, per="1h").clock, threading.Event()
+        threading.Thread(target=clock.set_timer, args=(10**12, print), daemon=True).start()
+        assert entered.wait(10)
+        if os.fork() == 0:
+            signal.alarm(10)
+            clock.set_timer(0, fired.set)
+            os._exit(0 if fired.wait() else 1)
+        print(os.wait()[1])
+    """)
+    assert printed == "0"

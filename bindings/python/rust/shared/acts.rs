@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 
 use super::{Call, generation, send_calls};
+use crate::cached::Cached;
 use crate::errors::Errors;
 use crate::lock;
 use crate::pending::PendingLease;
@@ -34,7 +34,7 @@ impl Acts {
 
     /// Blocks until the stores have heard, unless that would block an event loop.
     pub fn wait(&self, py: Python) -> PyResult<()> {
-        static WAIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static WAIT: Cached<PyAny> = Cached::new();
         let calls = self.unheard(py);
         if !calls.is_empty() {
             WAIT.import(py, "paceline._shared.replies", "block_unless_on_loop")?.call1((calls,))?;
@@ -44,7 +44,7 @@ impl Acts {
 
     /// An awaitable that ends when the stores have heard.
     pub fn heard<'py>(py: Python<'py>, acts: Option<&Self>) -> PyResult<Bound<'py, PyAny>> {
-        static HEARD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static HEARD: Cached<PyAny> = Cached::new();
         match acts.map(|acts| acts.unheard(py)).filter(|calls| !calls.is_empty()) {
             Some(calls) => HEARD.import(py, "paceline._shared.replies", "heard")?.call1((calls,)),
             None => PendingLease::ready(py.None()).into_bound_py_any(py),

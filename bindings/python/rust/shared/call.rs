@@ -5,13 +5,12 @@ use std::sync::{Mutex, OnceLock};
 
 use paceline::store::{Action, StoreReply};
 use paceline::{CallResult, Nanos, StoreCall, StoreError, StoreErrorKind};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
 use super::generation;
 use super::links::Link;
+use crate::cached::{Cached, intern};
 use crate::errors::{Errors, finalize};
 use crate::runtime::{self, Runtime, retrying};
 use crate::values::given_key;
@@ -38,7 +37,7 @@ pub struct Call {
 }
 
 pub fn store_error<'py>(py: Python<'py>, error: &StoreError) -> PyResult<Bound<'py, PyAny>> {
-    static STORE_ERROR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static STORE_ERROR: Cached<PyType> = Cached::new();
     STORE_ERROR.import(py, "paceline._errors", "StoreError")?.call1((error.kind.as_str(), &error.message))
 }
 
