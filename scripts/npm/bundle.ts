@@ -64,7 +64,7 @@ function compact(code: string, { name }: { name: string }): string {
 
 /** Jest's jsdom environment hides these two globals. */
 function withTextCodecs(code: string): string {
-  const codec = '("Text$1" in globalThis ? globalThis : globalThis.process.getBuiltinModule("util")).Text$1';
+  const codec = 'typeof Text$1 === "undefined" ? globalThis.process.getBuiltinModule("util").Text$1 : Text$1';
   return code.replace(/\bnew Text(Encoder|Decoder)\b/g, `new (${codec})`);
 }
 

@@ -35,8 +35,13 @@ const routesOfApps = new WeakMap<FastifyInstance, EarlyRoute[]>();
 
 // A plugin loads after the code that registers it has run, and Fastify keeps no options that it does not know. So routes
 // are noted from the moment that an app is made, which Fastify announces for this purpose.
-const host = globalThis as { process?: { getBuiltinModule?(name: string): Channels | undefined } };
-host.process?.getBuiltinModule?.("node:diagnostics_channel")?.subscribe("fastify.initialization", ({ fastify }) => {
+const host = globalThis as {
+  EdgeRuntime?: string;
+  process?: { getBuiltinModule?(name: string): Channels | undefined };
+};
+// Vercel's edge runtime has the function, but throws if it is called.
+const node = host.EdgeRuntime === undefined ? host.process : undefined;
+node?.getBuiltinModule?.("node:diagnostics_channel")?.subscribe("fastify.initialization", ({ fastify }) => {
   const routes: EarlyRoute[] = [];
   routesOfApps.set(fastify, routes);
   fastify.addHook("onRoute", function (route) {
