@@ -6,9 +6,8 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$root/bindings/js"
 
 # Bundles get the smallest build. Node reads its own from disk, so it gets a faster one.
-for profile in wasm-small wasm; do
-  cargo build --locked --lib --profile "$profile" --target wasm32-unknown-unknown
-done
+# Each build keeps only one core busy.
+printf '%s\n' wasm-small wasm | xargs -P 2 -n 1 cargo build --locked --lib --target wasm32-unknown-unknown --profile
 built="$CARGO_TARGET_DIR/wasm32-unknown-unknown"
 
 # wasm-opt is slow, so run it only if a module has changed.

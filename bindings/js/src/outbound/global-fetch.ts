@@ -29,7 +29,9 @@ const wrappers = new WeakSet<Fetch>();
 
 function openContext(): AsyncContext | undefined {
   const platform = globalThis as Platform;
-  const { AsyncLocalStorage } = platform.process?.getBuiltinModule?.("node:async_hooks") ?? platform;
+  // The global comes first: Vercel's edge runtime has it, and throws if asked for a module.
+  const AsyncLocalStorage =
+    platform.AsyncLocalStorage ?? platform.process?.getBuiltinModule?.("node:async_hooks")?.AsyncLocalStorage;
   context ??= AsyncLocalStorage && new AsyncLocalStorage();
   return context;
 }
