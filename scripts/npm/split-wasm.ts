@@ -6,12 +6,11 @@
 
 import { readFileSync } from "node:fs";
 import { buildSync } from "esbuild";
-import { callsOf, isFunction, NAME, nameOf, readItems, signatureOf, writeItems } from "./wasm-text.ts";
+import { callsOf, isFunction, matches, NAME, nameOf, readItems, signatureOf, writeItems } from "./wasm-text.ts";
 
 /** For each class and function that wasm-bindgen wrote, the exports that it calls and the classes that it makes. */
 type Glue = Map<string, { exports: string[]; makes: string[] }>;
 
-const matches = (text: string, pattern: RegExp): string[] => Array.from(text.matchAll(pattern), ([, it = ""]) => it);
 const exportedAs = (item: string): string | undefined => item.match(/^\(export "(.*?)" \(func /)?.[1];
 
 function closure(roots: string[], next: (name: string) => string[]): Set<string> {
@@ -80,7 +79,8 @@ function writeParts(items: string[], parts: Map<string, string[]>, moved: Set<st
   // A function in the table may be called from anywhere.
   const inMain = reach(outline.filter((item) => exportedAs(item) !== undefined || item.startsWith("(elem ")));
   const state = items.filter((item) => /^\((memory|table|global) /.test(item));
-  const offers = new Map<string, string>();
+  const head = items.filter((item) => /^\((type|import) /.test(item));
+  const links = new Map<string, { offer: string; take: string }>();
 
   for (const [part, names] of parts) {
     const exports = items.filter((item) => names.includes(exportedAs(item) ?? ""));
@@ -89,13 +89,13 @@ function writeParts(items: string[], parts: Map<string, string[]>, moved: Set<st
     const called = new Set([...own.flatMap(callsOf), ...exports.map(nameOf)]);
     const borrowed = functions.filter((item) => called.has(nameOf(item)) && inMain.has(nameOf(item)));
     const takes = [...state, ...borrowed].map((item) => {
-      const { offer, take } = shared(item, [...new Set([...offers.keys(), item])].indexOf(item));
-      offers.set(item, offer);
-      return take;
+      const link = links.get(item) ?? shared(item, links.size);
+      links.set(item, link);
+      return link.take;
     });
-    const head = items.filter((item) => /^\((type|import) /.test(item));
     writeItems(`wasm/${part}.wasm`, [...head, ...takes, ...exports, ...own], ["--remove-unused-module-elements"]);
   }
   const kept = functions.filter((item) => inMain.has(nameOf(item)));
-  writeItems("wasm/main.wasm", [...outline, ...offers.values(), ...kept]);
+  const offers = Array.from(links.values(), ({ offer }) => offer);
+  writeItems("wasm/main.wasm", [...outline, ...offers, ...kept]);
 }

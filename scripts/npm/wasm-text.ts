@@ -41,9 +41,11 @@ export function signatureOf(item: string): string {
   return `${item.slice(0, item.indexOf("\n"))})`;
 }
 
+/** The first group of each match. */
+export function matches(text: string, pattern: RegExp): string[] {
+  return Array.from(text.matchAll(pattern), ([, group = ""]) => group);
+}
+
 export function callsOf(item: string): string[] {
-  return Array.from(
-    item.matchAll(new RegExp(String.raw`\((?:call|ref\.func) (${NAME})`, "g")),
-    ([, name = ""]) => name,
-  );
+  return matches(item, new RegExp(String.raw`\((?:call|ref\.func) (${NAME})`, "g"));
 }
